@@ -1,0 +1,45 @@
+"""Checks of the user's arguments. An error quotes the value and says what would be right."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from numbers import Integral, Real
+from typing import Any
+
+
+def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+    """Return `value` as an int. A whole float passes, since people write `1e5`."""
+    wanted = f"{name} must be a whole number of at least {least}, got {value!r}"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(wanted)
+    if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
+        raise ValueError(wanted)
+    whole: Any = value
+    return int(whole)
+
+
+def positive_number(name: str, value: Any) -> float:
+    wanted = f"{name} must be a number above 0, got {value!r}"
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(wanted)
+    if not 0 < float(value) < math.inf:
+        raise ValueError(wanted)
+    return float(value)
+
+
+def flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool):
+        raise TypeError(f"{name} must be True or False, got {value!r}")
+
+
+def function(name: str, value: Any, *, arguments: int, example: str) -> None:
+    wanted = f"{name} must be a function such as `{example}`, got {value!r}"
+    if not callable(value):
+        raise TypeError(wanted)
+    try:
+        inspect.signature(value).bind(*range(arguments))
+    except TypeError:
+        raise TypeError(wanted) from None
+    except ValueError:  # some built-ins have no signature
+        pass

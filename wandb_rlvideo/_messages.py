@@ -1,0 +1,49 @@
+"""What we tell the user, and the guard that keeps our faults away from training."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+
+_said: set[Hashable] = set()
+
+
+def say(text: str) -> None:
+    # Not `warnings`: a script run with `-W error` would crash on it.
+    with suppress(OSError, ValueError):  # stderr may be closed, or on the disk that is full
+        sys.stderr.write(f"wandb_rlvideo: {text}\n")
+        sys.stderr.flush()
+
+
+def say_once(topic: Hashable, text: str) -> None:
+    if topic not in _said:
+        _said.add(topic)
+        say(text)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def describe(error: BaseException) -> str:
+    return f"{type(error).__name__}: {error}"
+
+
+def report(doing: str, error: Exception) -> None:
+    """Warn once that `doing` failed. Under WANDB_RLVIDEO_STRICT=1, raise instead."""
+    if os.environ.get("WANDB_RLVIDEO_STRICT") == "1":
+        raise error
+    say_once(
+        (doing, type(error).__name__), f"{doing} failed, and training goes on. {describe(error)}"
+    )
+
+
+@contextmanager
+def guard(doing: str) -> Iterator[None]:
+    """Report an exception instead of raising it. Ctrl-C and `sys.exit` pass through."""
+    try:
+        yield
+    except Exception as error:
+        report(doing, error)
