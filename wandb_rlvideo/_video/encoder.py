@@ -1,0 +1,139 @@
+"""One clip's frames, streamed to ffmpeg off the training thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from .. import _background
+from .._messages import say_once
+from . import ffmpeg
+from .frames import Frame, auto_scale, check_size, enlarge, fit
+from .overlay import Labels, Strip
+
+# Frames travel in batches, since each hand-over makes the other thread wait for the GIL.
+_BATCH_BYTES = 4 << 20
+_BATCH_FRAMES = 32
+# Tiny batches count as this much, which bounds the number of queued clips as well.
+_LEAST_WEIGHT = 512 << 10
+
+
+@dataclass(frozen=True)
+class Look:
+    fps: float
+    scale: int | None  # None: automatic
+
+
+class Encoder:
+    """The caller's thread only copies frames. ffmpeg is started, fed and awaited on `line`."""
+
+    activity = "encoding a clip"
+
+    def __init__(self, path: Path, look: Look, line: _background.Line) -> None:
+        self.path = path
+        self.frames = 0
+        self.error: Exception | None = None
+        self._look = look
+        self._line = line
+        self._shape: tuple[int, ...] = ()
+        self._scale = 1
+        self._batch: Frame | None = None
+        self._labels: list[Labels] = []  # one for each frame in the batch
+        self._closed = self._discarded = False
+        self._pipe: ffmpeg.Pipe | None = None
+        self._strip: Strip | None = None
+
+    def write(self, frame: Frame, labels: Labels = ()) -> None:
+        """Copy `frame` into the clip, with `labels` to be drawn beside it."""
+        if frame.shape != self._shape:
+            frame = self._adapt_size(frame)
+        if self._batch is None:
+            _background.wait_for_room()
+            capacity = min(_BATCH_FRAMES, max(1, _BATCH_BYTES // frame.size))
+            self._batch = np.empty((capacity, *self._shape), np.uint8)
+        self._batch[len(self._labels)] = frame
+        self._labels.append(labels)
+        self.frames += 1
+        if len(self._labels) == len(self._batch):
+            self._submit_batch()
+
+    def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            self._submit_batch()
+            self._line.submit(partial(self._attempt, self._finish))
+
+    def then(self, task: Callable[[], None]) -> None:
+        self._line.submit(task)
+
+    def produce(self) -> None:
+        """On the line, after `close`: raise unless the file is complete."""
+        if self.error:
+            raise self.error
+
+    def discard(self) -> None:
+        self._discarded = True
+        self._batch = None
+        self._line.submit(self._clean_up)
+
+    def _adapt_size(self, frame: Frame) -> Frame:
+        height, width, _ = frame.shape
+        if not self._shape:
+            self._scale = self._look.scale or auto_scale(height, width)
+            check_size(height * self._scale, width * self._scale)
+            self._shape = frame.shape
+            return frame
+        say_once(
+            "new size",
+            f"the frame size changed from {self._shape[1]}x{self._shape[0]} to {width}x{height} "
+            "in mid-clip; such frames are fitted into the clip's size.",
+        )
+        return fit(frame, *self._shape[:2])
+
+    def _submit_batch(self) -> None:
+        batch, labels, self._batch, self._labels = self._batch, self._labels, None, []
+        if batch is not None and labels:
+            task = partial(self._attempt, partial(self._encode, batch[: len(labels)], labels))
+            self._line.submit(task, max(batch.nbytes, _LEAST_WEIGHT))
+
+    def _attempt(self, work: Callable[[], None]) -> None:
+        if self._discarded or self.error:
+            return
+        try:
+            work()
+        except Exception as error:
+            self.error = error.with_traceback(None)  # a traceback would pin the batch
+            self._clean_up()
+
+    def _encode(self, batch: Frame, labels: Sequence[Labels]) -> None:
+        if not labels[0]:
+            self._send(batch, self._scale)
+            return
+        # Enlarged here and not by ffmpeg, so that the text stays sharp.
+        for frame, frame_labels in zip(batch, labels, strict=True):
+            picture = enlarge(frame, self._scale)
+            self._strip = self._strip or Strip(len(picture), frame_labels)
+            self._send(self._strip.attach(picture, frame_labels)[None], scale=1)
+
+    def _send(self, batch: Frame, scale: int) -> None:
+        _, height, width, _ = batch.shape
+        self._pipe = self._pipe or ffmpeg.Pipe(self.path, height, width, self._look.fps, scale)
+        self._pipe.write(batch.reshape(-1).data)
+
+    def _finish(self) -> None:
+        if self._pipe is None:
+            raise ValueError("the env gave no frame")
+        self._pipe.finish()
+        self._pipe = None
+
+    def _clean_up(self) -> None:
+        if self._pipe:
+            self._pipe.abort()
+            self._pipe = None
+        with suppress(OSError):
+            self.path.unlink()

@@ -1,0 +1,198 @@
+"""Running ffmpeg: finding it, the output format, and a pipe that can't hang or lie."""
+
+from __future__ import annotations
+
+import functools
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import IO, Any
+
+import imageio_ffmpeg
+
+from .. import _background
+
+_NICENESS = 10
+_PIPE_BYTES = 1 << 20
+
+# A forked child that kept a pipe open would keep its ffmpeg waiting for ever.
+_open_pipes: set[IO[bytes]] = set()
+_pipes_lock = threading.RLock()
+
+
+def _drop_inherited_pipes() -> None:
+    global _pipes_lock
+    _pipes_lock = threading.RLock()
+    while _open_pipes:
+        _open_pipes.pop().close()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: _pipes_lock.acquire(),
+        after_in_parent=lambda: _pipes_lock.release(),
+        after_in_child=_drop_inherited_pipes,
+    )
+
+
+class EncoderError(RuntimeError):
+    """ffmpeg is missing, failed or hung."""
+
+
+def executable() -> str:
+    """Return the path of an ffmpeg that runs and can write H.264."""
+    try:
+        path: str = imageio_ffmpeg.get_ffmpeg_exe()
+        usable = _has_h264(path)
+    except (OSError, RuntimeError, subprocess.SubprocessError) as error:
+        raise EncoderError(
+            f"ffmpeg can't be run ({error}). Reinstall imageio-ffmpeg, which ships it, "
+            "or point IMAGEIO_FFMPEG_EXE at a working one."
+        ) from None
+    if not usable:
+        raise EncoderError(f"{path} has no libx264. Point IMAGEIO_FFMPEG_EXE at one that has.")
+    return path
+
+
+@functools.cache
+def _has_h264(path: str) -> bool:
+    listing = subprocess.run(
+        [path, "-hide_banner", "-encoders"],
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        check=True,
+        timeout=_background.patience(),
+    )
+    return b"libx264" in listing.stdout
+
+
+def file_argument(path: Path) -> str:
+    """Spell `path` so that ffmpeg can't take it for an option or a URL."""
+    return f"file:{path}"
+
+
+def h264_output(path: Path, filters: Sequence[str] = ()) -> list[str]:
+    """Arguments for the one format that all browsers play, with its index first."""
+    even_size = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
+    return [
+        *("-vf", ",".join([*filters, even_size]), "-pix_fmt", "yuv420p"),
+        *("-c:v", "libx264", "-preset", "veryfast", "-threads", "1"),
+        *("-movflags", "+faststart", "-f", "mp4", "-y", file_argument(path)),
+    ]
+
+
+def start_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
+    """Start a process that yields the CPU to training, and that a terminal's Ctrl-C misses."""
+    if sys.platform == "win32":
+        flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.BELOW_NORMAL_PRIORITY_CLASS
+        return subprocess.Popen(command, creationflags=flags, **options)
+    # A group is better than a session: Linux ranks nice values within a session only.
+    options |= {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
+    with _pipes_lock:
+        process: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
+    return process
+
+
+def wait_for(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, str]:
+    """Return ffmpeg's stdout and stderr once it has exited with 0."""
+    try:
+        stdout, stderr = process.communicate(timeout=seconds)
+    except subprocess.TimeoutExpired as timeout:
+        kill(process)
+        raise EncoderError(_hung(seconds, timeout.stderr)) from None
+    if process.returncode != 0:
+        raise EncoderError(f"ffmpeg exited with code {process.returncode}: {last_words(stderr)}")
+    return stdout, stderr.decode(errors="replace")
+
+
+def kill(process: subprocess.Popen[bytes]) -> None:
+    _stop(process)
+    process.wait()
+    for stream in (process.stdout, process.stderr):
+        if stream:
+            stream.close()
+
+
+def _stop(process: subprocess.Popen[bytes]) -> None:
+    if sys.platform != "win32" and process.poll() is None:
+        with suppress(OSError):
+            os.killpg(process.pid, 9)  # the executable may be a script around ffmpeg
+    process.kill()
+
+
+def _hung(seconds: float, stderr: bytes | None) -> str:
+    return f"ffmpeg timed out after {seconds:g} s and was stopped: {last_words(stderr)}"
+
+
+def last_words(stderr: bytes | None) -> str:
+    lines = (stderr or b"").decode(errors="replace").strip().splitlines()
+    return " | ".join(lines[-3:])[-600:] or "it printed nothing"
+
+
+class Pipe:
+    """An ffmpeg process that encodes raw RGB frames. Every call blocks, for a bounded time."""
+
+    def __init__(self, path: Path, height: int, width: int, fps: float, scale: int) -> None:
+        enlarge = [f"scale=iw*{scale}:ih*{scale}:flags=neighbor"] if scale > 1 else []
+        command = [
+            *(executable(), "-nostdin", "-loglevel", "error"),
+            *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
+            *("-framerate", f"{fps:g}", "-i", "pipe:0"),
+            # Name the matrix that ffmpeg converts with; browsers would guess it from the size.
+            *("-colorspace", "smpte170m", "-color_range", "tv"),
+            *h264_output(path, enlarge),
+        ]
+        path.parent.mkdir(parents=True, exist_ok=True)
+        self._timed_out = False
+        with _pipes_lock:
+            self._process = start_helper(
+                command,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.PIPE,
+                bufsize=0,
+            )
+            assert self._process.stdin
+            self._input, self._process.stdin = self._process.stdin, None
+            _open_pipes.add(self._input)
+        if sys.platform == "linux":
+            import fcntl
+
+            with suppress(OSError):
+                fcntl.fcntl(self._input, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+
+    def write(self, data: memoryview) -> None:
+        patience = _background.patience()
+        try:
+            with _background.deadline(patience, self._time_out):
+                while data:
+                    data = data[self._input.write(data) :]
+        except OSError:
+            self._close_input()
+            if self._timed_out:
+                raise EncoderError(_hung(patience, self._process.communicate()[1])) from None
+            wait_for(self._process, patience)
+            raise EncoderError("ffmpeg exited before the clip's last frame") from None
+
+    def finish(self) -> None:
+        self._close_input()
+        wait_for(self._process, _background.patience())
+
+    def abort(self) -> None:
+        self._close_input()
+        kill(self._process)
+
+    def _time_out(self) -> None:
+        self._timed_out = True
+        _stop(self._process)
+
+    def _close_input(self) -> None:
+        with _pipes_lock:
+            _open_pipes.discard(self._input)
+            self._input.close()

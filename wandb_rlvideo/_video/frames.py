@@ -1,0 +1,96 @@
+"""Turning whatever an env hands us into RGB pictures."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Frame = NDArray[np.uint8]  # height x width x 3
+
+LONGEST_SIDE = 8192
+_CHANNEL_COUNTS = (1, 3, 4)
+
+
+def to_array(value: Any) -> NDArray[Any]:
+    """Convert an array, a PIL image, or a torch or JAX tensor on any device."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        if value.is_floating_point():
+            value = value.float()  # numpy has no bfloat16
+    elif hasattr(value, "getbands"):
+        value = value.convert("RGB")
+    return np.asarray(value)
+
+
+def to_frame(picture: Any) -> Frame:
+    """Return `picture` as RGB bytes. The result may share the picture's memory."""
+    if picture is None:
+        raise ValueError("the frame is None")
+    array = to_array(picture)
+    if array.ndim == 4 and len(array) == 1:
+        array = array[0]
+    if array.ndim == 2:
+        array = array[..., None]
+    elif array.ndim == 3 and array.shape[2] not in _CHANNEL_COUNTS:
+        array = array.transpose(1, 2, 0)
+    if array.ndim != 3 or array.shape[2] not in _CHANNEL_COUNTS or array.size == 0:
+        raise ValueError(
+            "a frame must be HxW, HxWxC or CxHxW with 1, 3 or 4 channels, "
+            f"got a {type(picture).__name__} of shape {to_array(picture).shape}"
+        )
+    check_size(*array.shape[:2])
+    if array.dtype != np.uint8:
+        array = _to_bytes(array[..., :3])
+    if array.shape[2] == 3:
+        return array
+    return np.broadcast_to(array[..., :3], (*array.shape[:2], 3))
+
+
+def check_size(height: int, width: int) -> None:
+    if max(height, width) > LONGEST_SIDE:
+        raise ValueError(f"a {width}x{height} frame is past the limit of {LONGEST_SIDE} a side")
+
+
+def _to_bytes(array: NDArray[Any]) -> Frame:
+    values = np.nan_to_num(array.astype(np.float32))
+    # Renderers overshoot 1.0 a little; a 0-255 picture that dark is black either way.
+    if array.dtype.kind in "fb" and values.max() < 2:
+        values *= 255
+    return np.asarray(values.round().clip(0, 255), dtype=np.uint8)
+
+
+def auto_scale(height: int, width: int) -> int:
+    """The factor that makes a small frame watchable. Even, so that 4:2:0 blends no colours."""
+    longest = max(height, width)
+    return 1 if longest >= 320 else 2 * math.ceil(128 / longest)
+
+
+def enlarge(frame: Frame, factor: int) -> Frame:
+    return frame if factor == 1 else frame.repeat(factor, axis=1).repeat(factor, axis=0)
+
+
+def fit(frame: Frame, height: int, width: int) -> Frame:
+    """Resize `frame` to fit the given size, with black bars where the shapes differ."""
+    from PIL import Image, ImageOps
+
+    image = Image.fromarray(np.ascontiguousarray(frame))
+    return np.asarray(ImageOps.pad(image, (width, height)))
+
+
+def grid(frames: Sequence[Frame]) -> Frame:
+    """Tile `frames` row by row into a near-square picture."""
+    height, width, _ = frames[0].shape
+    columns = math.ceil(math.sqrt(len(frames)))
+    rows = math.ceil(len(frames) / columns)
+    check_size(rows * height, columns * width)
+    tiles = np.zeros((rows, height, columns, width, 3), np.uint8)
+    for index, frame in enumerate(frames):
+        same_size = frame.shape == frames[0].shape
+        tiles[index // columns, :, index % columns] = (
+            frame if same_size else fit(frame, height, width)
+        )
+    return tiles.reshape(rows * height, columns * width, 3)
