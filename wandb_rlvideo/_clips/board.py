@@ -1,0 +1,67 @@
+"""What a run's owner and its worker processes tell each other, through a temporary folder."""
+
+from __future__ import annotations
+
+import dataclasses
+import hashlib
+import json
+import mmap
+import os
+import tempfile
+from pathlib import Path
+
+from .._background import after_fork
+from .runs import RunRef
+from .store import Store, write_atomically
+
+_STEP_SOURCES = (None, "env", "step", "sb3", "rllib", "checkpoint")
+
+
+class Board:
+    """The owner posts its step and its run. Workers post the stores that they have written to."""
+
+    def __init__(self, folder: str) -> None:
+        self.folder = Path(folder)
+        with (self.folder / "step").open("r+b") as file:
+            self._cells = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+
+    @classmethod
+    def create(cls) -> Board:
+        folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
+        Path(folder, "step").write_bytes(bytes(16))
+        return cls(folder)
+
+    def post_step(self, step: int, source: str | None) -> None:
+        self._cells[0], self._cells[1] = step, _STEP_SOURCES.index(source)
+
+    def step(self) -> tuple[int, str] | None:
+        source = _STEP_SOURCES[self._cells[1]]
+        return None if source is None else (self._cells[0], source)
+
+    def post_run(self, run: RunRef | None, store: Store) -> None:
+        message = {"run": run and dataclasses.asdict(run), "store": str(store.root)}
+        write_atomically(self.folder / "run.json", json.dumps(message))
+
+    def run(self) -> tuple[RunRef | None, Store]:
+        message = json.loads((self.folder / "run.json").read_text())
+        return message["run"] and RunRef(**message["run"]), Store(Path(message["store"]))
+
+    def post_store(self, store: Store) -> None:
+        file = self.folder / f"{hashlib.sha256(os.fsencode(store.root)).hexdigest()}.store"
+        if not file.exists():
+            write_atomically(file, json.dumps(str(store.root)))
+
+    def stores(self) -> list[Store]:
+        return [Store(Path(json.loads(file.read_text()))) for file in self.folder.glob("*.store")]
+
+
+own: Board | None = None  # the board that this process keeps for its workers
+parent: Board | None = None  # the board of the process that this one works for
+
+
+def _become_child() -> None:
+    global own, parent
+    own, parent = None, own or parent
+
+
+after_fork(_become_child)

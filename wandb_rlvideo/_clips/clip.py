@@ -1,0 +1,84 @@
+"""The Clip, and how it describes itself."""
+
+from __future__ import annotations
+
+import math
+import secrets
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+
+def new_clip_id() -> str:
+    """A unique id that sorts by age. It leaves the user's random streams alone."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Clip:
+    """A video and what is known about it. What is unknown is None.
+
+    Attributes:
+        path: The mp4 file.
+        key: The W&B key that it is logged under.
+        global_step: The training step when the clip ended.
+        start_step: The training step when it began.
+        step_source: Where the steps come from: "step" (the `step=` function), "sb3", "rllib",
+            "checkpoint", or "env" (a count at the outermost env).
+        episode: The index, from 0, of the recorded env's episode in which the clip begins.
+        episode_return: The raw return; the mean where several episodes ended in the clip.
+        episode_length: The steps of the base env; the mean where several episodes ended.
+        partial: Whether the clip is known to end before any episode did.
+        terminated: Whether the last episode that ended in the clip reached a terminal state.
+        truncated: Whether that episode was cut off, as by a time limit.
+        is_success: That episode's last `info["is_success"]`.
+        agent_returns: Each agent's return, in a multi-agent env.
+        env_index: The sub-env that it shows.
+        frames: The number of frames.
+        run_id: The W&B run that it belongs to.
+        run_name: That run's display name.
+        id: Unique among all clips. Ids sort by age.
+    """
+
+    path: Path
+    key: str
+    global_step: int | None = None
+    start_step: int | None = None
+    step_source: str | None = None
+    episode: int | None = None
+    episode_return: float | None = None
+    episode_length: float | None = None
+    partial: bool = False
+    terminated: bool | None = None
+    truncated: bool | None = None
+    is_success: bool | None = None
+    agent_returns: Mapping[str, float] | None = field(default=None, hash=False)
+    env_index: int | None = None
+    frames: int | None = None
+    run_id: str | None = None
+    run_name: str | None = None
+    id: str = field(default_factory=new_clip_id)
+
+    @property
+    def caption(self) -> str:
+        """Such as "step 12,800 · episode 27 · return 212 · length 212"."""
+        facts = {
+            "step": self.global_step,
+            "env": self.env_index,
+            "episode": self.episode,
+            "return": self.episode_return,
+            "length": self.episode_length,
+        }
+        parts = [f"{name} {format_number(n)}" for name, n in facts.items() if n is not None]
+        return " · ".join([*parts, "partial"] if self.partial else parts)
+
+
+def format_number(number: float) -> str:
+    if not math.isfinite(number) or 0 < abs(number) < 1 or abs(number) >= 1e15:
+        return f"{number:.3g}"
+    return f"{number:,.2f}".rstrip("0").rstrip(".")
+
+
+def step_order(clip: Clip) -> tuple[float, str]:
+    return (math.inf if clip.global_step is None else clip.global_step, clip.id)

@@ -1,0 +1,66 @@
+"""The options that `record()` and `monitor()` share: where clips go, and under which key."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from .. import _background, _checks
+from . import lifecycle, runs
+from .session import Session
+from .store import Store
+
+# Keys become file names and URLs, and some wandb versions silently skip others.
+_KEY_PART = r"[^\W_][\w .,=+@()-]*"
+_LONGEST_KEY_BYTES = 160
+
+
+@dataclass(frozen=True)
+class Destination:
+    key: str = "videos"
+    step: Callable[[], int] | None = None
+    run: runs.Run | None = None
+    commit: bool = False
+    directory: str | os.PathLike[str] | None = None
+    max_disk_mb: float | None = None
+
+    def __post_init__(self) -> None:
+        check_key(self.key)
+        _checks.flag("commit", self.commit)
+        _background.patience()
+        if self.step is not None:
+            _checks.function("step", self.step, arguments=0, example="lambda: global_step")
+        if self.max_disk_mb is not None:
+            _checks.positive_number("max_disk_mb", self.max_disk_mb)
+        if self.run is not None and not hasattr(type(self.run), "define_metric"):
+            raise TypeError(f"run must be what wandb.init() returned, got {self.run!r}")
+        if self.directory is not None:
+            if not isinstance(self.directory, str | os.PathLike):
+                raise TypeError(f"directory must be a path, got {self.directory!r}")
+            # Fixed now, since the script may change its working directory.
+            object.__setattr__(self, "directory", Path(self.directory).expanduser().absolute())
+            Store(Path(self.directory)).check_writable()
+
+    def session(self) -> Session:
+        return lifecycle.session_for(self.run)
+
+    def has_room(self, session: Session) -> bool:
+        return self.max_disk_mb is None or session.has_room(self.store(session), self.max_disk_mb)
+
+    def store(self, session: Session) -> Store:
+        return session.home if self.directory is None else Store(Path(self.directory))
+
+
+def check_key(key: object) -> None:
+    if not isinstance(key, str):
+        raise TypeError(f'key must be a string such as "videos", got {key!r}')
+    if not re.fullmatch(f"{_KEY_PART}(/{_KEY_PART})*", key):
+        raise ValueError(
+            'key must look like "videos" or "eval/videos": parts that begin with a letter or digit '
+            f"and hold only those, spaces and _.,=+@()-, got {key!r}"
+        )
+    if len(key.encode()) > _LONGEST_KEY_BYTES:
+        raise ValueError(f"key must be at most {_LONGEST_KEY_BYTES} bytes long, got {key!r}")

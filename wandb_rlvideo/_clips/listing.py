@@ -1,0 +1,29 @@
+"""`clips()`: reading back what was recorded."""
+
+from __future__ import annotations
+
+import os
+
+from . import lifecycle
+from .clip import Clip
+from .store import Store
+
+
+def stores(directory: str | os.PathLike[str] | None) -> list[Store]:
+    if directory is not None:
+        return [Store.find(directory)]
+    default = Store.default()
+    found = {store.root.resolve(): store for store in lifecycle.homes.get(default, ())}
+    return list((found | {default.root.resolve(): default}).values())
+
+
+def clips(directory: str | os.PathLike[str] | None = None) -> list[Clip]:
+    """Return the clips in a store, oldest first. `flush()` first to include those being encoded.
+
+    Args:
+        directory: A store, or the wandb folder or project folder that holds one. By default,
+            this working directory's store, and those of runs that this process started with
+            `dir=`.
+    """
+    found = [entry.clip for store in stores(directory) for entry in store.entries()]
+    return sorted(found, key=lambda clip: clip.id)

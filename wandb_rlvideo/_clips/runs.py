@@ -1,0 +1,73 @@
+"""What we read from wandb's Run objects. Every private name of wandb that we use is here."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+Run = Any  # a wandb.Run; wandb is slow to import, and env workers don't need it
+
+
+@dataclass(frozen=True)
+class RunRef:
+    """Enough to find a run again from another process, or on another day."""
+
+    id: str
+    name: str | None = None
+    project: str | None = None
+    entity: str | None = None
+    offline: bool = False
+    log_file: str | None = None  # its run-*.wandb
+
+
+def live_run() -> Run | None:
+    return getattr(sys.modules.get("wandb"), "run", None)
+
+
+def is_disabled(run: Run) -> bool:
+    return bool(settings(run).mode == "disabled")
+
+
+def is_finished(run: Run) -> bool:
+    return bool(getattr(run, "_is_finished", False))
+
+
+def is_ours(run: Run) -> bool:
+    """Whether this process started `run`. Media logged from any other can be lost."""
+    return bool(getattr(run, "_init_pid", os.getpid()) == os.getpid())
+
+
+def settings(run: Run) -> Any:
+    # In a child process, the public `run.settings` would attach to the run.
+    return run._settings
+
+
+def reference(run: Run) -> RunRef:
+    known = settings(run)
+    return RunRef(
+        id=known.run_id,
+        name=known.run_name,
+        project=known.project,
+        entity=known.entity,
+        offline=known.mode in ("offline", "dryrun"),
+        log_file=os.path.abspath(known.sync_file),
+    )
+
+
+def wandb_folder(run: Run) -> Path:
+    return Path(settings(run).wandb_dir).absolute()
+
+
+def syncs_tensorboard() -> bool:
+    return bool(sys.modules["wandb"].patched["tensorboard"])
+
+
+def before_finish(run: Run, callback: Callable[[], None]) -> None:
+    """Call back while `run` can still be logged to. Wrapping `finish` would miss `with`."""
+    from wandb.sdk.wandb_run import TeardownHook, TeardownStage
+
+    run._teardown_hooks.insert(0, TeardownHook(callback, TeardownStage.EARLY))
