@@ -1,0 +1,33 @@
+"""Which adapter suits an env."""
+
+from __future__ import annotations
+
+from .adapter import Adapter
+from .layers import Env, is_a, wrapped
+from .multi_agent import ParallelAdapter, TurnAdapter
+from .single import SingleAdapter
+from .vector import Gym3Adapter, PoolAdapter, VectorAdapter, unwrap
+
+_SUPPORTED = (
+    "a Gymnasium or gym env or vector env, an SB3 or baselines VecEnv, procgen, envpool, "
+    "ale-py's AtariVectorEnv, or a PettingZoo parallel or AEC env"
+)
+
+
+def adapter_for(env: Env) -> Adapter:
+    base = wrapped(env)[-1]  # scripts put gym.Wrappers around vector envs too
+    if is_a(base, "ParallelEnv", "MultiAgentEnv"):
+        return ParallelAdapter(env)
+    if is_a(base, "AECEnv"):
+        return TurnAdapter(env)
+    is_vec_env = hasattr(base.__class__, "step_wait") and hasattr(base, "num_envs")
+    if is_vec_env or is_a(base, "VectorEnv", "EnvPoolMixin"):
+        is_pool = is_a(unwrap(env), "EnvPoolMixin", "AtariVectorEnv")
+        return PoolAdapter(env) if is_pool else VectorAdapter(env)
+    if is_a(base, "Env"):
+        return (
+            Gym3Adapter(env)
+            if hasattr(base.__class__, "act") and hasattr(base, "num")
+            else SingleAdapter(env)
+        )
+    raise TypeError(f"env must be {_SUPPORTED}, got {env!r}")

@@ -1,0 +1,166 @@
+"""The global training step.
+
+Steps are counted at the outermost env, which is found on the call stack during a reset. Of the
+envs in one run, the one that has taken the most steps is the training env, so an evaluation env
+reads that one's count and not its own.
+"""
+
+from __future__ import annotations
+
+import re
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from functools import partial
+from types import FrameType
+from typing import Any, NamedTuple
+
+from .._clips import board
+from .._clips.destination import Destination
+from .._clips.session import Session
+from .._messages import guard
+from .layers import Env, attribute, is_env
+from .taps import Notes, Taps
+
+_ENV_CALLS = frozenset(("reset", "reset_wait", "step", "step_wait", "act"))
+
+
+class Moment(NamedTuple):
+    step: int | None
+    source: str | None
+    session: Session
+
+
+class Counter:
+    """One outermost env's steps."""
+
+    __slots__ = ("evaluation", "nested", "session", "source", "steps")
+
+    def __init__(self) -> None:
+        self.steps = 0
+        self.source = "env"
+        self.evaluation = False
+        self.nested = False  # whether the env has since been wrapped in another
+        self.session: Session | None = None
+
+    def advance(self, steps: int) -> None:
+        self.steps += steps
+        if on_step:
+            on_step()
+
+    def rank(self) -> tuple[bool, bool, int]:
+        return (self.source != "env", not self.evaluation, self.steps)
+
+    def join(self, session: Session) -> None:
+        if self.session is not session:
+            self.session = session
+            alive = set(_counters.values())
+            leader = _leader(session)
+            # Of the envs that are gone, only the training env still matters.
+            kept = [c for c in _by_session.get(session, ()) if c in alive or c is leader]
+            _by_session[session] = [*(c for c in kept if c is not self), self]
+
+
+_counters: Notes[Counter] = Notes()
+_by_session: weakref.WeakKeyDictionary[Session, list[Counter]] = weakref.WeakKeyDictionary()
+# Called before each counted step while there are worker processes to tell.
+on_step: Callable[[], None] | None = None
+
+
+def _leader(session: Session) -> Counter | None:
+    rivals = [c for c in _by_session.get(session, ()) if c.session is session and not c.nested]
+    return max(rivals, key=Counter.rank, default=None)
+
+
+def start_over(session: Session) -> None:
+    """Forget the envs that have been stepped so far, until they are reset again."""
+    for counter in _by_session.get(session, ()):
+        if counter.steps:
+            counter.session = None
+
+
+def names_evaluation(name: str) -> bool:
+    return re.search(r"(?<![a-z])eval", name.lower()) is not None
+
+
+def counts_itself(env: Env) -> Counter:
+    """Return the counter of an env that adds to it on its own."""
+    _counters.set(env, counter := Counter())
+    return counter
+
+
+def counter_of(env: Env, taps: Taps) -> Counter:
+    """Return the counter of `env`, which is tapped to have one."""
+    counter = _counters.get(env)
+    if counter is None or not _is_counting(env):
+        counter = counter or counts_itself(env)
+        size = attribute(env, "num_envs") or attribute(env, "num") or 1
+        taps.add(env, _step_method(env), partial(_count, counter, int(size)))
+    return counter
+
+
+def _step_method(env: Env) -> str:
+    return next(name for name in ("step_async", "act", "step") if hasattr(env.__class__, name))
+
+
+def _is_counting(env: Env) -> bool:
+    """False once the tap is gone, as it is when the monitor that placed it has been closed."""
+    return type(env) is not env.__class__ or _step_method(env) in vars(env)
+
+
+def _count(counter: Counter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    counter.advance(size)
+    return step(*args, **kwargs)
+
+
+class Clock:
+    """The global step as one recorder sees it."""
+
+    def __init__(self, destination: Destination, *, evaluation: bool = False) -> None:
+        self.destination = destination
+        self.counter: Counter | None = None
+        self._evaluation = evaluation
+        self._steps_at_last_look = -1
+
+    def follow(self, env: Env, taps: Taps) -> None:
+        """Call as `env` is being reset, from within whatever wraps it."""
+        counter = self.counter
+        if counter is None or counter.nested or counter.steps == self._steps_at_last_look:
+            counter = self.counter = _find_counter(env, taps)
+            counter.evaluation |= self._evaluation
+        self._steps_at_last_look = counter.steps
+        counter.join(self.destination.session())
+
+    def now(self) -> Moment:
+        destination, own = self.destination, self.counter
+        session = destination.session()
+        if session.is_parents and board.parent and (posted := board.parent.step()):
+            return Moment(*posted, session)
+        if destination.step:
+            with guard("the step= function"):
+                return Moment(int(destination.step()), "step", session)
+            return Moment(None, None, session)
+        if own:
+            own.join(session)
+        leader = _leader(session)
+        return (
+            Moment(leader.steps, leader.source, session) if leader else Moment(None, None, session)
+        )
+
+
+def envs_on_stack() -> Iterator[Env]:
+    """The envs whose reset or step this thread is in, innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code.co_name in _ENV_CALLS and is_env(caller := frame.f_locals.get("self")):
+            yield caller
+        frame = frame.f_back
+
+
+def _find_counter(env: Env, taps: Taps) -> Counter:
+    chain = [env, *envs_on_stack()]
+    counter = counter_of(chain[-1], taps)
+    for inner in map(_counters.get, chain):
+        if inner:
+            inner.nested = inner is not counter
+    return counter

@@ -1,0 +1,63 @@
+"""Looking at envs and their wrappers without importing the libraries that they come from."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+Env = Any
+
+_ENV_CLASSES = ("Env", "VectorEnv", "VecEnv", "ParallelEnv", "AECEnv", "ToBaselinesVecEnv")
+# What `gym.make` adds. These leave rewards as they are, and end an episode only for good.
+_PLUMBING = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
+
+
+@functools.lru_cache(maxsize=256)
+def _ancestry(cls: type) -> frozenset[str]:
+    return frozenset(ancestor.__name__ for ancestor in cls.__mro__)
+
+
+def is_a(thing: object, *class_names: str) -> bool:
+    return not _ancestry(thing.__class__).isdisjoint(class_names)  # type: ignore[arg-type]
+
+
+def is_env(thing: object) -> bool:
+    return is_a(thing, *_ENV_CLASSES)
+
+
+def is_plumbing(layer: Env) -> bool:
+    return is_a(layer, *_PLUMBING)
+
+
+def layers(env: Env) -> list[Env]:
+    """`env` and everything that it wraps, outermost first."""
+    found = [env]
+    while True:
+        fields = getattr(found[-1], "__dict__", {})
+        inner = fields.get("venv", fields.get("env"))
+        if not hasattr(inner, "reset") or any(inner is layer for layer in found):
+            return found
+        found.append(inner)
+
+
+def wrapped(env: Env) -> list[Env]:
+    """The `gym.Wrapper`s around `env`, outermost first, and last the env that they wrap."""
+    found = layers(env)
+    base = next((i for i, layer in enumerate(found) if not is_a(layer, "Wrapper")), len(found))
+    return found[: base + 1]
+
+
+def as_made(env: Env) -> Env:
+    """The layer of `env` that `gym.make` returned: rewards are raw there, and games whole."""
+    *wrappers, layer = wrapped(env)
+    while wrappers and is_plumbing(wrappers[-1]):
+        layer = wrappers.pop()
+    return layer
+
+
+def attribute(env: Env, name: str, default: Any = None) -> Any:
+    """`name` from the first layer that has it. Some wrappers warn if asked to forward it."""
+    for layer in layers(env):
+        if name in getattr(layer, "__dict__", ()) or hasattr(layer.__class__, name):
+            return getattr(layer, name, default)
+    return default

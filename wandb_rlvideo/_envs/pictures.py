@@ -1,0 +1,43 @@
+"""Finding the picture in an observation."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from .._video.frames import to_array
+
+_LIKELY_KEYS = ("rgb", "image", "pixels")
+_SHORTEST_SIDE = 8  # smaller grids, such as MiniGrid's 7x7x3, hold symbols and not colours
+
+
+def picture_path(space: Any) -> tuple[Any, ...] | None:
+    """The keys that lead to an image in observations from `space`, or None if there is none."""
+    parts = getattr(space, "spaces", None)
+    if isinstance(parts, Mapping | Sequence):
+        keys = list(parts) if isinstance(parts, Mapping) else list(range(len(parts)))
+        for key in sorted(keys, key=lambda key: key not in _LIKELY_KEYS):
+            if (rest := picture_path(parts[key])) is not None:
+                return (key, *rest)
+        return None
+    shape = getattr(space, "shape", None) or ()
+    if not (2 <= len(shape) <= 4 and sorted(shape)[-2] >= _SHORTEST_SIDE and hasattr(space, "low")):
+        return None
+    in_range = np.min(space.low) >= 0 and np.max(space.high) in (1, 255)
+    return () if space.dtype == np.uint8 or in_range else None
+
+
+def picture_in(observation: Any, path: Sequence[Any]) -> Any:
+    """The newest picture at `path`. Four channels are taken for stacked grey frames."""
+    for key in path:
+        observation = observation[key]
+    picture = to_array(observation)
+    if picture.ndim == 4:
+        picture = picture[-1]
+    if picture.ndim == 2:
+        return picture
+    if picture.shape[0] < picture.shape[2] and picture.shape[0] <= picture.shape[1]:
+        picture = picture.transpose(1, 2, 0)
+    return picture[..., -3:] if picture.shape[2] % 3 == 0 else picture[..., -1]

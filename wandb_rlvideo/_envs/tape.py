@@ -1,0 +1,129 @@
+"""What it takes to play an episode again: the state at reset, the actions, and checksums."""
+
+from __future__ import annotations
+
+import pickle
+import zlib
+from array import array
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from io import BytesIO
+from typing import Any
+
+import numpy as np
+
+from .._messages import describe
+from .._video.frames import to_array
+from .layers import Env, as_made, wrapped
+from .taps import Taps
+
+
+@dataclass
+class Tape:
+    start: bytes  # pickled: the env's random state, and the arguments of its reset
+    actions: bytearray = field(default_factory=bytearray)  # pickled, one after another
+    checksums: array[int] = field(default_factory=lambda: array("I"))  # the reset's, then steps'
+    # The steps after which a live recorder would take a frame: under frame skip, not all.
+    frames_after: array[int] = field(default_factory=lambda: array("I"))
+    fault: str | None = None  # why the tape is of no use
+
+    @property
+    def length(self) -> int:
+        return len(self.checksums) - 1
+
+    def each_action(self) -> Iterator[Any]:
+        stream = BytesIO(self.actions)
+        for _ in range(self.length):
+            yield pickle.load(stream)
+
+    def copy(self) -> Tape:
+        """For keeping a tape that may still be growing."""
+        return Tape(
+            self.start, self.actions[:], self.checksums[:], self.frames_after[:], self.fault
+        )
+
+    def mark_frame(self) -> None:
+        if self.length >= 0 and (not self.frames_after or self.frames_after[-1] < self.length):
+            self.frames_after.append(self.length)
+
+
+class TapeDeck:
+    """Tapes every episode of `env` at its base, and keeps only the current one."""
+
+    def __init__(self, env: Env) -> None:
+        self._base = wrapped(env)[-1]
+        self._tape: Tape | None = None
+        self._taps = Taps()
+        made = as_made(env)
+        self._taps.add(made, "step", self._step)
+        self._taps.add(made, "reset", self._reset)
+        self._taps.add(env, "step", self._mark)
+        self._taps.add(env, "reset", self._mark)
+
+    def tape(self) -> Tape | None:
+        if self._tape:
+            self._tape.mark_frame()
+        return self._tape
+
+    def close(self) -> None:
+        self._taps.remove()
+
+    def _reset(self, reset: Callable[..., Any], **kwargs: Any) -> Any:
+        try:
+            self._tape = Tape(pickle.dumps((snapshot(self._base), kwargs)))
+        except Exception as error:
+            self._tape = Tape(b"", fault=f"its start could not be saved ({describe(error)})")
+        result = reset(**kwargs)
+        self._note(self._tape, (result[0], 0.0))
+        return result
+
+    def _step(self, step: Callable[..., Any], action: Any) -> Any:
+        tape = self._tape
+        if tape is None:
+            return step(action)
+        try:
+            tape.actions += pickle.dumps(action)  # first, as an env may change it in place
+        except Exception as error:
+            tape.fault = f"an action could not be saved ({describe(error)})"
+        result = step(action)
+        self._note(tape, result[:3])  # not `truncated`, which the time limit sets
+        return result
+
+    def _note(self, tape: Tape, seen: Any) -> None:
+        try:
+            tape.checksums.append(checksum(seen))
+        except Exception as error:
+            tape.fault = f"an observation could not be checked ({describe(error)})"
+
+    def _mark(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = method(*args, **kwargs)
+        if self._tape:
+            self._tape.mark_frame()
+        return result
+
+
+def snapshot(base: Env) -> dict[str, Any]:
+    """The random state of an unwrapped env."""
+    state = {"np_random": base.np_random}
+    if hasattr(base, "ale"):
+        state["ale"] = base.clone_state(include_rng=True)
+    return state
+
+
+def restore(base: Env, state: Mapping[str, Any]) -> None:
+    if "ale" in state:
+        base.restore_state(state["ale"])
+    base.np_random = state["np_random"]
+
+
+def checksum(value: Any, running: int = 0) -> int:
+    if isinstance(value, Mapping):
+        value = [value[key] for key in sorted(value, key=str)]
+    if isinstance(value, tuple | list):
+        for item in value:
+            running = checksum(item, running)
+        return running
+    data = to_array(value)
+    if data.dtype.hasobject:
+        return zlib.crc32(pickle.dumps(value), running)
+    return zlib.crc32(np.ascontiguousarray(data).data, running)
