@@ -1,0 +1,1 @@
+"""The one recorder, and what tells it when to film."""

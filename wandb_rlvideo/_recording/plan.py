@@ -1,0 +1,114 @@
+"""`record()`'s options for what to film and when, checked once."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Literal
+
+from .. import _checks
+from .._clips.clip import Clip
+from .._clips.destination import Destination
+from .schedule import Schedule
+
+Frames = Literal["auto", "render", "obs"] | Callable[[Any], Any]
+EnvIndex = int | Sequence[int] | Literal["all"]
+Overlay = bool | Callable[[Any], Any]
+Keep = Literal["best", "worst"] | Callable[[Clip], Any] | None
+
+MOST_LANES = 32  # each has an ffmpeg process while it films
+
+
+@dataclass
+class Plan:
+    every_steps: int | None = None
+    every_episodes: int | None = None
+    every_seconds: float | None = None
+    episodes: int = 1
+    max_frames: int | None = None
+    frames: Frames = "auto"
+    env_index: EnvIndex = 0
+    fps: float | None = None
+    scale: int | Literal["auto"] = "auto"
+    overlay: Overlay = False
+    keep: Keep = None
+    replay: bool = False
+
+    def __post_init__(self) -> None:
+        for name in ("every_steps", "every_episodes", "max_frames"):
+            if getattr(self, name) is not None:
+                setattr(self, name, _checks.whole_number(name, getattr(self, name)))
+        for name in ("every_seconds", "fps"):
+            if getattr(self, name) is not None:
+                setattr(self, name, _checks.positive_number(name, getattr(self, name)))
+        self.episodes = _checks.whole_number("episodes", self.episodes)
+        if self.scale != "auto":
+            self.scale = _checks.whole_number('scale, unless "auto",', self.scale)
+        _choice_or_function("frames", self.frames, ("auto", "render", "obs"), "lambda obs: obs[0]")
+        _choice_or_function("overlay", self.overlay, (True, False), "lambda obs: 'some text'")
+        _choice_or_function(
+            "keep", self.keep, ("best", "worst", None), "lambda clip: not clip.is_success"
+        )
+        _checks.flag("replay", self.replay)
+        if self.replay:
+            self._check_replay()
+
+    def schedule(self) -> Schedule:
+        periods = (self.every_steps, self.every_episodes, self.every_seconds)
+        if callable(self.keep) and not any(periods):
+            return Schedule(None, 1, None)  # the predicate is the only choice that was made
+        return Schedule(*periods)
+
+    def indices(self, num_envs: int) -> list[int]:
+        """The sub-envs to follow."""
+        chosen: Any = self.env_index
+        if isinstance(chosen, str):
+            if chosen != "all":
+                raise ValueError(f'env_index must be an index, a list or "all", got {chosen!r}')
+            return list(range(num_envs))
+        indices = [
+            _checks.whole_number("env_index", index, least=0)
+            for index in (chosen if isinstance(chosen, Iterable) else [chosen])
+        ]
+        if not indices or max(indices) >= num_envs or len(set(indices)) < len(indices):
+            raise ValueError(
+                f"env_index must name distinct sub-envs from 0 to {num_envs - 1}, got {chosen!r}"
+            )
+        if len(indices) > MOST_LANES:
+            raise ValueError(
+                f"env_index lists {len(indices)} sub-envs, past the limit of {MOST_LANES}. "
+                'env_index="all" shows any number of them in one grid.'
+            )
+        return indices
+
+    @property
+    def is_grid(self) -> bool:
+        return isinstance(self.env_index, str)
+
+    def _check_replay(self) -> None:
+        clashes = {
+            "frames from observations": self.frames not in ("auto", "render"),
+            "an overlay function": callable(self.overlay),
+            'env_index="all"': self.is_grid,
+        }
+        for what, clash in clashes.items():
+            if clash:
+                raise ValueError(f"replay=True renders one base env later, so it can't have {what}")
+
+
+def split_options(options: dict[str, Any]) -> tuple[Plan, Destination]:
+    """Check `record()`'s keywords, as a callback was given them."""
+    groups = [{field.name for field in fields(group)} for group in (Plan, Destination)]
+    if unknown := options.keys() - groups[0] - groups[1]:
+        known = ", ".join(sorted(groups[0] | groups[1]))
+        raise TypeError(f"unknown keyword {min(unknown)!r}; those of record() are: {known}")
+    plan, destination = ({k: v for k, v in options.items() if k in names} for names in groups)
+    return Plan(**plan), Destination(**destination)
+
+
+def _choice_or_function(name: str, value: Any, choices: tuple[Any, ...], example: str) -> None:
+    if callable(value):
+        _checks.function(name, value, arguments=1, example=example)
+    elif not any(type(value) is type(choice) and value == choice for choice in choices):
+        spelled = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be {spelled} or a function, got {value!r}")

@@ -1,0 +1,132 @@
+"""Everything that one call of `record()` sets up, joined to the env's resets and steps."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from .. import _background
+from .._clips import lifecycle
+from .._clips.destination import Destination
+from .._clips.session import Session
+from .._envs import clock
+from .._envs.choose import adapter_for
+from .._envs.layers import Env
+from .._envs.taps import Taps
+from .._messages import guard, report
+from .._video import ffmpeg
+from .._video.encoder import Look
+from .camera import Camera, camera_for, grid_camera
+from .director import Director, Onlooker
+from .plan import Plan
+from .recorder import Recorder
+from .replay import Replayer
+
+_recordings: weakref.WeakSet[Recording] = weakref.WeakSet()
+
+
+class Recording:
+    def __init__(self, env: Env, plan: Plan, destination: Destination) -> None:
+        """Raises if `env` can't be recorded this way. After this, nothing does."""
+        self.adapter = adapter_for(env)
+        self.clock = clock.Clock(destination, evaluation=clock.names_evaluation(destination.key))
+        self._taps = Taps()
+        self._explained = False
+        ffmpeg.executable()
+        try:
+            self._directors = self._set_up(plan)
+        except BaseException:
+            self.adapter.close()
+            raise
+        session = destination.session()
+        destination.store(session).check_writable()
+        if session.reference is None and not clock.names_evaluation(destination.key):
+            clock.start_over(session)  # with no run to tell trainings apart, this is a new one
+        _recordings.add(self)
+        lifecycle.register(self)
+        self._registered = True
+
+    def before_reset(self, env: Env) -> None:
+        with guard("counting steps"):
+            if not self._registered:  # a forked child has made this env its own
+                lifecycle.register(self)
+                self._registered = True
+            self.clock.follow(env, self._taps)
+
+    def after_reset(self, result: Any, options: Mapping[str, Any]) -> None:
+        with guard("following the env's reset"):
+            self.adapter.on_reset(result, options)
+
+    def after_step(self, result: Any) -> None:
+        try:
+            self.adapter.on_step(result)
+        except Exception as error:
+            report("following the env's step", error)
+
+    def request_clip(self) -> None:
+        for director in self._directors:
+            director.schedule.request()
+
+    def wrap_up(self, session: Session | None) -> None:
+        for director in self._directors:
+            with guard("closing the open clip"):
+                director.wrap_up(session)
+        own_session = self.clock.destination.session()
+        fruitless = not any(director.recorder.clips for director in self._directors)
+        if fruitless and not self._explained and session in (None, own_session):
+            self._explained = True
+            own_session.why_no_clip = own_session.why_no_clip or self._directors[0].why_no_clip
+
+    def close(self) -> None:
+        with guard("closing the recorder"):
+            self.wrap_up(None)
+            self.adapter.close()
+            self._taps.remove()
+            for director in self._directors:
+                director.recorder.wait()
+
+    def after_fork(self) -> None:
+        for director in self._directors:
+            director.forget()
+        self._explained = True
+        self._registered = False
+
+    def _set_up(self, plan: Plan) -> list[Director]:
+        adapter = self.adapter
+        indices = plan.indices(adapter.num_envs)
+        look = Look(plan.fps or adapter.fps(), None if plan.scale == "auto" else plan.scale)
+        replayers = {
+            index: Replayer(adapter.sub_env(index), look, plan)
+            for index in (indices if plan.replay else ())
+        }
+        lanes = [adapter.follow(index, replay=plan.replay) for index in indices]
+        camera: Camera | None = None
+        if not plan.replay or adapter.can_render():
+            camera = camera_for(adapter, plan.frames)
+            if plan.is_grid:
+                camera = grid_camera(adapter, camera)
+        directors = []
+        for index, lane in zip(indices, lanes[:1] if plan.is_grid else lanes, strict=False):
+            recorder = Recorder(
+                lane,
+                self.clock,
+                camera,
+                look,
+                overlay=plan.overlay,
+                replayer=replayers.get(index),
+                env_index=index if len(indices) > 1 and not plan.is_grid else None,
+            )
+            directors.append(director := Director(recorder, plan))
+            lane.audience = director
+        for lane in lanes[len(directors) :]:
+            lane.audience = Onlooker(directors[0].recorder)
+        return directors
+
+
+def _after_fork() -> None:
+    for recording in list(_recordings):
+        recording.after_fork()
+
+
+_background.after_fork(_after_fork)

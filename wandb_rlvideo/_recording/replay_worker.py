@@ -1,0 +1,76 @@
+"""The process that rebuilds an env, plays tapes back on it, and films them if they match."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from .. import _background
+from .._envs.layers import Env
+from .._envs.tally import Tally
+from .._envs.tape import Tape, checksum, restore
+from .._video.encoder import Encoder
+from .._video.frames import to_frame
+from .labels import Progress
+from .replay import DIVERGED, Diverged, Job
+
+
+def play(env: Env, tape: Tape) -> Iterator[Tally]:
+    """Yield after the reset and after each step, each checked against the original."""
+    if tape.fault:
+        raise Diverged(f"the episode can't be replayed: {tape.fault}")
+    state, arguments = pickle.loads(tape.start)
+    env.reset()  # some envs load their assets at the first one
+    restore(env.unwrapped, state)
+    tally = Tally()
+    tally.start()
+    if checksum((env.reset(**arguments)[0], 0.0)) != tape.checksums[0]:
+        raise Diverged("the replay diverged from the episode at its first observation")
+    yield tally
+    for action in tape.each_action():
+        result = env.step(action)
+        tally.step(result[1])
+        if checksum(result[:3]) != tape.checksums[tally.length]:
+            raise Diverged(f"the replay diverged from the episode at step {tally.length:,}")
+        yield tally
+
+
+def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
+    create, keywords = pickle.loads(job.blueprint)
+    env, parent = create(**keywords), os.getppid()
+    for tape, episode, global_step in job.episodes:
+        wanted, progress = set(tape.frames_after), Progress()
+        for tally in play(env, tape):
+            os.write(heartbeat, b".")
+            if os.getppid() != parent:
+                sys.exit("the training process has gone")
+            if tally.length in wanted and encoder.frames != job.most_frames:
+                tally.index = episode
+                labels = progress.labels(global_step, tally) if job.overlay else ()
+                encoder.write(to_frame(env.render()), labels)
+
+
+def main(folder: Path) -> int:
+    job: Job = pickle.loads((folder / "job").read_bytes())
+    encoder = Encoder(job.path, job.look, _background.Line())
+    try:
+        film(job, encoder, os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT))
+        encoder.close()
+    except BaseException as error:
+        encoder.discard()
+        if not isinstance(error, Diverged):
+            raise
+        (folder / "verdict").write_text(str(error))
+        return DIVERGED
+    finally:
+        _background.Backlog().wait()
+    encoder.produce()
+    (folder / "verdict").write_text(str(encoder.frames))
+    return 0
+
+
+if __name__ == "__main__":
+    os._exit(main(Path(sys.argv[1])))  # renderers are apt to crash in their own clean-up

@@ -1,0 +1,36 @@
+"""When a clip is due. Pure."""
+
+from __future__ import annotations
+
+import math
+
+DEFAULT_SECONDS = 300.0
+
+
+class Schedule:
+    """Asked at the start of each episode. The first episode is always due."""
+
+    def __init__(self, steps: int | None, episodes: int | None, seconds: float | None) -> None:
+        self._every_steps, self._every_episodes = steps, episodes
+        self._every_seconds = seconds if steps or episodes or seconds else DEFAULT_SECONDS
+        self._next_step = self._next_episode = self._next_time = math.inf
+        self._requested = True
+
+    def request(self) -> None:
+        self._requested = True
+
+    def take_due(self, step: int | None, episode: int, time: float) -> bool:
+        """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
+        step = step or 0
+        crossed = step >= self._next_step or episode >= self._next_episode
+        if not (self._requested or crossed or time >= self._next_time):
+            return False
+        self._requested = False
+        self._next_step = _next_multiple(step, self._every_steps)
+        self._next_episode = _next_multiple(episode, self._every_episodes)
+        self._next_time = time + (self._every_seconds or math.inf)
+        return True
+
+
+def _next_multiple(value: int, every: int | None) -> float:
+    return math.inf if every is None else (value // every + 1) * every
