@@ -1,0 +1,29 @@
+"""Watch your RL agent next to its training curves in Weights & Biases.
+
+`monitor()` logs the videos that your script already writes. `record(env)` films an env itself.
+"""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from ._clips.clip import Clip
+from ._clips.lifecycle import flush
+from ._clips.listing import clips
+from ._monitor.monitor import monitor
+from ._recording.wrapper import record
+
+if TYPE_CHECKING:
+    from ._recording.drop_in import RecordVideo
+
+__all__ = ["Clip", "RecordVideo", "clips", "flush", "monitor", "record"]
+
+
+def __getattr__(name: str) -> Any:
+    """Load on first use what needs Gymnasium, SB3 or Ray."""
+    if name == "RecordVideo":
+        return importlib.import_module("._recording.drop_in", __name__).RecordVideo
+    if name in ("sb3", "rllib"):
+        return importlib.import_module(f".{name}", __name__)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -1,0 +1,1 @@
+"""`monitor()`: catching the videos that other people's code writes."""

@@ -1,0 +1,246 @@
+"""Encoder hooks. Each reports a file once it has closed, and mutes the encoders beneath it."""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Generator, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import wrapt
+
+from .._envs.clock import Clock
+from .._envs.tally import Episode, outcome
+from .._messages import describe, guard
+from .._video.repair import SUFFIXES
+from . import recent, recorders
+from .intake import ClosedFile, take_in
+from .scope import Scope
+
+_CLOSED, _WRITTEN = "_wandb_rlvideo_closed", "_wandb_rlvideo_written"
+
+
+@dataclass
+class _Closing:
+    """The outermost close that is under way. Those beneath it can only add a failure."""
+
+    failure: str | None = None
+
+
+class _Thread(threading.local):
+    closing: _Closing | None = None
+    exit_error: BaseException | None = None  # what is passing through a writer's `__exit__`
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def _closing(
+    scope: Scope, path: Any, episodes: Callable[[], list[Episode]] = list, lossy: bool = False
+) -> Iterator[_Closing]:
+    outer = _thread.closing
+    _thread.closing = state = outer or _Closing()
+    if _thread.exit_error:
+        state.failure = f"its writer was closed by {describe(_thread.exit_error)}"
+    try:
+        yield state
+    except BaseException as error:
+        state.failure = f"its writer raised {describe(error)}"
+        raise
+    finally:
+        _thread.closing = outer
+        if outer is None and not scope.closed:
+            with guard("logging a video file"):
+                if video := _video_path(path):
+                    _report(scope, ClosedFile(video, state.failure), episodes(), lossy)
+
+
+def _video_path(path: Any) -> Path | None:
+    if not isinstance(path, str | os.PathLike) or "://" in str(path):
+        return None  # a buffer or a stream
+    return Path(os.path.abspath(path)) if Path(path).suffix.lower() in SUFFIXES else None
+
+
+def _report(scope: Scope, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
+    if recorders.claim(file):
+        return
+    moment = Clock(scope.destination).now()
+    if stated:
+        take_in(scope, file, moment, lambda frames: outcome(stated))
+    else:
+        take_in(scope, file, moment, recent.matcher(moment.session, lossy))
+
+
+@dataclass(frozen=True)
+class WriterClose:
+    """The hook for a writer's `close` method. The functions are given the writer."""
+
+    path: Callable[[Any], Any]  # None where there is nothing to close
+    is_empty: Callable[[Any], Any] = lambda writer: False  # asked first: an old file may be there
+    process: Callable[[Any], Any] = lambda writer: None  # an ffmpeg whose failure it ignores
+    episodes: Callable[[Any], list[Episode]] = lambda writer: []
+    lossy: bool = False  # whether the last frame can go missing
+
+    def __call__(self, original: Any, scope: Scope) -> Any:
+        @functools.wraps(original)
+        def close(writer: Any, *args: Any, **kwargs: Any) -> Any:
+            if scope.closed or vars(writer).get(_CLOSED):
+                return original(writer, *args, **kwargs)
+            vars(writer)[_CLOSED] = True
+            try:
+                path, empty, process = (
+                    self.path(writer),
+                    self.is_empty(writer),
+                    self.process(writer),
+                )
+            except AttributeError:  # its constructor failed, or its library has changed
+                return original(writer, *args, **kwargs)
+            episodes = functools.partial(self.episodes, writer)
+            with _closing(scope, path, episodes, self.lossy) as state:
+                result = original(writer, *args, **kwargs)
+                if empty:
+                    state.failure = "it has no frames"
+                elif code := getattr(process, "returncode", None):
+                    state.failure = f"its ffmpeg exited with code {code}"
+            return result
+
+        return close
+
+
+def writer_exit(original: Any, scope: Scope) -> Any:
+    """For `__exit__`: a writer that closes because of an exception has failed."""
+
+    @functools.wraps(original)
+    def exit_(writer: Any, kind: Any, error: Any, traceback: Any) -> Any:
+        outer, _thread.exit_error = _thread.exit_error, error
+        try:
+            return original(writer, kind, error, traceback)
+        finally:
+            _thread.exit_error = outer
+
+    return exit_
+
+
+def writer_append(original: Any, scope: Scope) -> Any:
+    """For a writer that doesn't count its frames: see `nothing_appended`."""
+
+    @functools.wraps(original)
+    def append(writer: Any, *args: Any, **kwargs: Any) -> Any:
+        vars(writer)[_WRITTEN] = True
+        return original(writer, *args, **kwargs)
+
+    return append
+
+
+def nothing_appended(writer: Any) -> bool:
+    return _WRITTEN not in vars(writer)
+
+
+def stated_episodes(recorder: Any) -> list[Episode]:
+    """The statistics that callers of gym's VideoRecorder put in its `metadata["episodes"]`."""
+    stated = (recorder.metadata or {}).get("episodes")
+    # Either a list of RecordEpisodeStatistics' dicts, or one dict of lists.
+    if isinstance(stated, dict):
+        columns = {k: v if isinstance(v, list | tuple) else [v] for k, v in stated.items()}
+        stated = [
+            dict(zip(columns, row, strict=False)) for row in zip(*columns.values(), strict=False)
+        ]
+    try:
+        rows = [row.get("episode", row) for row in stated or ()]
+        return [Episode(0, float(row["r"]), int(row["l"])) for row in rows]
+    except (AttributeError, KeyError, TypeError, ValueError):
+        return []
+
+
+def mute(original: Any, scope: Scope) -> Any:
+    """For code whose files are logged already, such as `wandb.Video(array)`."""
+
+    @functools.wraps(original)
+    def muted(*args: Any, **kwargs: Any) -> Any:
+        with _closing(scope, None):
+            return original(*args, **kwargs)
+
+    return muted
+
+
+def frame_generator(original: Any, scope: Scope) -> Any:
+    """For `imageio_ffmpeg.write_frames`, whose writer is a generator."""
+
+    @functools.wraps(original)
+    def write_frames(path: Any, *args: Any, **kwargs: Any) -> Generator[None, Any, None]:
+        writer = original(path, *args, **kwargs)
+        writer.send(None)
+        try:
+            while True:
+                writer.send((yield))
+        except BaseException as error:
+            with _closing(scope, path) as state:
+                writer.close()
+                if not isinstance(error, GeneratorExit):
+                    state.failure = f"its writer raised {describe(error)}"
+            raise
+
+    return write_frames
+
+
+def opencv_class(original: Any, scope: Scope) -> Any:
+    """For `cv2.VideoWriter`, which doesn't remember its file, and closes it when deleted."""
+
+    class VideoWriter(original):  # type: ignore[misc]
+        _path = None
+
+        def __init__(self, *args: Any, **kwargs: Any) -> None:
+            super().__init__(*args, **kwargs)
+            self._path = args[0] if args else kwargs.get("filename")
+
+        def open(self, *args: Any, **kwargs: Any) -> Any:
+            self.release()
+            self._path = args[0] if args else kwargs.get("filename")
+            return super().open(*args, **kwargs)
+
+        def release(self) -> None:
+            path, self._path = self._path, None
+            with _closing(scope, path) as state:
+                if path and not self.isOpened():
+                    state.failure = "OpenCV could not open it"
+                super().release()
+
+        def __del__(self) -> None:
+            if self._path:
+                self.release()
+
+    return VideoWriter
+
+
+def pyav_open(original: Any, scope: Scope) -> Any:
+    """For `av.open`: its containers are compiled, and in most versions can't be patched."""
+
+    class Output(wrapt.ObjectProxy):  # type: ignore[type-arg]
+        _self_path: Any = None
+
+        def close(self) -> None:
+            path, self._self_path = self._self_path, None
+            has_video = path and self.__wrapped__.streams.video
+            with _closing(scope, path if has_video else None):
+                self.__wrapped__.close()
+
+        def __enter__(self) -> Any:
+            return self
+
+        __exit__ = writer_exit(lambda self, *_: self.close(), scope)
+
+    @functools.wraps(original)
+    def open_(file: Any, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
+        container = original(file, mode, *args, **kwargs)
+        if scope.closed or mode != "w" or _video_path(file) is None:
+            return container
+        output = Output(container)
+        output._self_path = file
+        return output
+
+    return open_

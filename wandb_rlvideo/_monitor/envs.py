@@ -1,0 +1,98 @@
+"""Hooks on envs that have no recorder: they count the global step, and note recent episodes."""
+
+from __future__ import annotations
+
+import functools
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from .._envs import clock
+from .._envs.layers import Env, is_plumbing
+from .._envs.taps import Notes
+from .._messages import guard
+from . import recorders, workers
+from .recent import EpisodeLog
+from .scope import Scope
+
+
+def _before(original: Any, scope: Scope, listener: Callable[[Any], None]) -> Any:
+    @functools.wraps(original)
+    def hooked(self: Any, *args: Any, **kwargs: Any) -> Any:
+        if not scope.closed:
+            with guard("counting steps"):
+                listener(self)
+        return original(self, *args, **kwargs)
+
+    return hooked
+
+
+class _Clocks:
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+        self._clocks: Notes[clock.Clock] = Notes()
+
+    def follow(self, env: Env) -> clock.Clock:
+        own = self._clocks.get(env)
+        if own is None:
+            self._clocks.set(env, own := clock.Clock(self._scope.destination))
+        own.destination = self._scope.destination
+        own.follow(env, self._scope.taps)
+        return own
+
+
+def vector_reset(original: Any, scope: Scope) -> Any:
+    clocks = _Clocks(scope)
+
+    def listener(env: Env) -> None:
+        clocks.follow(env)
+        workers.note_vector(env)
+
+    return _before(original, scope, listener)
+
+
+def base_reset(original: Any, scope: Scope) -> Any:
+    """For `Env.reset`, which envs call to seed themselves. It finds those not from `gym.make`."""
+    clocks = _Clocks(scope)
+
+    def listener(env: Env) -> None:
+        if getattr(env, "spec", None) is None and not recorders.inside_recorder():
+            clocks.follow(env)
+
+    return _before(original, scope, listener)
+
+
+def made_reset(original: Any, scope: Scope) -> Any:
+    """For `OrderEnforcing.reset`, since `gym.make` puts that wrapper around every env."""
+    clocks = _Clocks(scope)
+    logs: Notes[weakref.ref[EpisodeLog]] = Notes()
+
+    def listener(env: Env) -> None:
+        if recorders.inside_recorder():
+            return
+        own_clock = clocks.follow(env)
+        known = logs.get(env)
+        log = known() if known else None
+        if log is None:
+            made = env
+            for caller in clock.envs_on_stack():
+                if is_plumbing(caller) and caller.env is made:
+                    made = caller
+            log = EpisodeLog(made, own_clock, scope.taps)
+            logs.set(env, weakref.ref(log))
+        log.start()
+
+    return _before(original, scope, listener)
+
+
+def sb3_training_start(original: Any, scope: Scope) -> Any:
+    """SB3's own counter goes on after a resume, so ours is set to it."""
+
+    def listener(callback: Any) -> None:
+        model = callback.model
+        if getattr(model, "env", None) is not None:
+            counter = clock.counter_of(model.env, scope.taps)
+            counter.steps, counter.source = model.num_timesteps, "sb3"
+            counter.join(scope.destination.session())
+
+    return _before(original, scope, listener)

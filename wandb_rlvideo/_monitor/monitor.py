@@ -1,0 +1,120 @@
+"""`monitor()`, and the handle that it returns."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from typing import Any
+
+from .. import _checks
+from .._clips import lifecycle
+from .._clips.destination import Destination
+from .._envs import clock
+from .._recording import monitored
+from .._video import ffmpeg
+from . import stock, workers
+from .patching import Patcher
+from .scope import Globs, Scope, parse_globs
+from .targets import FAST_TARGETS, TARGETS
+
+_lock = threading.RLock()
+_active: Monitor | None = None
+
+
+def monitor(
+    *,
+    key: str = "videos",
+    step: Callable[[], int] | None = None,
+    run: Any = None,
+    commit: bool = False,
+    include: Globs = None,
+    exclude: Globs = None,
+    fast: bool = False,
+    max_disk_mb: float | None = None,
+) -> Monitor:
+    """Log every video that this process or its workers write, with its episode's numbers.
+
+    Call it before or after `wandb.init`, but before the first reset and before workers start.
+    Calling it again patches nothing twice: it sets the options anew, and returns the same handle.
+
+    Args:
+        key: The W&B key of the video, and the prefix of its metadata.
+        step: A function that returns the global step. By default, steps are counted.
+        run: The run to log to. By default, `wandb.run` when the clip is recorded.
+        commit: Give each clip a history row of its own at once. This moves the run's step.
+        include: Log only files that match this path glob, or one in this list.
+        exclude: Log no file that matches.
+        fast: Put `wandb_rlvideo.RecordVideo` in the place of `gymnasium.wrappers.RecordVideo`.
+        max_disk_mb: Keep the clip store under this size, by removing logged clips.
+
+    Returns:
+        A handle. `close()` it, or use it in `with`, to undo the patches.
+
+    Raises:
+        TypeError, ValueError: An argument is wrong.
+        RuntimeError: ffmpeg can't be run.
+    """
+    global _active
+    destination = Destination(key, step, run, commit, None, max_disk_mb)
+    included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
+    _checks.flag("fast", fast)
+    ffmpeg.executable()
+    session = destination.session()
+    if session.reference is None:
+        clock.start_over(session)
+    with _lock:
+        _active = _active or Monitor(Scope(destination))
+        _active._configure(destination, included, excluded, fast)
+        return _active
+
+
+class Monitor:
+    """The patches that `monitor()` made."""
+
+    def __init__(self, scope: Scope) -> None:
+        stock.undo_wandb_hook()
+        self._scope = scope
+        self._patcher = Patcher(TARGETS, scope)
+        self._fast_patcher: Patcher | None = None
+        monitored.destination_for = lambda file: scope.destination if scope.wants(file) else None
+        lifecycle.arm_exit()
+
+    def close(self) -> None:
+        """Undo the patches. Videos that are already written still reach their run."""
+        global _active
+        with _lock:
+            if self._scope.closed:
+                return
+            self._scope.closed = True
+            _active = monitored.destination_for = None
+            self._scope.taps.remove()
+            self._set_fast(False)
+            self._patcher.undo()
+            workers.stop()
+
+    def __enter__(self) -> Monitor:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _configure(
+        self,
+        destination: Destination,
+        include: tuple[str, ...] | None,
+        exclude: tuple[str, ...],
+        fast: bool,
+    ) -> None:
+        scope = self._scope
+        scope.destination, scope.include, scope.exclude = destination, include, exclude
+        self._set_fast(fast)
+
+    def _set_fast(self, fast: bool) -> None:
+        self._scope.fast = fast
+        if fast and not self._fast_patcher:
+            import gymnasium  # noqa: F401  # ours subclasses its Wrapper, so it must load first
+
+            self._fast_patcher = Patcher(FAST_TARGETS, self._scope)
+        elif self._fast_patcher and not fast:
+            self._fast_patcher.undo()
+            self._fast_patcher = None

@@ -1,0 +1,95 @@
+"""The latest episodes of envs from `gym.make`, for files that hand-written loops save."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from .._background import after_fork
+from .._clips.session import Session
+from .._envs.adapter import five_values
+from .._envs.clock import Clock, Moment
+from .._envs.layers import Env, wrapped
+from .._envs.pictures import picture_path
+from .._envs.tally import Episode, Tally, outcome
+from .._envs.taps import Taps
+from .._messages import guard
+from .intake import Facts
+
+
+@dataclass(eq=False)
+class _Recent:
+    episode: Episode
+    moment: Moment
+    renders: float  # infinite if its observations are pictures
+    taken: bool = False
+
+
+_recent: deque[_Recent] = deque(maxlen=64)
+after_fork(_recent.clear)
+
+
+class EpisodeLog:
+    """Tallies one env's episodes. Only those that could have been filmed are remembered."""
+
+    def __init__(self, made: Env, clock: Clock, taps: Taps) -> None:
+        self._clock = clock
+        self._tally = Tally()
+        self._renders = 0
+        self._ended: _Recent | None = None
+        self._has_pictures = picture_path(made.observation_space) is not None
+        taps.add(made, "step", self._step)
+        taps.add(wrapped(made)[-1], "render", self._render)
+
+    def start(self) -> None:
+        self._tally.start()
+        self._renders, self._ended = 0, None
+
+    def _step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        result = step(*args, **kwargs)
+        self._tally.step(result[1])
+        if self._renders or self._has_pictures:
+            with guard("following an env's step"):
+                self._note_end(*five_values(result)[2:])
+        return result
+
+    def _note_end(self, terminated: Any, truncated: Any, info: Any) -> None:
+        if self._tally.running and (terminated or truncated):
+            renders = float("inf") if self._has_pictures else self._renders
+            episode = self._tally.end(terminated, truncated, info)
+            self._ended = _Recent(episode, self._clock.now(), renders)
+            _recent.append(self._ended)
+
+    def _render(self, render: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        self._renders += 1
+        if self._ended:
+            self._ended.renders += 1
+        return render(*args, **kwargs)
+
+
+def matcher(session: Session, lossy: bool) -> Facts:
+    """Given a frame count, find the one episode that fits, among those that have ended by now."""
+    candidates = [recent for recent in _recent.copy() if recent.moment.session is session]
+
+    def match(frames: int) -> dict[str, Any] | None:
+        # A frame for each step, with or without the reset's, less one that moviepy may drop.
+        lengths = range(frames - 1, frames + 1 + lossy)
+        fits = [
+            recent
+            for recent in candidates
+            if not recent.taken and recent.episode.length in lengths and recent.renders >= frames
+        ]
+        if len(fits) != 1:
+            return None
+        (recent,) = fits
+        recent.taken = True
+        return {
+            "episode": recent.episode.index,
+            "global_step": recent.moment.step,
+            "step_source": recent.moment.source,
+            **outcome([recent.episode]),
+        }
+
+    return match

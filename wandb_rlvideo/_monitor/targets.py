@@ -1,0 +1,111 @@
+"""Everything that `monitor()` patches. A target that a version lacks is skipped."""
+
+from __future__ import annotations
+
+from operator import attrgetter
+from typing import Any
+
+from . import encoders, envs, stock, workers
+from .encoders import WriterClose, writer_exit
+from .patching import Target
+from .recorders import RecorderHook
+
+
+def _all_sub_envs(recorder: Any) -> list[int]:
+    return [0] if vars(recorder).get("record_first_only") else list(range(recorder.num_envs))
+
+
+def _written_by_imageio(plugin: Any) -> Any:
+    return plugin.request.filename if plugin.request.mode.io_mode == "w" else None
+
+
+_RECORDER = RecorderHook()
+_TILED_RECORDER = RecorderHook(shown=_all_sub_envs)
+_GYMNASIUM_029_RECORDER = RecorderHook(forgets_at_reset=True)
+_GYM_MONITOR = RecorderHook(
+    folder=attrgetter("directory"),
+    is_filming=lambda monitor: bool(monitor.video_recorder and monitor.video_recorder.enabled),
+    numbers_episodes=False,
+)
+_IMITATION_RECORDER = RecorderHook(
+    folder=attrgetter("directory"),
+    is_filming=lambda wrapper: wrapper.video_recorder is not None,
+    numbers_episodes=False,
+)
+_GYM3_RECORDER = RecorderHook(
+    folder=lambda wrapper: vars(wrapper).get("_directory", "."),
+    is_filming=lambda wrapper: True,
+    shown=lambda wrapper: [wrapper._env_index],
+)
+
+_VIDEO_RECORDER = WriterClose(
+    path=lambda recorder: recorder.path if recorder.enabled else None,
+    is_empty=lambda recorder: vars(recorder).get("recorded_frames") == [],
+    episodes=encoders.stated_episodes,
+    lossy=True,
+)
+_IMAGE_ENCODER = WriterClose(path=attrgetter("output_path"), process=attrgetter("proc"))
+_MOVIEPY = WriterClose(path=attrgetter("filename"), process=attrgetter("proc"), lossy=True)
+_IMAGEIO = WriterClose(path=_written_by_imageio, is_empty=encoders.nothing_appended)
+_IMAGEIO_PLUGIN = WriterClose(path=_written_by_imageio)
+_MEDIAPY = WriterClose(path=attrgetter("path"))
+
+# fmt: off
+TARGETS = [
+    # Recorders
+    Target("gymnasium.wrappers.rendering", "RecordVideo.reset", _RECORDER, "Gymnasium 1.x RecordVideo"),
+    Target("gymnasium.wrappers.vector.rendering", "RecordVideo.reset", _TILED_RECORDER, "Gymnasium vector RecordVideo"),
+    Target("gymnasium.wrappers.record_video", "RecordVideo.reset", _GYMNASIUM_029_RECORDER, "Gymnasium 0.29 RecordVideo"),
+    Target("gym.wrappers.record_video", "RecordVideo.reset", _RECORDER, "gym RecordVideo"),
+    Target("gym.wrappers.monitor", "Monitor.reset", _GYM_MONITOR, "gym Monitor"),
+    Target("stable_baselines3.common.vec_env.vec_video_recorder", "VecVideoRecorder.reset", _TILED_RECORDER, "SB3 VecVideoRecorder"),
+    Target("pettingzoo.utils.wrappers.record_video", "RecordVideo.reset", _RECORDER, "PettingZoo RecordVideo"),
+    Target("pettingzoo.utils.wrappers.record_video_parallel", "RecordVideoParallel.reset", _RECORDER, "PettingZoo RecordVideoParallel"),
+    Target("gym3.video_recorder", "VideoRecorderWrapper.act", _GYM3_RECORDER, "gym3 VideoRecorderWrapper"),
+    Target("imitation.util.video_wrapper", "VideoWrapper.reset", _IMITATION_RECORDER, "imitation VideoWrapper"),
+
+    # Encoders
+    Target("gymnasium.wrappers.monitoring.video_recorder", "VideoRecorder.close", _VIDEO_RECORDER, "Gymnasium 0.29 VideoRecorder"),
+    Target("gym.wrappers.monitoring.video_recorder", "VideoRecorder.close", _VIDEO_RECORDER, "gym VideoRecorder"),
+    Target("gym.wrappers.monitoring.video_recorder", "ImageEncoder.close", _IMAGE_ENCODER, "gym ImageEncoder"),
+    Target("moviepy.video.io.ffmpeg_writer", "FFMPEG_VideoWriter.close", _MOVIEPY, "moviepy, save_video"),
+    Target("moviepy.video.io.ffmpeg_writer", "FFMPEG_VideoWriter.__exit__", writer_exit),
+    Target("imageio.core.format", "Format.Writer.close", _IMAGEIO, "imageio ffmpeg"),
+    Target("imageio.core.format", "Format.Writer.append_data", encoders.writer_append),
+    Target("imageio.core.format", "Format.Writer.__exit__", writer_exit),
+    Target("imageio.plugins.pillow", "PillowPlugin.close", _IMAGEIO_PLUGIN, "imageio gif"),
+    Target("imageio.plugins.pyav", "PyAVPlugin.close", _IMAGEIO_PLUGIN, "imageio PyAV"),
+    Target("imageio.core.v3_plugin_api", "PluginV3.__exit__", writer_exit),
+    Target("imageio.v2", "LegacyWriter.__exit__", writer_exit),
+    Target("imageio_ffmpeg", "write_frames", encoders.frame_generator, "imageio-ffmpeg"),
+    Target("av", "open", encoders.pyav_open, "PyAV"),
+    Target("cv2", "VideoWriter", encoders.opencv_class, "OpenCV VideoWriter"),
+    Target("mediapy", "VideoWriter.close", _MEDIAPY, "mediapy"),
+    Target("mediapy", "VideoWriter.__exit__", writer_exit),
+
+    # The global step
+    *(
+        target
+        for gym in ("gymnasium", "gym")
+        for target in (
+            Target(f"{gym}.core", "Env.reset", envs.base_reset),
+            Target(f"{gym}.wrappers", "OrderEnforcing.reset", envs.made_reset),
+            Target(f"{gym}.vector.vector_env", "VectorEnv.reset", envs.vector_reset),
+            Target(f"{gym}.vector.async_vector_env", "AsyncVectorEnv.reset_async", envs.vector_reset),
+        )
+    ),
+    Target("stable_baselines3.common.vec_env.subproc_vec_env", "SubprocVecEnv.reset", envs.vector_reset),
+    Target("stable_baselines3.common.callbacks", "BaseCallback.on_training_start", envs.sb3_training_start),
+    Target("envpool.python.envpool", "EnvPoolMixin.reset", envs.vector_reset),
+    Target("ale_py.vector_env", "AtariVectorEnv.reset", envs.vector_reset),
+    Target("gym3.interop", "ToBaselinesVecEnv.reset", envs.vector_reset),
+
+    # Worker processes, and wandb itself
+    Target("multiprocessing.process", "BaseProcess.start", workers.process_start),
+    Target("wandb", "init", workers.wandb_init),
+    Target("wandb.integration.gym", "monitor", stock.wandb_gym_monitor),
+    Target("wandb", "Video.encode", encoders.mute),
+]
+# fmt: on
+
+FAST_TARGETS = [Target("gymnasium.wrappers", "RecordVideo", stock.fast_recorder)]
