@@ -1,0 +1,25 @@
+# Each target sets up a virtual environment of its own on first use.
+PYTHON ?= python3
+# A prefix for commands that import wandb. CI sets it to scripts/loopback-only.
+SANDBOX ?=
+
+.PHONY: demo test lint
+
+demo: .venv-demo/installed
+	$(SANDBOX) .venv-demo/bin/wandb-rlvideo demo
+
+test: .venv-test/installed
+	$(SANDBOX) .venv-test/bin/pytest -n 2
+
+lint: .venv-test/installed
+	.venv-test/bin/ruff check .
+	.venv-test/bin/ruff format --check .
+	.venv-test/bin/mypy --strict
+
+.venv-demo/installed: EXTRAS = demo
+.venv-test/installed: EXTRAS = demo,test,lint
+
+.venv-%/installed: pyproject.toml
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet --editable ".[$(EXTRAS)]"
+	touch $@

@@ -1,0 +1,71 @@
+import gc
+import os
+
+# Before wandb is imported: no usage reports, no metadata look-ups, and nobody's own account.
+for name in [name for name in os.environ if name.startswith("WANDB_")]:
+    del os.environ[name]
+os.environ.update(
+    WANDB_MODE="offline",
+    WANDB_BASE_URL="http://127.0.0.1:9",
+    WANDB_ERROR_REPORTING="false",
+    WANDB_X_STATS_COREWEAVE_METADATA_BASE_URL="http://127.0.0.1:9",
+    WANDB_X_DISABLE_STATS="true",
+    WANDB_X_DISABLE_META="true",
+    WANDB_X_SAVE_REQUIREMENTS="false",
+    WANDB_CONSOLE="off",
+    WANDB_SILENT="true",
+    WANDB_RLVIDEO_STRICT="1",
+    RAY_USAGE_STATS_ENABLED="0",
+    SDL_VIDEODRIVER="dummy",
+    SDL_AUDIODRIVER="dummy",
+    OMP_NUM_THREADS="1",
+    NO_PROXY="127.0.0.1,localhost",
+)
+
+import pytest
+import wandb
+from hypothesis import HealthCheck, settings
+
+import wandb_rlvideo
+from wandb_rlvideo import _messages
+from wandb_rlvideo._clips import lifecycle
+from wandb_rlvideo._monitor import intake, monitor
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def fresh_start(tmp_path, tmp_path_factory, monkeypatch):
+    """Each test has a working directory and a home of its own, and leaves nothing running."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
+    _messages._said.clear()
+    intake._refused.clear()
+    yield
+    lifecycle.wrap_up(None)
+    if monitor._active:
+        monitor._active.close()
+    wandb_rlvideo.flush()
+    if wandb.run is not None:
+        wandb.finish()
+    wandb.teardown()
+    lifecycle._Process.__init__(lifecycle._process)
+    gc.collect(1)
+
+
+@pytest.fixture
+def run():
+    return wandb.init()
+
+
+@pytest.fixture
+def as_for_users(monkeypatch):
+    """Faults warn, and don't raise."""
+    monkeypatch.delenv("WANDB_RLVIDEO_STRICT")

@@ -1,0 +1,21 @@
+from support.painted import decode
+from support.runs import *
+
+
+def test_the_demo_learns_on_camera_with_no_login():
+    result = command("demo", env={"WANDB_MODE": "online", "WANDB_SILENT": "false"})
+
+    logged = history()
+    returns = [clip["episode_return"] for clip in logged.clips()]
+    assert len(returns) >= 3
+    assert returns[0] < 50 < 400 < returns[-1]
+    curve = logged.user_rows("episode_return", "global_step")
+    for clip in logged.clips():
+        row = curve[clip["episode"]]
+        assert (clip["global_step"], clip["episode_return"]) == (
+            row["global_step"],
+            row["episode_return"],
+        )
+    assert len(decode(logged.clips()[0].path)) == returns[0] + 1
+    assert f"wandb sync wandb/{logged.folder.name}" in result.stdout
+    assert "wandb/rlvideo/run-" in result.stdout

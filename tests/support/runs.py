@@ -1,0 +1,147 @@
+"""Real wandb runs, in this process or in a script's, and what they logged."""
+
+import os
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from pathlib import Path
+
+import wandb
+
+import wandb_rlvideo
+from support import read_run
+
+TESTS = Path(__file__).parent.parent
+ROOT = TESTS.parent
+
+
+@dataclass
+class LoggedClip:
+    path: Path
+    caption: str
+    row_step: int
+    values: dict
+
+    def __getitem__(self, name):
+        return self.values[name]
+
+    @property
+    def numbers(self):
+        names = ("global_step", "episode", "episode_return", "episode_length")
+        return tuple(self.values.get(name) for name in names)
+
+
+class History:
+    """An offline run, read from its folder."""
+
+    def __init__(self, folder):
+        self.folder = read_run.find_run_file(folder).parent
+        self.rows = list(read_run.history(self.folder))
+
+    def clips(self, key="videos"):
+        return [
+            LoggedClip(
+                self.folder / "files" / row[key]["path"],
+                row[key].get("caption", ""),
+                row["_step"],
+                {n.removeprefix(f"{key}/"): v for n, v in row.items() if n.startswith(f"{key}/")},
+            )
+            for row in self.rows
+            if key in row
+        ]
+
+    def numbers(self, key="videos"):
+        """(global step, episode, return, length) for each clip."""
+        return [clip.numbers for clip in self.clips(key)]
+
+    def user_rows(self, *names):
+        return [
+            {name: row[name] for name in ("_step", *names) if name in row}
+            for row in self.rows
+            if any(name in row for name in names)
+        ]
+
+
+def finish(run):
+    """Finish `run` and read it. wandb writes its file out only at teardown."""
+    folder = Path(run.dir).parent
+    run.finish()
+    wandb.teardown()
+    return History(folder)
+
+
+def histories(folder="."):
+    return [History(run) for run in sorted(Path(folder).glob("wandb/offline-run-*"))]
+
+
+def history(folder="."):
+    (only,) = histories(folder)
+    return only
+
+
+PRELUDE = """\
+import os, signal, sys, time
+import gymnasium as gym, numpy as np, wandb, wandb_rlvideo
+from support.painted import *
+"""
+
+
+def write_script(code, name="script.py"):
+    Path(name).write_text(PRELUDE + textwrap.dedent(code))
+    return name
+
+
+def start(*arguments, env=None, **options):
+    """Start Python in a process group of its own, as a shell would."""
+    variables = {k: v for k, v in os.environ.items() if k != "WANDB_SERVICE"}
+    variables["PYTHONPATH"] = os.pathsep.join(
+        [str(TESTS), *filter(None, [os.getenv("PYTHONPATH")])]
+    )
+    return subprocess.Popen(
+        [sys.executable, *map(str, arguments)],
+        env=variables | (env or {}),
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        **options,
+    )
+
+
+def wait(process, code=0, timeout=280):
+    stdout, stderr = process.communicate(timeout=timeout)
+    assert process.returncode == code, stdout[-2000:] + stderr[-6000:]
+    if code == 0:  # errors on other threads and at exit don't change the exit code
+        assert 'wandb_rlvideo/_messages.py", line' not in stderr, stderr[-6000:]
+    return subprocess.CompletedProcess(process.args, code, stdout, stderr)
+
+
+def python(*arguments, code=0, **options):
+    return wait(start(*arguments, **options), code)
+
+
+def script(source, *arguments, **options):
+    return python(write_script(source), *arguments, **options)
+
+
+def command(*arguments, **options):
+    return python("-m", "wandb_rlvideo", *arguments, **options)
+
+
+def notices(stderr):
+    """What wandb_rlvideo said."""
+    marker = "wandb_rlvideo: "
+    lines = (line.partition(marker)[2] for line in stderr.splitlines() if marker in line)
+    return [line for line in lines if not line.startswith("finishing")]
+
+
+def stored(directory=None):
+    """The store's clips, once all that have ended are in it."""
+    wandb_rlvideo.flush()
+    return wandb_rlvideo.clips(directory)
+
+
+def numbers(clips):
+    return [(c.global_step, c.episode, c.episode_return, c.episode_length) for c in clips]
