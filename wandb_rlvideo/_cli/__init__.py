@@ -2,16 +2,30 @@
 
 from __future__ import annotations
 
+import sys
+
 import click
 
 from .demo import demo
+from .doctor import doctor
+from .run import run
 
 
-@click.group(commands=[demo], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(commands=[demo, doctor, run], context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="wandb-rlvideo")
 def cli() -> None:
     """Watch your RL agent next to its training curves in Weights & Biases."""
 
 
 def main() -> None:
-    cli(prog_name="wandb-rlvideo")
+    try:
+        result = cli(prog_name="wandb-rlvideo", standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.Abort:
+        sys.exit(130)
+    if callable(result):  # `run` hands back the user's script
+        result()
+    elif result:
+        sys.exit(result)

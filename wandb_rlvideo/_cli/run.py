@@ -1,0 +1,56 @@
+"""`wandb-rlvideo run`: an unmodified script under `monitor()`."""
+
+from __future__ import annotations
+
+import builtins
+import functools
+import os
+import runpy
+import sys
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from types import ModuleType
+from typing import Any
+
+import click
+
+from .._monitor.monitor import monitor
+from .errors import plain_errors
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
+@click.option("--key", default="videos", show_default=True, help="The W&B key.")
+@click.option("--include", multiple=True, metavar="GLOB", help="Log only files that match.")
+@click.option("--exclude", multiple=True, metavar="GLOB", help="Log no file that matches.")
+@click.option("--fast", is_flag=True, help="Swap Gymnasium's RecordVideo for ours.")
+@click.option("--commit", is_flag=True, help="Give each clip a history row of its own at once.")
+@click.option("--max-disk-mb", type=float, help="Keep the clip store under this size.")
+@click.argument("script")
+@click.argument("args", nargs=-1, type=click.UNPROCESSED)
+def run(
+    is_module: bool, script: str, args: tuple[str, ...], include: tuple[str, ...], **options: Any
+) -> Callable[[], None]:
+    """Run SCRIPT as Python would, and log every video that it writes."""
+    if not (is_module or os.path.isfile(script)):
+        raise click.BadParameter(f"there is no file {script!r}.", param_hint="SCRIPT")
+    with plain_errors():
+        monitor(include=include or None, **options)
+    # Returned, not called: click would catch the script's Ctrl-C and change its exit code.
+    return functools.partial(_run_as_main, script, args, is_module)
+
+
+def _run_as_main(script: str, args: tuple[str, ...], is_module: bool) -> None:
+    # Not runpy.run_path, which takes `__main__` away before threads and exit handlers have run.
+    main = sys.modules["__main__"] = ModuleType("__main__")
+    vars(main)["__builtins__"] = builtins
+    sys.argv = ["-m" if is_module else script, *args]
+    if not getattr(sys.flags, "safe_path", False):
+        sys.path[0] = os.getcwd() if is_module else os.path.dirname(os.path.realpath(script))
+    if is_module:
+        runpy._run_module_as_main(script)  # type: ignore[attr-defined]  # what `python -m` calls
+        return
+    path = os.path.abspath(script)
+    loader = SourceFileLoader("__main__", path)
+    vars(main).update(__file__=path, __loader__=loader, __cached__=None)
+    exec(compile(loader.get_data(path), path, "exec", dont_inherit=True), vars(main))
