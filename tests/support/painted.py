@@ -152,3 +152,13 @@ class Skip(gym.Wrapper):
             if any(result[2:4]):
                 break
         return result
+
+
+def filmed_by_hand(env):
+    """One episode's frames, collected the way that a hand-written loop does."""
+    env.reset()
+    frames, done = [env.render()], False
+    while not done:
+        done = any(env.step(0)[2:4])
+        frames.append(env.render())
+    return frames

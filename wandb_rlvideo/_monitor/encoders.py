@@ -21,7 +21,10 @@ from . import recent, recorders
 from .intake import ClosedFile, take_in
 from .scope import Scope
 
-_CLOSED, _WRITTEN = "_wandb_rlvideo_closed", "_wandb_rlvideo_written"
+# Notes on a writer. They go in its own __dict__, since they must last until its __del__.
+_CLOSED, _WRITTEN, _FAILURE = (
+    f"_wandb_rlvideo_{note}" for note in ("closed", "written", "failure")
+)
 
 
 @dataclass
@@ -103,8 +106,8 @@ class WriterClose:
             episodes = functools.partial(self.episodes, writer)
             with _closing(scope, path, episodes, self.lossy) as state:
                 result = original(writer, *args, **kwargs)
-                if empty:
-                    state.failure = "it has no frames"
+                if empty or _FAILURE in vars(writer):
+                    state.failure = vars(writer).get(_FAILURE, "it has no frames")
                 elif code := getattr(process, "returncode", None):
                     state.failure = f"its ffmpeg exited with code {code}"
             return result
@@ -113,10 +116,12 @@ class WriterClose:
 
 
 def writer_exit(original: Any, scope: Scope) -> Any:
-    """For `__exit__`: a writer that closes because of an exception has failed."""
+    """For `__exit__`: a writer that is left by an exception has failed, whenever it closes."""
 
     @functools.wraps(original)
     def exit_(writer: Any, kind: Any, error: Any, traceback: Any) -> Any:
+        if error and hasattr(writer, "__dict__"):
+            vars(writer)[_FAILURE] = f"its writer was left by {describe(error)}"
         outer, _thread.exit_error = _thread.exit_error, error
         try:
             return original(writer, kind, error, traceback)
@@ -191,24 +196,29 @@ def frame_generator(original: Any, scope: Scope) -> Any:
 def opencv_class(original: Any, scope: Scope) -> Any:
     """For `cv2.VideoWriter`, which doesn't remember its file, and closes it when deleted."""
 
-    class VideoWriter(original):  # type: ignore[misc]
+    # Not a subclass: OpenCV frees those wrongly, and the process crashes later.
+    class VideoWriter:
+        fourcc = staticmethod(original.fourcc)
         _path = None
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
-            super().__init__(*args, **kwargs)
+            self._writer = original(*args, **kwargs)
             self._path = args[0] if args else kwargs.get("filename")
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(object.__getattribute__(self, "_writer"), name)
 
         def open(self, *args: Any, **kwargs: Any) -> Any:
             self.release()
             self._path = args[0] if args else kwargs.get("filename")
-            return super().open(*args, **kwargs)
+            return self._writer.open(*args, **kwargs)
 
         def release(self) -> None:
             path, self._path = self._path, None
             with _closing(scope, path) as state:
-                if path and not self.isOpened():
+                if not self._writer.isOpened():
                     state.failure = "OpenCV could not open it"
-                super().release()
+                self._writer.release()
 
         def __del__(self) -> None:
             if self._path:

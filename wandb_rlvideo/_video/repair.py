@@ -44,7 +44,8 @@ def make_playable(path: Path) -> int:
         converted = path.with_name(f"converted-{path.name}")
         seconds = _background.patience() + contents.frames / _SLOWEST_FRAMES_PER_SECOND
         try:
-            _run(["-i", ffmpeg.file_argument(path), *ffmpeg.h264_output(converted)], seconds)
+            output = ffmpeg.h264_output(converted, ["scale=out_range=tv"])  # MJPEG is full range
+            _run(["-i", ffmpeg.file_argument(path), *output], seconds)
             converted.replace(path)
         finally:
             converted.unlink(missing_ok=True)

@@ -1,0 +1,103 @@
+"""PyAV, OpenCV, mediapy and imageio's PyAV plugin."""
+
+from pathlib import Path
+
+import av
+import cv2
+import imageio.v3 as iio
+import imageio_ffmpeg
+import mediapy
+import numpy as np
+import pytest
+
+from support.painted import *
+from support.runs import *
+from wandb_rlvideo import monitor
+
+
+def with_pyav(path, frames):
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libx264", rate=25)
+        stream.width = stream.height = SIDE
+        for frame in frames:
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, format="rgb24")))
+        container.mux(stream.encode())
+    container.close()
+
+
+def with_opencv(path, frames, release=True):
+    codec = "MJPG" if path.endswith(".avi") else "mp4v"
+    writer = cv2.VideoWriter(path, cv2.VideoWriter.fourcc(*codec), 25, (SIDE, SIDE))
+    for frame in frames:
+        writer.write(frame)
+    if release:
+        writer.release()
+        writer.release()
+
+
+def with_mediapy(path, frames):
+    mediapy.set_ffmpeg(imageio_ffmpeg.get_ffmpeg_exe())
+    with mediapy.VideoWriter(path, (SIDE, SIDE), fps=25) as writer:
+        for frame in frames:
+            writer.add_image(frame)
+
+
+WRITERS = {
+    "pyav.mp4": with_pyav,
+    "opencv.mp4": with_opencv,
+    "opencv.avi": with_opencv,
+    "unreleased.mp4": lambda path, frames: with_opencv(path, frames, release=False),
+    "mediapy.mp4": with_mediapy,
+    "plugin.mp4": lambda p, frames: iio.imwrite(p, np.stack(frames), plugin="pyav", codec="h264"),
+    "v3.gif": lambda path, frames: iio.imwrite(path, np.stack(frames), duration=40),
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_logged_once_playable_and_with_its_episode(run, name):
+    monitor()
+    WRITERS[name](name, filmed_by_hand(made(lengths=[11])))
+    written = Path(name).read_bytes()
+    with av.open(name) as container:  # reading is no close of an encoder
+        assert container.streams.video
+
+    (clip,) = finish(run).clips()
+    assert clip.numbers == (11, 0, 22.0, 11)
+    assert stamps(clip.path) == whole_episode(0, 11)
+    assert "h264" in stream_info(clip.path)
+    assert "yuv420p" in stream_info(clip.path)
+    assert Path(name).read_bytes() == written
+
+
+def interrupted():
+    yield paint(0, 0, 0)
+    raise ZeroDivisionError
+
+
+@pytest.mark.parametrize("write", [with_pyav, with_mediapy])
+def test_an_exception_gets_one_warning(write, capsys):
+    monitor()
+    with pytest.raises(ZeroDivisionError):
+        write("a.mp4", interrupted())
+    assert stored() == []
+    assert len(notices(capsys.readouterr().err)) == 1
+
+
+@pytest.mark.parametrize("write", [with_pyav, with_opencv, with_mediapy])
+def test_no_frames_gets_one_warning(write, capsys):
+    monitor()
+    write("a.mp4", [])
+    assert stored() == []
+    assert len(notices(capsys.readouterr().err)) == 1
+
+
+def test_libraries_imported_after_monitor_are_patched():
+    script("""
+        wandb_rlvideo.monitor()
+        assert "cv2" not in sys.modules
+        from cv2 import VideoWriter
+        writer = VideoWriter("a.mp4", VideoWriter.fourcc(*"mp4v"), 25, (SIDE, SIDE))
+        writer.write(paint(0, 0, 0))
+        writer.release()
+    """)
+    assert len(stored()) == 1
