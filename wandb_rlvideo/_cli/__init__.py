@@ -8,10 +8,13 @@ import click
 
 from .demo import demo
 from .doctor import doctor
+from .rollout import rollout
 from .run import run
 
 
-@click.group(commands=[demo, doctor, run], context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(
+    commands=[demo, doctor, rollout, run], context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="wandb-rlvideo")
 def cli() -> None:
     """Watch your RL agent next to its training curves in Weights & Biases."""

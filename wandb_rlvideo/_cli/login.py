@@ -5,11 +5,24 @@ from __future__ import annotations
 import netrc
 import os
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
+import click
+
 from .._clips import runs
+
+
+def run_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    for option in (
+        click.option("--entity", help="The W&B entity."),
+        click.option("--project", help="The W&B project."),
+        click.option("--run", "run_id", metavar="ID", help="The run to log to."),
+    ):
+        command = option(command)
+    return command
 
 
 def start_run(**options: Any) -> runs.Run:
@@ -19,17 +32,21 @@ def start_run(**options: Any) -> runs.Run:
     settings = wandb.setup().settings
     if settings.mode == "online" and not _is_logged_in(settings):
         options["mode"] = "offline"
-    return wandb.init(**options)
+    try:
+        return wandb.init(**options)
+    except wandb.Error as error:
+        raise click.ClickException(f"the W&B run can't be opened: {error}") from None
 
 
-def where_it_went(run: runs.Run) -> str:
-    """Call before the run finishes."""
+def where_it_went(run: runs.Run, *, appends: bool = False) -> str:
+    """Call before the run finishes. `appends`: the run existed before."""
     if runs.is_disabled(run):
         return "W&B is disabled, so nothing was logged."
     if not run.offline:
         return f"See the run at {run.url}"
+    append = " --append" if appends else ""
     folder = shlex.quote(os.path.relpath(Path(run.dir).parent))
-    return f"The run is offline. To upload it: wandb login && wandb sync {folder}"
+    return f"The run is offline. To upload it: wandb login && wandb sync{append} {folder}"
 
 
 def _is_logged_in(settings: Any) -> bool:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from .adapter import Adapter
+from .gym3 import Gym3Adapter
 from .layers import Env, is_a, wrapped
 from .multi_agent import ParallelAdapter, TurnAdapter
+from .pools import PoolAdapter
 from .single import SingleAdapter
-from .vector import Gym3Adapter, PoolAdapter, VectorAdapter, unwrap
+from .vector import VectorAdapter, unwrap
 
 _SUPPORTED = (
     "a Gymnasium or gym env or vector env, an SB3 or baselines VecEnv, procgen, envpool, "

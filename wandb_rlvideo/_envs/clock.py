@@ -119,6 +119,7 @@ class Clock:
     def __init__(self, destination: Destination, *, evaluation: bool = False) -> None:
         self.destination = destination
         self.counter: Counter | None = None
+        self.framework: Callable[[], tuple[int | None, str | None]] | None = None  # step, source
         self._evaluation = evaluation
         self._steps_at_last_look = -1
 
@@ -140,6 +141,8 @@ class Clock:
             with guard("the step= function"):
                 return Moment(int(destination.step()), "step", session)
             return Moment(None, None, session)
+        if self.framework:
+            return Moment(*self.framework(), session)
         if own:
             own.join(session)
         leader = _leader(session)

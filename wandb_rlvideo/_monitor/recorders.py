@@ -121,7 +121,8 @@ class Watch(Audience):
         if name == "reset":
             return functools.partial(self._reset, call)
         self._reset(lambda: None)
-        return functools.partial(self._step, call)
+        act: Callable[..., Any] = getattr(self._recorder, name)  # with the taps, this time
+        return act
 
     def claim(self, file: ClosedFile) -> bool:
         folder = Path(os.path.abspath(self._kind.folder(self._recorder)))

@@ -18,6 +18,8 @@ class Director(Audience):
         self.recorder = recorder
         self.schedule = plan.schedule()
         self.why_no_clip = "the recorded env was never reset"
+        self.episodes_seen = 0
+        self.last_episode: Episode | None = None
         self._plan = plan
         self._ranks = plan.keep in ("best", "worst")
         self._episodes = 0  # that have ended in the open take
@@ -48,6 +50,8 @@ class Director(Audience):
                 self._capture(stepped=True)
 
     def on_end(self, episode: Episode) -> None:
+        self.episodes_seen += 1
+        self.last_episode = episode
         if self.recorder.take:
             with self._lock:
                 self.recorder.note(episode)
@@ -55,7 +59,7 @@ class Director(Audience):
                 if self._episodes >= self._plan.episodes:
                     self._end_take(mid_episode=False)
 
-    def wrap_up(self, session: Session | None) -> None:
+    def wrap_up(self, session: Session | None, then_start_over: bool) -> None:
         with self._lock:
             recorder = self.recorder
             held = recorder.take or (self._favourite[1] if self._favourite else None)
@@ -63,7 +67,8 @@ class Director(Audience):
                 recorder.lane.settle()
                 self._end_take(mid_episode=recorder.lane.tally.running)
                 self._close_window()
-                self.schedule.request()  # the next run gets its first episode too
+                if then_start_over:  # the next run gets its first episode too
+                    self.schedule.request()
 
     def forget(self) -> None:
         """In a forked child: the takes are the parent's."""

@@ -54,10 +54,13 @@ class Plan:
             self._check_replay()
 
     def schedule(self) -> Schedule:
-        periods = (self.every_steps, self.every_episodes, self.every_seconds)
-        if callable(self.keep) and not any(periods):
+        if callable(self.keep) and not self.has_schedule:
             return Schedule(None, 1, None)  # the predicate is the only choice that was made
-        return Schedule(*periods)
+        return Schedule(self.every_steps, self.every_episodes, self.every_seconds)
+
+    @property
+    def has_schedule(self) -> bool:
+        return bool(self.every_steps or self.every_episodes or self.every_seconds)
 
     def indices(self, num_envs: int) -> list[int]:
         """The sub-envs to follow."""

@@ -35,7 +35,7 @@ class Recording:
         self._explained = False
         ffmpeg.executable()
         try:
-            self._directors = self._set_up(plan)
+            self.directors = self._set_up(plan)
         except BaseException:
             self.adapter.close()
             raise
@@ -65,29 +65,32 @@ class Recording:
             report("following the env's step", error)
 
     def request_clip(self) -> None:
-        for director in self._directors:
+        for director in self.directors:
             director.schedule.request()
 
-    def wrap_up(self, session: Session | None) -> None:
-        for director in self._directors:
+    def wrap_up(self, session: Session | None, *, then_start_over: bool = True) -> None:
+        for director in self.directors:
             with guard("closing the open clip"):
-                director.wrap_up(session)
+                director.wrap_up(session, then_start_over)
         own_session = self.clock.destination.session()
-        fruitless = not any(director.recorder.clips for director in self._directors)
+        fruitless = not any(director.recorder.clips for director in self.directors)
         if fruitless and not self._explained and session in (None, own_session):
             self._explained = True
-            own_session.why_no_clip = own_session.why_no_clip or self._directors[0].why_no_clip
+            own_session.why_no_clip = own_session.why_no_clip or self.directors[0].why_no_clip
 
     def close(self) -> None:
         with guard("closing the recorder"):
             self.wrap_up(None)
             self.adapter.close()
             self._taps.remove()
-            for director in self._directors:
-                director.recorder.wait()
+            self.wait()
+
+    def wait(self) -> None:
+        for director in self.directors:
+            director.recorder.wait()
 
     def after_fork(self) -> None:
-        for director in self._directors:
+        for director in self.directors:
             director.forget()
         self._explained = True
         self._registered = False

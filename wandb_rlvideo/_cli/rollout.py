@@ -1,0 +1,111 @@
+"""`wandb-rlvideo rollout`: clips of a saved policy."""
+
+from __future__ import annotations
+
+import pickle
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .._clips.clip import format_number
+from .._clips.destination import Destination
+from .._envs.layers import is_a
+from .._envs.tally import Episode, outcome
+from .._messages import describe
+from .._recording.evaluation import Evaluation, Policy
+from .._recording.plan import Plan
+from . import checkpoints
+from .errors import plain_errors
+from .login import run_options, start_run, where_it_went
+
+
+@click.command()
+@click.argument("checkpoint")
+@click.option(
+    "--env",
+    "env_name",
+    required=True,
+    metavar="ID",
+    help="A Gymnasium id, or a module:function that returns an env.",
+)
+@click.option("--episodes", default=5, show_default=True, type=click.IntRange(1))
+@click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
+@click.option("--step", type=click.IntRange(0), help="The global step. Default: the checkpoint's.")
+@click.option("--key", default="videos", show_default=True, help="The W&B key.")
+@click.option("--stochastic", is_flag=True, help="Sample actions, instead of taking the likeliest.")
+@click.option("--overlay", is_flag=True, help="Draw step, reward and return beside the picture.")
+@click.option("--algorithm", metavar="MODULE:CLASS", help="The SB3 class, if it isn't recognised.")
+@click.option(
+    "--vec-normalize",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="The statistics that SB3's VecNormalize.save wrote.",
+)
+@run_options
+def rollout(
+    checkpoint: str,
+    env_name: str,
+    episodes: int,
+    seed: int,
+    step: int | None,
+    key: str,
+    stochastic: bool,
+    overlay: bool,
+    algorithm: str | None,
+    vec_normalize: Path | None,
+    run_id: str | None,
+    **where: Any,
+) -> None:
+    """Film CHECKPOINT: an SB3 .zip, an RLlib checkpoint, or a module:function policy."""
+    from tqdm import tqdm
+
+    loaded = checkpoints.load(checkpoint, deterministic=not stochastic, algorithm=algorithm)
+    env = _make_env(env_name)
+    loaded.check_fits(env, env_name)
+    policy = _normalising(loaded.policy, vec_normalize) if vec_normalize else loaded.policy
+    with plain_errors():
+        plan, destination = Plan(episodes=episodes, overlay=overlay), Destination(key, commit=True)
+        evaluation = Evaluation(env, plan, destination, one_clip=False)
+    source = "checkpoint" if step is None else "step"
+    step = loaded.step if step is None else step
+    evaluation.recording.clock.framework = lambda: (step, None if step is None else source)
+
+    existing = {"id": run_id, "resume": "must"} if run_id else {"job_type": "rollout"}
+    with start_run(**existing, **where) as run:
+        if is_a(env, "VecEnv"):
+            env.seed(seed)
+        played = evaluation.play(policy, **({} if is_a(env, "VecEnv") else {"seed": seed}))
+        results = list(tqdm(played, desc="Playing", total=episodes, unit="episode"))
+        env.close()
+        whereabouts = where_it_went(run, appends=bool(run_id))
+    _print_table(results)
+    click.echo(whereabouts)
+
+
+def _make_env(name: str) -> Any:
+    import gymnasium as gym
+
+    try:
+        if checkpoints.is_import_path(name):
+            return checkpoints.import_named(name)()
+        needs_ale = name.startswith("ALE/") or "NoFrameskip" in name
+        prefix = "ale_py:" if needs_ale and ":" not in name else ""
+        return gym.make(prefix + name, render_mode="rgb_array")
+    except Exception as error:
+        raise click.ClickException(f"the env {name} can't be made. {describe(error)}") from None
+
+
+def _normalising(policy: Policy, statistics: Path) -> Policy:
+    try:
+        normalize = pickle.loads(statistics.read_bytes()).normalize_obs
+    except Exception as error:
+        raise click.ClickException(f"{statistics} is no VecNormalize. {describe(error)}") from None
+    return lambda observation, first: policy(normalize(observation), first)
+
+
+def _print_table(episodes: list[Episode]) -> None:
+    rows = [(str(n), outcome([episode])) for n, episode in enumerate(episodes)]
+    click.echo(f"\n{'episode':>7} {'return':>12} {'length':>9}")
+    for name, facts in [*rows, ("mean", outcome(episodes))]:
+        score, length = facts["episode_return"], format_number(facts["episode_length"])
+        click.echo(f"{name:>7} {'-' if score is None else format_number(score):>12} {length:>9}")

@@ -1,0 +1,186 @@
+"""A callback for Stable-Baselines3."""
+
+from __future__ import annotations
+
+import copy
+import random
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+from stable_baselines3.common.callbacks import BaseCallback
+from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
+
+from . import _checks
+from ._envs.clock import Counter
+from ._envs.vector import row_of
+from ._messages import guard
+from ._recording.evaluation import Evaluation, sb3_policy
+from ._recording.plan import split_options
+from ._recording.recording import Recording
+
+__all__ = ["VideoCallback"]
+
+
+class VideoCallback(BaseCallback):  # type: ignore[misc]
+    """Log clips of a model while it learns, tagged with its `num_timesteps`.
+
+    Args:
+        eval_env: Film the policy here, and not the training env: on the schedule, and when
+            training ends. As the child of an `EvalCallback` or `EveryNTimesteps`, with no
+            schedule, it films each time that it is called. With `keep=`, it chooses among
+            `episodes` episodes each time.
+        deterministic: Whether the policy acts deterministically in `eval_env`.
+        **options: The keywords of `wandb_rlvideo.record`.
+    """
+
+    def __init__(self, eval_env: Any = None, *, deterministic: bool = True, **options: Any) -> None:
+        super().__init__()
+        _checks.flag("deterministic", deterministic)
+        self._plan, self._destination = split_options(options)
+        self._deterministic = deterministic
+        self._counter = Counter()  # shared with other recorders, such as one on an evaluation env
+        self._counter.source = "sb3"
+        self._filming: Any = None  # the model or policy
+        self._given_step: int | None = None
+        self._training: Recording | None = None
+        self._evaluation: Evaluation | None = None
+        self._schedule = self._plan.schedule()
+        self._training_episodes = 0
+        self._filmed_at: int | None = None
+        if eval_env is not None:
+            is_vector = isinstance(eval_env, VecEnv)
+            self._eval_env = eval_env if is_vector else DummyVecEnv([lambda: eval_env])
+            self._evaluation = Evaluation(
+                self._eval_env, self._plan, self._destination, one_clip=True
+            )
+            self._evaluation.recording.clock.framework = self._step
+
+    def request_clip(self) -> None:
+        """Make a clip due now."""
+        self._schedule.request()
+        if self._training:
+            self._training.request_clip()
+
+    def film(self, policy: Any = None, *, step: int | None = None) -> None:
+        """Film in `eval_env` now. This is for loops that take no SB3 callback, such as BC's.
+
+        Args:
+            policy: A model or policy with SB3's `predict`. By default, the model being trained.
+            step: The clip's global step. By default, the model's `num_timesteps`, if it has any.
+        """
+        policy = getattr(self, "model", None) if policy is None else policy
+        if self._evaluation is None or not hasattr(policy, "predict"):
+            raise ValueError("film() needs eval_env=, and a policy that has a predict method")
+        self._given_step = None if step is None else _checks.whole_number("step", step, least=0)
+        self._filming = policy
+        with (
+            guard("filming in eval_env"),
+            _undisturbed(policy),
+            self._normalised(policy) as prepare,
+        ):
+            act = sb3_policy(policy, self._deterministic)
+            for _ in self._evaluation.play(lambda obs, first: act(prepare(obs), first)):
+                pass
+
+    def _init_callback(self) -> None:
+        self._filming = self.model
+        if self._evaluation is None:
+            self._close_training()
+            self._training = Recording(self.training_env, self._plan, self._destination)
+            self._training.clock.framework = self._step
+
+    def _on_training_start(self) -> None:
+        self._schedule, self._filmed_at = self._plan.schedule(), None
+        with guard("starting to film"):
+            self._count_steps()
+            self._counter.join(self._destination.session())
+            # SB3 has reset the env just before this, unless it is going on from an earlier `learn`.
+            if self._training and (
+                self.locals.get("reset_num_timesteps") or not self.model.num_timesteps
+            ):
+                for index, lane in self._training.adapter.lanes.items():
+                    lane.join(row_of(self.model._last_obs, index))
+
+    def _on_step(self) -> bool:
+        self._count_steps()
+        if self._training:
+            with guard("following the env's step"):
+                names = ("new_obs", "rewards", "dones", "infos")
+                self._training.after_step(tuple(self.locals[name] for name in names))
+        elif self._is_due():
+            self._film_model()
+        return True
+
+    def _on_training_end(self) -> None:
+        self._close_training()
+        if self._evaluation and self._filmed_at != self.model.num_timesteps:
+            self._film_model()
+
+    def _is_due(self) -> bool:
+        if self.parent is not None and not self._plan.has_schedule:
+            return True
+        if self._plan.every_episodes:
+            self._training_episodes += int(np.sum(self.locals.get("dones", 0)))
+        return self._schedule.take_due(
+            self.num_timesteps, self._training_episodes, time.monotonic()
+        )
+
+    def _film_model(self) -> None:
+        self._filmed_at = self.model.num_timesteps
+        self.film()
+
+    def _close_training(self) -> None:
+        if self._training:
+            self._training.close()
+            self._training = None
+
+    def _count_steps(self) -> None:
+        self._counter.steps = self.model.num_timesteps
+
+    def _step(self) -> tuple[int | None, str | None]:
+        if self._given_step is not None:
+            return self._given_step, "step"
+        steps = getattr(self._filming, "num_timesteps", None)
+        return (None, None) if steps is None else (int(steps), "sb3")
+
+    @contextmanager
+    def _normalised(self, policy: Any) -> Iterator[Any]:
+        """Yield a function that makes `eval_env`'s observations what the policy trained on."""
+        source = getattr(policy, "get_vec_normalize_env", lambda: None)()
+        target = unwrap_vec_normalize(self._eval_env)
+        if target is None:
+            yield source.normalize_obs if source else lambda observation: observation
+            return
+        for name in ("obs_rms", "ret_rms"):
+            if source and name in vars(source):
+                setattr(target, name, copy.deepcopy(getattr(source, name)))
+        was_training, target.training = target.training, False
+        try:
+            yield lambda observation: observation
+        finally:
+            target.training = was_training
+
+
+@contextmanager
+def _undisturbed(policy: Any) -> Iterator[None]:
+    """Leave every random stream that training draws from, and the network's mode, as they were."""
+    network = getattr(policy, "policy", policy)
+    was_training = getattr(network, "training", None)
+    space = getattr(policy, "action_space", None)
+    sampler = None if space is None else space.np_random.bit_generator
+    states = random.getstate(), np.random.get_state(), sampler and sampler.state
+    device = getattr(policy, "device", None)
+    try:
+        with torch.random.fork_rng(devices=[device] if device and device.type == "cuda" else []):
+            yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        if sampler:
+            sampler.state = states[2]
+        if was_training:
+            network.train()
