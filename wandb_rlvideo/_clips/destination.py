@@ -42,7 +42,6 @@ class Destination:
                 raise TypeError(f"directory must be a path, got {self.directory!r}")
             # Fixed now, since the script may change its working directory.
             object.__setattr__(self, "directory", Path(self.directory).expanduser().absolute())
-            Store(Path(self.directory)).check_writable()
 
     def session(self) -> Session:
         return lifecycle.session_for(self.run)

@@ -101,7 +101,7 @@ class Publisher:
         if claimed or not entry.clip.path.exists():
             clip, commit = entry.clip, entry.record.commit
             try:
-                self._run.log({clip.key: video, **_metadata(clip)}, commit=commit)
+                self._run.log({clip.key: video, **metadata(clip)}, commit=commit)
             except Exception:
                 if claimed:
                     claimed.release()
@@ -113,7 +113,7 @@ class Publisher:
     def _define_metrics(self, clip: Clip) -> None:
         # By exact name, so that no "*" rule of the user's applies to our keys.
         axis = f"{clip.key}/global_step"
-        for name in sorted(_metadata(clip).keys() - self._defined):
+        for name in sorted(metadata(clip).keys() - self._defined):
             if name.endswith("/clip_id"):
                 self._run.define_metric(name, hidden=True)
             elif name == axis or clip.global_step is None:
@@ -148,7 +148,7 @@ class Publisher:
                 return
 
 
-def _metadata(clip: Clip) -> dict[str, Any]:
+def metadata(clip: Clip) -> dict[str, Any]:
     values: dict[str, Any] = {
         "clip_id": clip.id,
         "global_step": clip.global_step,

@@ -27,7 +27,7 @@ class Session:
         self, reference: RunRef | None, home: Store | None = None, run: runs.Run | None = None
     ) -> None:
         self.reference = reference
-        self.is_parents = False  # whether this process is a worker of the run's owner
+        self.is_parents = False  # whether another process logs these clips
         self.why_no_clip: str | None = None
         self.underway: set[str] = set()  # ids of clips that have ended but are not yet stored
         self.stores: set[Store] = set()
@@ -83,6 +83,13 @@ class Session:
         self.underway.discard(clip_id)
         self._lost[f"{doing} failed"] += 1
         report(doing, error)
+
+    def take_losses(self) -> Counter[str]:
+        lost, self._lost = self._lost, Counter()
+        return lost
+
+    def add_losses(self, lost: Counter[str]) -> None:
+        self._lost += lost
 
     def deliver(self) -> None:
         if self._courier:

@@ -165,6 +165,10 @@ class Store:
         files = {file.name: file for file in self.record_files()}
         return list(self.read_all([files[name] for name in sorted(files)]))
 
+    def waiting(self, run: RunRef) -> Iterator[Entry]:
+        folder = self.run_folder(run) / WAITING
+        return self.read_all([folder / name for name in sorted(self.waiting_names(run))])
+
     def waiting_names(self, run: RunRef) -> list[str]:
         try:
             names = os.listdir(self.run_folder(run) / WAITING)

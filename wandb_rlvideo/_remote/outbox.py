@@ -1,0 +1,95 @@
+"""The filming side: clips wait in a private store until they are fetched."""
+
+from __future__ import annotations
+
+import dataclasses
+import shutil
+import tempfile
+import weakref
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from .. import _background
+from .._clips.clip import Clip
+from .._clips.destination import Destination
+from .._clips.session import Session
+from .._clips.store import Store
+from .._envs.layers import Env
+from .._messages import describe
+from .._recording.plan import Plan
+from .._recording.recording import Recording
+from .._recording.wrapper import wrap
+
+
+@dataclass
+class Shipment:
+    clips: list[tuple[Clip, bytes]] = field(default_factory=list)
+    lost: Counter[str] = field(default_factory=Counter)
+    errors: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class _Private(Destination):
+    """Leads to no run, even in a process that has one."""
+
+    own_session: Any = None
+
+    def session(self) -> Session:
+        session: Session = self.own_session
+        return session
+
+
+class Outbox:
+    def __init__(self) -> None:
+        self._recordings: list[Recording] = []
+        self._errors: list[str] = []
+        self._step = 0
+        self._session: Session | None = None
+
+    @contextmanager
+    def catching_errors(self) -> Iterator[None]:
+        """Send an exception along with the next shipment, instead of raising it here."""
+        try:
+            yield
+        except Exception as error:
+            self._errors.append(describe(error))
+
+    def film(self, env: Env, plan: Plan, key: str) -> Any:
+        if self._session is None:
+            folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
+            weakref.finalize(self, shutil.rmtree, folder, True)
+            self._session = Session(None, Store(Path(folder)))
+        recording = Recording(env, plan, _Private(key, own_session=self._session))
+        recording.clock.framework = lambda: (self._step, None)
+        self._recordings.append(recording)
+        return wrap(env, recording)
+
+    def film_sub_envs(self, envs: list[Env], plan: Plan, key: str) -> None:
+        """For a vector env that no adapter knows: wrap the members of its list."""
+        if plan.is_grid:
+            raise ValueError('env_index="all" is not supported on multi-agent envs.')
+        for index in plan.indices(len(envs)):
+            envs[index] = self.film(envs[index], dataclasses.replace(plan, env_index=0), key)
+
+    def ship(self, step: int, *, wrap_up: bool) -> Shipment:
+        """Hand over the clips that have ended, and take note of the training step."""
+        shipment = Shipment()
+        with self.catching_errors():
+            self._step = step
+            if wrap_up:
+                for recording in self._recordings:
+                    recording.wrap_up(None, then_start_over=False)
+                _background.Backlog().wait()
+            if self._session:
+                for recording in self._recordings:
+                    recording.wait()
+                shipment.lost = self._session.take_losses()
+                for entry in self._session.home.entries():
+                    shipment.clips.append((entry.clip, entry.clip.path.read_bytes()))
+                    entry.remove()
+        shipment.errors, self._errors = self._errors, []
+        return shipment

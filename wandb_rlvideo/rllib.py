@@ -1,0 +1,154 @@
+"""A callback for RLlib: env runners film and encode, and the driver fetches and logs."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+from typing import Any, ClassVar, Literal
+
+from ray.rllib.callbacks.callbacks import RLlibCallback
+
+from . import _checks
+from ._clips import lifecycle
+from ._clips.destination import check_key
+from ._clips.session import Session
+from ._envs.taps import Taps
+from ._messages import guard
+from ._recording.plan import split_options
+from ._remote.outbox import Outbox, Shipment
+from ._remote.receiver import Receiver
+
+__all__ = ["VideoCallback"]
+
+_OUTBOX = "wandb_rlvideo_outbox"  # the attribute that we give an env runner
+
+
+class VideoCallback(RLlibCallback):  # type: ignore[misc]
+    """Pass this class to `config.callbacks(...)`, or `VideoCallback.using(...)` to set options.
+
+    Args:
+        training: Whether to film training episodes, under `key`.
+        evaluation: Whether to film evaluation episodes, under `evaluation_key`.
+        evaluation_key: By default, "eval/" and `key`.
+        runners: How many env runners of each kind film, or "all". Each has its own schedule.
+        **options: The keywords of `wandb_rlvideo.record`.
+    """
+
+    _preset: ClassVar[dict[str, Any]] = {}
+
+    @classmethod
+    def using(cls, **options: Any) -> type[VideoCallback]:
+        """Return a callback class with these options, for RLlib builds callbacks by itself."""
+        cls(**options)  # so that a wrong argument raises here, and not on a worker
+        return type(
+            f"Configured{cls.__name__}",
+            (cls,),
+            {"_preset": cls._preset | options, "__module__": cls.__module__},
+        )
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__()
+        self._configure(**(self._preset | options))
+        self._algorithm: Any = None
+        self._lock = threading.RLock()  # evaluation may run beside training
+
+    def _configure(
+        self,
+        *,
+        training: bool = True,
+        evaluation: bool = True,
+        evaluation_key: str | None = None,
+        runners: int | Literal["all"] = 1,
+        **options: Any,
+    ) -> None:
+        _checks.flag("training", training)
+        _checks.flag("evaluation", evaluation)
+        self._runners = None if runners == "all" else _checks.whole_number("runners", runners)
+        self._plan, destination = split_options(options)
+        evaluation_key = f"eval/{destination.key}" if evaluation_key is None else evaluation_key
+        check_key(evaluation_key)
+        self._keys = {False: training and destination.key, True: evaluation and evaluation_key}
+        self._destination = destination
+
+    def on_environment_created(self, *, env_runner: Any, **_: Any) -> None:
+        key = self._keys[bool(env_runner.config.in_evaluation)]
+        if not key or (self._runners and env_runner.worker_index > self._runners):
+            return
+        outbox = vars(env_runner).setdefault(_OUTBOX, Outbox())
+        with outbox.catching_errors():  # an exception here would have the worker restarted
+            if type(env_runner.env).__name__.endswith("VectorMultiAgentEnv"):
+                outbox.film_sub_envs(env_runner.env.envs, self._plan, key)
+            else:
+                env_runner.env = outbox.film(env_runner.env, self._plan, key)
+
+    def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
+        if not algorithm.config.enable_env_runner_and_connector_v2:
+            raise ValueError("VideoCallback needs RLlib's new API stack, which is its default")
+        self._algorithm = algorithm
+        # Tune's storage is the one sign of a trial: RLlib drops the trial's id.
+        trial = getattr(getattr(algorithm, "_storage", None), "trial_dir_name", None)
+        self._receiver = Receiver(self._destination, trial)
+        for shipment in (*self._fetch(evaluation=False), *self._fetch(evaluation=True)):
+            if shipment.errors:
+                raise ValueError(
+                    f"VideoCallback: {shipment.errors[0]} In RLlib, that is "
+                    'config.environment(..., env_config={"render_mode": "rgb_array"}).'
+                )
+        Taps().add(algorithm, "cleanup", self._cleanup)
+        lifecycle.register(self)
+
+    def on_evaluate_start(self, **_: Any) -> None:
+        self._collect(evaluation=True)  # which tells the runners the step, for their schedules
+
+    def on_evaluate_end(self, **_: Any) -> None:
+        self._collect(evaluation=True, wrap_up=self._plan.keep is None)
+
+    def on_train_result(self, *, result: dict[str, Any], **_: Any) -> None:
+        self._collect(evaluation=False)
+        with guard("adding a clip to the trial's result"):
+            result.update(self._receiver.next_result())
+
+    def wrap_up(self, session: Session | None) -> None:
+        """Fetch the clips that are still open, as the run or the algorithm ends."""
+        if self._algorithm and session in (None, self._destination.session()):
+            for evaluation in (False, True):
+                self._collect(evaluation=evaluation, wrap_up=True)
+
+    def _cleanup(self, cleanup: Callable[[], None]) -> None:
+        self.wrap_up(None)
+        self._algorithm = None
+        cleanup()
+
+    def _collect(self, *, evaluation: bool, wrap_up: bool = False) -> None:
+        with self._lock, guard("fetching clips from the env runners"):
+            for shipment in self._fetch(evaluation=evaluation, wrap_up=wrap_up):
+                self._receiver.receive(shipment, *self._step())
+
+    def _fetch(self, *, evaluation: bool, wrap_up: bool = False) -> list[Shipment]:
+        import ray
+
+        algorithm = self._algorithm
+        group = algorithm.eval_env_runner_group if evaluation else algorithm.env_runner_group
+        if group is None or not self._keys[evaluation]:
+            return []
+        remote = [i for i in group.healthy_worker_ids() if i <= (self._runners or i)]
+        ship = functools.partial(_ship, self._step()[0], wrap_up)
+        shipments = [ship(group.local_env_runner)]
+        if remote and ray.is_initialized():
+            shipments += group.foreach_env_runner(
+                ship, local_env_runner=False, remote_worker_ids=remote
+            )
+        return [shipment for shipment in shipments if shipment]
+
+    def _step(self) -> tuple[int, str]:
+        """The driver's count. A runner's own is stale, and is 0 on an evaluation runner."""
+        if self._destination.step:
+            return int(self._destination.step()), "step"
+        lifetime = ("env_runners", "num_env_steps_sampled_lifetime")
+        return int(self._algorithm.metrics.peek(lifetime, default=0)), "rllib"
+
+
+def _ship(step: int, wrap_up: bool, env_runner: Any) -> Shipment | None:
+    outbox: Outbox | None = getattr(env_runner, _OUTBOX, None)
+    return outbox.ship(step, wrap_up=wrap_up) if outbox else None
