@@ -3,13 +3,20 @@ PYTHON ?= python3
 # A prefix for commands that import wandb. CI sets it to scripts/loopback-only.
 SANDBOX ?=
 
-.PHONY: demo test lint
+.PHONY: demo test test-stacks lint bench soak
 
 demo: .venv-demo/installed
 	$(SANDBOX) .venv-demo/bin/wandb-rlvideo demo
 
 test: .venv-test/installed
 	$(SANDBOX) .venv-test/bin/pytest -n 2
+
+# One environment for each stack. STACKS picks some, as in: make test-stacks STACKS="gym026 oldest"
+test-stacks: .venv-nox/installed
+	SANDBOX="$(SANDBOX)" .venv-nox/bin/nox $(if $(STACKS),--sessions $(STACKS))
+
+bench soak: .venv-nox/installed
+	SANDBOX="$(SANDBOX)" .venv-nox/bin/nox --sessions $@ -- $(ARGS)
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .
@@ -18,6 +25,11 @@ lint: .venv-test/installed
 
 .venv-demo/installed: EXTRAS = demo
 .venv-test/installed: EXTRAS = demo,test,lint
+
+.venv-nox/installed:
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/python -m pip install --quiet nox uv
+	touch $@
 
 .venv-%/installed: pyproject.toml
 	$(PYTHON) -m venv $(@D)

@@ -162,3 +162,8 @@ def filmed_by_hand(env):
         done = any(env.step(0)[2:4])
         frames.append(env.render())
     return frames
+
+
+class PaintedForRay(PaintedEnv):
+    def __init__(self, config):
+        super().__init__(**config)

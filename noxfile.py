@@ -1,0 +1,95 @@
+"""The real stacks, each in an environment of its own. Run them with `make test-stacks`."""
+
+import os
+import shlex
+from dataclasses import dataclass
+
+import nox
+
+nox.options.default_venv_backend = "uv"
+nox.options.reuse_venv = "yes"
+nox.options.error_on_missing_interpreters = True
+
+TORCH = "torch==2.13.0"
+OLD_SETUPTOOLS = "setuptools<80"  # for packages that still import pkg_resources
+
+
+@dataclass
+class Stack:
+    python: str
+    packages: str
+    tests: str  # names under tests/stacks, or under tests/core with that prefix
+
+
+LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
+    envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright"""
+PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
+ON_OLD_GYMNASIUM = "core/monitor core/env_apis core/drop_in"
+
+STACKS = {
+    "latest": Stack(
+        "3.11",
+        LATEST,
+        """atari cleanrl_style docs examples gallery gymnasium_vector more_encoders notebooks
+        pettingzoo real_replays sb3 shared_mode""",
+    ),
+    "cleanrl": Stack(
+        "3.11",
+        f"{TORCH} gymnasium==0.29.1 gym==0.23.1 moviepy==1.0.3 numpy<2 pygame tensorboard",
+        f"cleanrl_style gym {ON_OLD_GYMNASIUM}",
+    ),
+    "gym023": Stack("3.11", "gym==0.23.1 numpy<2 pygame", "gym gym_image_encoder"),
+    "gym026": Stack("3.11", "gym==0.26.2 numpy<2 pygame", "gym"),
+    "imitation": Stack("3.11", f"{TORCH} imitation==1.0.1 {OLD_SETUPTOOLS}", "imitation"),
+    "procgen": Stack("3.10", PROCGEN, "procgen"),
+    "rllib": Stack("3.11", f"{TORCH} ray[rllib] pygame-ce", "rllib"),
+    # Our own lower bounds, with gym 0.22 for its Monitor.
+    "oldest": Stack(
+        "3.10",
+        f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
+        f"""gym gym_image_encoder gym_monitor core/publishing core/record core/frames
+        core/sync {ON_OLD_GYMNASIUM}""",
+    ),
+}
+
+
+def run_sandboxed(session, *command):
+    session.run(*shlex.split(os.environ.get("SANDBOX", "")), *command, external=True)
+
+
+def test_file(name):
+    folder, _, name = name.rpartition("/")
+    return f"tests/{folder or 'stacks'}/test_{name}.py"
+
+
+def define(name, stack):
+    @nox.session(name=name, venv_params=["--python", stack.python])
+    def test(session):
+        if name == "oldest":
+            session.install("--resolution", "lowest-direct", "--editable", ".")
+        session.install("--editable", ".[test]", *stack.packages.split())
+        files = session.posargs or map(test_file, stack.tests.split())
+        run_sandboxed(session, f"{session.bin}/pytest", "-n", "2", "-q", *files)
+
+
+for name, stack in STACKS.items():
+    define(name, stack)
+
+
+@nox.session(default=False, venv_params=["--python", "3.10"])
+def bench_procgen(session):
+    session.install("--editable", ".", "psutil", *PROCGEN.split())
+
+
+@nox.session(default=False, venv_params=["--python", "3.11"], requires=["bench_procgen"])
+def bench(session):
+    packages = "gymnasium[classic-control] ale-py mujoco stable-baselines3 opencv-python-headless"
+    session.install("--editable", ".", "psutil", TORCH, *packages.split())
+    procgen = ["--procgen-python", ".nox/bench_procgen/bin/python"]
+    run_sandboxed(session, f"{session.bin}/python", "benchmarks/run.py", *procgen, *session.posargs)
+
+
+@nox.session(default=False)
+def soak(session):
+    session.install("--editable", ".", "psutil")
+    run_sandboxed(session, f"{session.bin}/python", "benchmarks/soak.py", *session.posargs)

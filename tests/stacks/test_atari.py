@@ -1,0 +1,90 @@
+"""Real Atari games: through Gymnasium and SB3's wrappers, envpool, and ale-py's vector env."""
+
+import ale_py
+import envpool
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3.common.atari_wrappers import AtariWrapper
+
+from support.contract import whole
+from support.painted import decode
+from support.runs import *
+from wandb_rlvideo import record
+
+gym.register_envs(ale_py)
+
+
+def test_a_whole_game_and_its_raw_score_under_the_usual_wrappers():
+    base = gym.wrappers.RecordEpisodeStatistics(
+        gym.make("MsPacmanNoFrameskip-v4", render_mode="rgb_array")
+    )
+    env = record(AtariWrapper(base))
+    env.reset(seed=0)
+    dones = 0
+    while not base.return_queue:
+        if any(env.step(3)[2:4]):
+            dones += 1
+            env.reset()
+    (clip,) = stored()
+    assert dones == 3
+    assert (clip.episode_return, clip.episode_length) == (
+        base.return_queue[0],
+        base.length_queue[0],
+    )
+    assert clip.episode_return >= 50
+    assert decode(clip.path).shape[1:] == (420, 320, 3)
+
+
+@pytest.mark.parametrize("render_mode", [None, "rgb_array"])
+def test_envpool_whole_games_and_raw_scores(render_mode):
+    options = {"episodic_life": True, "reward_clip": True, "render_mode": render_mode}
+    env = record(envpool.make_gymnasium("MsPacman-v5", num_envs=2, **options), env_index=1, scale=1)
+    env.reset()
+    score = steps = 0
+    while True:
+        info = env.step(np.array([3, 3]))[-1]
+        score, steps = score + info["reward"][1], steps + 2
+        if info["terminated"][1]:
+            break
+    (clip,) = stored()
+    assert numbers([clip]) == [(steps, 0, score, info["elapsed_step"][1])]
+    assert score >= 50
+    frames = decode(clip.path)
+    assert len(frames) == clip.episode_length + 1
+    assert frames.shape[1:3] == ((210, 160) if render_mode else (84, 84))
+
+
+def test_envpool_async():
+    pool = envpool.make_gymnasium("CartPole-v1", num_envs=4, batch_size=2, render_mode="rgb_array")
+    env = record(pool, env_index=3, every_episodes=1)
+    env.async_reset()
+    ended, steps = [], 0
+    while len(ended) < 3:
+        _, _, terminated, _, info = env.recv()
+        steps += 2
+        for row in np.flatnonzero(terminated & (info["env_id"] == 3)):
+            length = info["elapsed_step"][row]
+            ended.append((steps, len(ended), length, length))
+        env.send(np.zeros(2, int), info["env_id"])
+    assert numbers(stored()) == ended
+    assert [len(decode(clip.path)) for clip in stored()] == [n[3] + 1 for n in ended]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"autoreset_mode": "SameStep"}, {"batch_size": 1, "num_threads": 2}]
+)
+def test_ales_vector_env(options):
+    base = ale_py.AtariVectorEnv("breakout", 2, reward_clipping=False, **options)
+    env = record(base, env_index=1, scale=1)
+    assert isinstance(env, gym.vector.VectorEnv)
+    started = 1 in env.reset(seed=0)[1]["env_id"]
+    rewards, done = [], False
+    while not done:
+        _, reward, terminated, _, info = env.step(np.ones(base.batch_size, int))
+        for row in np.flatnonzero(info["env_id"] == 1):
+            rewards += [reward[row]] if started else []
+            started, done = True, terminated[row]
+    (clip,) = whole(stored())
+    assert (clip.episode_return, clip.episode_length) == (sum(rewards), len(rewards))
+    assert decode(clip.path).shape == (len(rewards) + 1, 84, 84, 3)

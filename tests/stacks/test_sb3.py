@@ -1,0 +1,187 @@
+"""Stable-Baselines3: its VecEnvs, its recorder, our callback, and `rollout`."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+from stable_baselines3 import A2C, DQN, PPO, SAC
+from stable_baselines3.common.callbacks import EvalCallback, EveryNTimesteps
+from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.vec_env import *
+
+from support.contract import *
+from support.painted import *
+from support.runs import *
+from wandb_rlvideo import monitor, record
+from wandb_rlvideo.sb3 import VideoCallback
+
+
+class TestDummy(SubEnvsContract):
+    build = DummyVecEnv
+
+    def drive(self, env, steps):
+        env = VecMonitor(env)
+        env.reset()
+        for _ in range(steps):
+            env.step(np.zeros(self.num_envs, int))
+
+
+class TestSubproc(TestDummy):
+    def build(self, factories):
+        return SubprocVecEnv(factories, "fork")
+
+
+def painted_vector(count=2, **options):
+    return make_vec_env(lambda: made(**options), count)
+
+
+def ppo(env, **options):
+    return PPO("MlpPolicy", env, n_steps=16, batch_size=16, n_epochs=1, seed=0, **options)
+
+
+def test_record_outside_vec_normalize_gives_the_raw_score_and_stays_invisible():
+    env = VecCheckNan(record(VecNormalize(painted_vector())))
+    model = ppo(env).learn(32)
+    env.request_clip()
+    model.learn(32, reset_num_timesteps=False)
+    assert numbers(stored()) == [(10, 0, 10, 5), (50, 4, 10, 5)]
+    model.get_vec_normalize_env().save("statistics.pkl")
+
+
+def test_monitor_on_vec_video_recorder_after_a_resume():
+    ppo(painted_vector()).learn(64).save("model")
+    monitor()
+    env = VecNormalize(painted_vector(lengths=[3, 4, 9]))
+    env = VecVideoRecorder(env, "videos", lambda step: step == 0, video_length=8)
+    PPO.load("model", env).learn(32, reset_num_timesteps=False)
+    assert numbers(stored()) == [(64 + 16, 0, 7, 3.5)]
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_monitor_reaches_recorders_in_subproc_workers(method):
+    script(f"""
+        from stable_baselines3.common.vec_env import SubprocVecEnv
+        if __name__ == "__main__":
+            wandb_rlvideo.monitor()
+            wandb.init()
+            first = lambda: gym.wrappers.RecordVideo(made(), "videos")
+            envs = SubprocVecEnv([first, lambda: made()], "{method}")
+            envs.reset()
+            for _ in range(12):
+                envs.step([0, 0])
+    """)
+    assert history().numbers() == [(10, 0, 10, 5), (20, 1, 10, 5)]
+
+
+@pytest.mark.parametrize("algorithm", [ppo, lambda env: DQN("MlpPolicy", env, buffer_size=99)])
+def test_the_callback_films_training_and_goes_on_after_a_resume(run, algorithm):
+    model = algorithm(painted_vector())
+    model.learn(32, callback=VideoCallback(every_steps=20)).save("model")
+    resumed = type(model).load("model", painted_vector())
+    resumed.learn(32, callback=VideoCallback(), reset_num_timesteps=False)
+
+    clips = finish(run).clips()
+    assert [clip.numbers[::2] for clip in clips] == [(10, 10), (30, 10), (32 + 20, 10)]
+    assert [stamps(clip.path) for clip in clips] == [whole_episode(n, 5) for n in (0, 2, 1)]
+    assert {clip.step_source for clip in stored()} == {"sb3"}
+
+
+def test_eval_env_is_filmed_on_the_schedule_and_at_the_end():
+    callback = VideoCallback(eval_env=made(lengths=[7], lane=1), every_steps=40, episodes=2)
+    ppo(painted_vector()).learn(96, callback=callback)
+    clips = stored()
+    assert [(c.global_step, c.episode_length, c.frames) for c in clips] == [
+        (step, 7, 16) for step in (2, 40, 80, 96)
+    ]
+    assert {lane for lane, _, _ in stamps(clips[-1].path)} == {1}
+
+
+@pytest.mark.parametrize("wrap", [VecNormalize, lambda env: env])
+def test_the_policy_sees_observations_normalised_as_in_training(wrap):
+    training = VecNormalize(painted_vector())
+    model = ppo(training).learn(64)
+    seen, predict = [], model.predict
+    model.predict = lambda observation, *rest: (seen.append(observation), predict(observation))[1]
+    VideoCallback(eval_env=wrap(painted_vector(1))).film(model)
+    assert np.allclose(
+        np.concatenate(seen), training.normalize_obs(np.array([[0, n] for n in range(5)]))
+    )
+
+
+@pytest.mark.parametrize("eval_env", [False, True])
+@pytest.mark.parametrize(
+    "algorithm",
+    [ppo, lambda env: DQN("MlpPolicy", env, seed=0, buffer_size=999, learning_starts=9)],
+)
+def test_a_seeded_training_is_identical_with_and_without_the_callback(algorithm, eval_env):
+    def cartpole():
+        return gym.make("CartPole-v1", render_mode="rgb_array")
+
+    def train(callback):
+        model = algorithm(make_vec_env(cartpole, 2, seed=0)).learn(128, callback=callback)
+        return torch.nn.utils.parameters_to_vector(model.policy.parameters())
+
+    options = {"eval_env": cartpole(), "deterministic": False} if eval_env else {}
+    assert torch.equal(train(VideoCallback(every_steps=50, max_frames=9, **options)), train(None))
+    assert len(stored()) >= 2
+
+
+def test_a_clip_for_each_new_best():
+    video = VideoCallback(eval_env=made())
+    evaluation = painted_vector(1, lengths=[3, 1, 2, 1, 9, 1])  # each evaluation resets once more
+    best = EvalCallback(evaluation, video, n_eval_episodes=1, eval_freq=5, verbose=0)
+    ppo(painted_vector()).learn(32, callback=best)
+    assert [clip.global_step for clip in stored()] == [10, 30]
+
+
+def test_a_clip_for_each_event():
+    ppo(painted_vector()).learn(32, callback=EveryNTimesteps(12, VideoCallback(eval_env=made())))
+    assert [clip.global_step for clip in stored()] == [12, 24]
+
+
+def test_keep_chooses_among_training_or_evaluation_episodes():
+    lengths = [3, 6, 4, 2]
+    callbacks = [
+        VideoCallback(keep="best", key="train"),
+        VideoCallback(eval_env=made(lengths=[5, 2, 8]), keep="worst", episodes=3, key="eval"),
+    ]
+    ppo(painted_vector(lengths=lengths)).learn(32, callback=callbacks)
+    found = sorted((clip.key, clip.global_step, clip.episode_length) for clip in stored())
+    assert found == [("eval", 2, 2), ("eval", 32, 2), ("train", 18, 6)]
+
+
+def test_replay_in_the_callback():
+    ppo(make_vec_env("CartPole-v1", 1, seed=0)).learn(
+        80, callback=VideoCallback(keep="best", replay=True)
+    )
+    (clip,) = stored()
+    assert len(decode(clip.path)) == clip.episode_length + 1
+
+
+def test_wrong_set_ups_raise():
+    with pytest.raises(TypeError, match=r"unknown keyword 'every_step'.*every_steps"):
+        VideoCallback(every_step=5)
+    with pytest.raises(ValueError, match="rgb_array"):
+        VideoCallback(eval_env=gym.make("CartPole-v1"))
+    with pytest.raises(ValueError, match="eval_env="):
+        VideoCallback().film()
+
+
+@pytest.mark.parametrize(("algorithm", "env"), [(A2C, "CartPole-v1"), (SAC, "Pendulum-v1")])
+def test_rollout_of_a_saved_model(algorithm, env):
+    algorithm("MlpPolicy", env, seed=0).learn(20).save("model")
+    result = command("rollout", "model.zip", "--env", env, "--episodes", 2)
+    clips = history().clips()
+    assert [clip.numbers[:2] for clip in clips] == [(20, 0), (20, 1)]
+    assert all(len(decode(clip.path)) == clip["episode_length"] + 1 for clip in clips)
+    assert "mean" in result.stdout
+
+
+def test_rollout_names_a_mismatch():
+    ppo(gym.make("CartPole-v1")).save("model")
+    error = command("rollout", "model.zip", "--env", "Acrobot-v1", code=1).stderr
+    assert (
+        "does not fit Acrobot-v1: its observation space is Box(4,), and the env's is Box(6,)"
+        in error
+    )
+    assert histories() == []

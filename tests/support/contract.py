@@ -1,0 +1,151 @@
+"""One suite that every env API must pass with the same clips. A subclass says how to drive it."""
+
+import pytest
+
+from support.painted import *
+from support.runs import numbers, stored
+from wandb_rlvideo import record
+
+
+def whole(clips):
+    return [clip for clip in clips if not clip.partial]
+
+
+class Contract:
+    num_envs = 1
+    has_last_frame = True
+
+    def build(self, factories):
+        raise NotImplementedError
+
+    def drive(self, env, steps):
+        """Reset, and step `steps` times through any episode ends."""
+        raise NotImplementedError
+
+    def painted(self, wrap=lambda env: env, lengths=((5, 3), (8,), (4,)), **options):
+        def factory(lane):
+            return lambda: wrap(PaintedEnv(lengths[lane], lane=lane, **options))
+
+        return self.build([factory(lane) for lane in range(self.num_envs)])
+
+    def film(self, env, steps, **options):
+        env = record(env, **({"every_episodes": 1} | options))
+        self.drive(env, steps)
+        env.close()
+        return whole(stored())
+
+    def expected(self, episode, length, lane=0):
+        return whole_episode(episode, length - (not self.has_last_frame), lane)
+
+    @pytest.mark.parametrize("frames", ["render", "obs"])
+    def test_every_episode_in_full(self, frames):
+        clips = self.film(self.painted(pixels=frames == "obs"), 16, frames=frames)[:3]
+        lengths = [5, 3, 5]
+        assert [stamps(c.path) for c in clips] == [self.expected(*e) for e in enumerate(lengths)]
+        assert [n[1:] for n in numbers(clips)] == [(0, 10, 5), (1, 6, 3), (2, 10, 5)]
+        assert clips[0].global_step == 5 * self.num_envs
+        assert all(clip.terminated and not clip.truncated for clip in clips)
+
+    def test_only_the_scheduled_episodes(self):
+        clips = self.film(self.painted(), 20, every_episodes=3)[:2]
+        assert [stamps(clip.path) for clip in clips] == [self.expected(0, 5), self.expected(3, 3)]
+
+    def test_passes_for_its_kind(self):
+        plain = self.painted()
+        env = record(plain)
+        assert isinstance(env, type(plain))
+        assert env.metadata is plain.metadata
+        env.close()
+
+
+class WrappersContract(Contract):
+    def test_three_lives_under_clipping_are_one_clip_with_the_raw_score(self):
+        lengths = [(30,)] * 3
+        env = self.painted(lambda env: Clipped(Lives(env, 10)), lengths, reward=5)
+        clips = self.film(env, 62)
+        assert [n[1:] for n in numbers(clips)] == [(0, 150, 30), (1, 150, 30)]
+        for episode, clip in enumerate(clips):
+            seen = stamps(clip.path)
+            assert seen == sorted(set(seen))
+            assert (seen[0], seen[-1]) == ((0, episode, 0), (0, episode, 30))
+            assert len(seen) >= 29  # same-step autoreset passes over the frame of a lost life
+
+    def test_a_wrapper_may_end_the_game(self):
+        class Goal(gym.Wrapper):
+            def step(self, action):
+                observation, reward, _, truncated, _ = self.env.step(action)
+                arrived = self.unwrapped.steps == 2
+                return observation, reward, arrived, truncated, {"is_success": arrived}
+
+        first, second = self.film(self.painted(Goal), 6)[:2]
+        assert numbers([first]) == [(2 * self.num_envs, 0, 4, 2)]
+        assert (first.terminated, first.is_success) == (True, True)
+        assert stamps(second.path) == whole_episode(1, 2)
+
+
+class VectorContract(Contract):
+    num_envs = 3
+
+    def test_a_list_of_sub_envs_gives_each_its_own_clips(self):
+        clips = self.film(self.painted(), 8, env_index=[0, 1], every_episodes=100)
+        assert [(c.env_index, c.episode_length, c.global_step) for c in clips] in (
+            [(0, 5, 15), (1, 8, 24)],
+            [(1, 8, 24), (0, 5, 15)],
+        )
+        assert sorted(stamps(c.path) for c in clips) == [
+            self.expected(0, 5),
+            self.expected(0, 8, 1),
+        ]
+
+    def test_one_other_sub_env(self):
+        (clip,) = self.film(self.painted(), 9, env_index=2, every_episodes=100)
+        assert stamps(clip.path) == self.expected(0, 4, lane=2)
+
+    def test_all_makes_one_grid(self):
+        (clip,) = self.film(self.painted(), 7, env_index="all", every_episodes=100, scale=1)
+        frames = decode(clip.path)
+        assert frames.shape[1:] == (2 * SIDE, 2 * SIDE, 3)
+        tiles = frames[3, :SIDE, :SIDE], frames[3, :SIDE, SIDE:], frames[3, SIDE:, :SIDE]
+        assert [read_stamp(tile) for tile in tiles] == [(0, 0, 3), (1, 0, 3), (2, 0, 3)]
+        assert (clip.episode_return, clip.episode_length) == (9, 4.5)  # sub-envs 0 and 2 ended
+
+    def test_an_index_out_of_range(self):
+        env = self.painted()
+        with pytest.raises(ValueError, match="from 0 to 2, got 3"):
+            record(env, env_index=3)
+        env.close()
+
+
+class SubEnvsContract(VectorContract, WrappersContract):
+    """For vector envs that are made of Python envs."""
+
+    def renders(self, env):
+        return list(env.get_attr("renders"))
+
+    def test_only_the_followed_sub_env_renders(self):
+        env = record(self.painted(), env_index=1)
+        self.drive(env, 30)
+        assert self.renders(env) == [0, 9, 0]
+        env.close()
+
+    def test_a_failing_render_leaves_the_sub_env_running(self, as_for_users, capsys):
+        class Blind(gym.Wrapper):
+            def render(self):
+                if self.unwrapped.episode == 0:
+                    raise OSError("no display")
+                return self.env.render()
+
+        clips = self.film(self.painted(Blind), 10)
+        assert clips[0].episode == 1
+        assert capsys.readouterr().err.count("OSError: no display") == 1
+
+    def test_replay_needs_no_render_mode(self):
+        def factory():
+            return Clipped(Skip(gym.make("CartPole-v1")))
+
+        env = record(self.build([factory] * self.num_envs), replay=True, env_index=1, episodes=2)
+        self.drive(env, 12)
+        env.close()
+        (clip,) = stored()
+        assert 8 <= clip.episode_return == clip.episode_length <= 12
+        assert len(decode(clip.path)) == clip.frames in (6, 7, 8)
