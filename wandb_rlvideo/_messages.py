@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Hashable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Hashable
+from contextlib import suppress
 
 _said: set[Hashable] = set()
 
@@ -40,10 +40,17 @@ def report(doing: str, error: Exception) -> None:
     )
 
 
-@contextmanager
-def guard(doing: str) -> Iterator[None]:
-    """Report an exception instead of raising it. Ctrl-C and `sys.exit` pass through."""
-    try:
-        yield
-    except Exception as error:
-        report(doing, error)
+class guard:
+    """A context that reports an exception instead of raising it. Ctrl-C and exits pass through."""
+
+    # A class, since a generator would cost more than many an env's whole reset.
+    def __init__(self, doing: str) -> None:
+        self._doing = doing
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
+        if isinstance(error, Exception):
+            report(self._doing, error)
+        return isinstance(error, Exception)

@@ -19,7 +19,7 @@ from .._clips import board
 from .._clips.destination import Destination
 from .._clips.session import Session
 from .._messages import guard
-from .layers import Env, attribute, is_env
+from .layers import Env, attribute, is_a, is_env, is_proxy
 from .taps import Notes, Taps
 
 _ENV_CALLS = frozenset(("reset", "reset_wait", "step", "step_wait", "act"))
@@ -34,7 +34,7 @@ class Moment(NamedTuple):
 class Counter:
     """One outermost env's steps."""
 
-    __slots__ = ("evaluation", "nested", "session", "source", "steps")
+    __slots__ = ("evaluation", "is_tapped", "nested", "session", "source", "steps")
 
     def __init__(self) -> None:
         self.steps = 0
@@ -42,6 +42,7 @@ class Counter:
         self.evaluation = False
         self.nested = False  # whether the env has since been wrapped in another
         self.session: Session | None = None
+        self.is_tapped: Callable[[], object] = bool
 
     def advance(self, steps: int) -> None:
         self.steps += steps
@@ -92,10 +93,13 @@ def counts_itself(env: Env) -> Counter:
 def counter_of(env: Env, taps: Taps) -> Counter:
     """Return the counter of `env`, which is tapped to have one."""
     counter = _counters.get(env)
-    if counter is None or not _is_counting(env):
+    # The tap is gone if the monitor or recorder that placed it has been closed.
+    if counter is None or not (is_proxy(env) or counter.is_tapped()):
         counter = counter or counts_itself(env)
         size = attribute(env, "num_envs") or attribute(env, "num") or 1
-        taps.add(env, _step_method(env), partial(_count, counter, int(size)))
+        is_plain = size == 1 and is_a(env, "Wrapper") and _step_method(env) == "step"
+        listener = partial(_count_one, counter) if is_plain else partial(_count, counter, int(size))
+        counter.is_tapped = taps.add(env, _step_method(env), listener)
     return counter
 
 
@@ -103,14 +107,17 @@ def _step_method(env: Env) -> str:
     return next(name for name in ("step_async", "act", "step") if hasattr(env.__class__, name))
 
 
-def _is_counting(env: Env) -> bool:
-    """False once the tap is gone, as it is when the monitor that placed it has been closed."""
-    return type(env) is not env.__class__ or _step_method(env) in vars(env)
-
-
 def _count(counter: Counter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     counter.advance(size)
     return step(*args, **kwargs)
+
+
+def _count_one(counter: Counter, step: Callable[..., Any], action: Any) -> Any:
+    """`_count` for a gym.Wrapper, where the difference shows beside a simple env's step."""
+    counter.steps += 1
+    if on_step:
+        on_step()
+    return step(action)
 
 
 class Clock:

@@ -76,6 +76,15 @@ class Lane:
         self.step(last, reward, terminated, truncated, info)
         self.reset(first)
 
+    def is_quiet(self) -> bool:
+        """Whether, until the next done or reset, `skip` can stand in for `step`."""
+        return self.tally.running and not self.watched
+
+    def skip(self, steps: int) -> None:
+        """Account for steps that we were not told of, at the price of the episode's return."""
+        self.tally.length += steps
+        self.tally.scored = False
+
     def settle(self) -> None:
         """No more events may come: end the episode if the env has said that it is over."""
 

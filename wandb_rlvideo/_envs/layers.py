@@ -7,6 +7,7 @@ from typing import Any
 
 Env = Any
 
+_MISSING = object()
 _ENV_CLASSES = ("Env", "VectorEnv", "VecEnv", "ParallelEnv", "AECEnv", "ToBaselinesVecEnv")
 # What `gym.make` adds. These leave rewards as they are, and end an episode only for good.
 _PLUMBING = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
@@ -33,8 +34,7 @@ def layers(env: Env) -> list[Env]:
     """`env` and everything that it wraps, outermost first."""
     found = [env]
     while True:
-        fields = getattr(found[-1], "__dict__", {})
-        inner = fields.get("venv", fields.get("env"))
+        inner = _own(found[-1], "venv", _own(found[-1], "env", None))
         if not hasattr(inner, "reset") or any(inner is layer for layer in found):
             return found
         found.append(inner)
@@ -56,8 +56,23 @@ def as_made(env: Env) -> Env:
 
 
 def attribute(env: Env, name: str, default: Any = None) -> Any:
-    """`name` from the first layer that has it. Some wrappers warn if asked to forward it."""
+    """`name` from the first layer that has it."""
     for layer in layers(env):
-        if name in getattr(layer, "__dict__", ()) or hasattr(layer.__class__, name):
-            return getattr(layer, name, default)
+        if (value := _own(layer, name, _MISSING)) is not _MISSING:
+            return value
     return default
+
+
+def _own(layer: Env, name: str, default: Any) -> Any:
+    # Some wrappers warn if asked to forward a name, and a look at `__dict__` slows an object down.
+    try:
+        if is_proxy(layer):
+            return _own(layer.__wrapped__, name, default)
+        return object.__getattribute__(layer, name)
+    except AttributeError:
+        return default
+
+
+def is_proxy(layer: Env) -> bool:
+    """Whether `layer` is what `record()` returns, which gives its env's class as its own."""
+    return type(layer) is not layer.__class__

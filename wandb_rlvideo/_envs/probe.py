@@ -73,8 +73,8 @@ class Probe:
         self.stop_taping()
         self._taps.remove()
 
-    def _step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        self._last_result = result = step(*args, **kwargs)
+    def _step(self, step: Callable[..., Any], action: Any) -> Any:
+        self._last_result = result = step(action)
         self._tally.step(result[1])
         return result
 

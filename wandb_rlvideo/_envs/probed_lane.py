@@ -48,13 +48,19 @@ class ProbedLane(Lane):
     def step(
         self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
     ) -> None:
-        if self.watched or terminated or truncated or self._claimed_end or not self.tally.running:
+        if terminated or truncated or not self.is_quiet():
             self._catch_up(None, observation, terminated, truncated, info)
 
     def step_and_reset(
         self, last: Any, reward: Any, terminated: Any, truncated: Any, info: Any, first: Any
     ) -> None:
         self._catch_up(last, first, terminated, truncated, info, was_reset=True)
+
+    def is_quiet(self) -> bool:
+        return self.tally.running and not self.watched and self._claimed_end is None
+
+    def skip(self, steps: int) -> None:
+        pass  # the probe has seen them
 
     def settle(self) -> None:
         if self._claimed_end and not self._has_lives:
@@ -80,6 +86,7 @@ class ProbedLane(Lane):
             self._resets = reading.resets
             if self.tally.running and reading.previous:
                 self._close_previous(reading.previous, reading.last_picture, last, said)
+                self.tally.copy_from(reading.previous)
             abandoned = self.tally.running
             self.observation, self.moved_on, self._claimed_end = observation, False, None
             self.tally.start()

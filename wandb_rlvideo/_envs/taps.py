@@ -25,12 +25,13 @@ class Taps:
         self._placed: dict[int, tuple[weakref.ref[Any], str, weakref.ref[_Tap]]] = {}
         self._extras: list[weakref.WeakMethod[Callable[[], None]]] = []
 
-    def add(self, target: Any, name: str, listener: Callable[..., Any]) -> None:
-        """Route `target.name(...)` through `listener(method, ...)`."""
+    def add(self, target: Any, name: str, listener: Callable[..., Any]) -> Callable[[], object]:
+        """Route `target.name(...)` through `listener(method, ...)`. Returns a weak reference."""
         tap = _Tap(listener, getattr(target, name))
         setattr(target, name, tap)
         forget = partial(self._placed.pop, id(tap))
         self._placed[id(tap)] = (weakref.ref(target), name, weakref.ref(tap, forget))
+        return weakref.ref(tap)
 
     def on_remove(self, method: Callable[[], None]) -> None:
         """Have `remove` call a bound method too, if its object is still alive by then."""

@@ -47,8 +47,8 @@ class EpisodeLog:
         self._tally.start()
         self._renders, self._ended = 0, None
 
-    def _step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        result = step(*args, **kwargs)
+    def _step(self, step: Callable[..., Any], action: Any) -> Any:
+        result = step(action)
         self._tally.step(result[1])
         if self._renders or self._has_pictures:
             with guard("following an env's step"):

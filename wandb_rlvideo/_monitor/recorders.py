@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 import os
-import threading
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from operator import attrgetter
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from .._clips import lifecycle
@@ -66,21 +67,25 @@ class RecorderHook:
         return first_call
 
 
-class _Thread(threading.local):
-    def __init__(self) -> None:
-        self.calls: list[Watch] = []  # the recorders that this thread is inside, outermost first
+def _calls() -> Iterator[Watch]:
+    """The recorders that this thread is inside, innermost first.
 
-
-_thread = _Thread()
+    Read off the call stack when needed, since keeping a list would cost time at every step.
+    """
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code is Watch._step.__code__ or frame.f_code is Watch._other.__code__:
+            yield frame.f_locals["self"]
+        frame = frame.f_back
 
 
 def inside_recorder() -> bool:
-    return bool(_thread.calls)
+    return any(_calls())
 
 
 def claim(file: ClosedFile) -> bool:
     """Give `file` to the recorder that is writing it, if there is one."""
-    return any(watch.claim(file) for watch in reversed(_thread.calls))
+    return any(watch.claim(file) for watch in _calls())
 
 
 class Watch(Audience):
@@ -172,8 +177,6 @@ class Watch(Audience):
 
     def _step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._steps += 1
-        calls = _thread.calls
-        calls.append(self)
         try:
             result = step(*args, **kwargs)
             try:
@@ -182,7 +185,6 @@ class Watch(Audience):
                 report("following a recorder's step", error)
             return result
         finally:
-            calls.pop()
             if self._files or self._is_filming(self._recorder) is not self._filming:
                 self._update()
 
@@ -204,13 +206,10 @@ class Watch(Audience):
         return self._other(reset_and_follow)
 
     def _other(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        calls = _thread.calls
-        calls.append(self)
         try:
             return method(*args, **kwargs)
         finally:
-            calls.pop()
-            if self not in calls:  # else the outer call has an event to add first
+            if list(_calls()).count(self) == 1:  # else an outer call has an event to add first
                 self._update()
 
     def _update(self) -> None:

@@ -76,7 +76,7 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         if env.render_mode in (None, "human", "ansi", "ansi_list"):
             raise ValueError(
                 f"Render mode is {env.render_mode}, which is incompatible with RecordVideo. "
-                'Make the env with render_mode="rgb_array".'
+                'It needs a mode such as rgb_array: make the env with render_mode="rgb_array".'
             )
         ffmpeg.executable()
         if episode_trigger is None and step_trigger is None:

@@ -13,6 +13,7 @@ import wrapt
 from .._clips.destination import Destination
 from .._envs import clock
 from .._envs.adapter import reset_options
+from .._envs.single import SingleAdapter
 from .plan import EnvIndex, Frames, Keep, Overlay, Plan
 from .recording import Recording
 
@@ -105,6 +106,8 @@ def wrap(env: Any, recording: Recording) -> Any:
         return _RecordedVector(env, recording)
     if recording.adapter.step_method == "act":
         return _RecordedGym3(env, recording)
+    if isinstance(recording.adapter, SingleAdapter):
+        return _RecordedSingle(env, recording)
     return Recorded(env, recording)
 
 
@@ -171,6 +174,40 @@ class Recorded(_Proxy):  # type: ignore[misc]
 
 
 _OURS = ("request_clip", "reset", "step", "close")
+
+
+class _RecordedSingle(Recorded):
+    """Between clips, a step costs one call and two checks. Simple envs would notice any more."""
+
+    def __init__(self, env: Any, recording: Recording) -> None:
+        super().__init__(env, recording)
+        counter, lane = self._self_counter, recording.adapter.lanes[0]
+        quiet, told = False, 0
+
+        def catch_up(steps: int) -> None:
+            nonlocal quiet, told
+            if quiet and steps > told:
+                lane.skip(steps - told)
+            quiet, told = False, counter.steps
+
+        def step(action: Any) -> Any:
+            nonlocal quiet
+            counter.steps += 1
+            if clock.on_step:
+                clock.on_step()
+            result = env.step(action)
+            if not quiet or result[2] or result[-2]:
+                catch_up(counter.steps - 1)
+                recording.after_step(result)
+                quiet = lane.is_quiet()
+            return result
+
+        self._self_catch_up = catch_up
+        self.step = step  # type: ignore[method-assign]
+
+    def reset(self, *args: Any, **kwargs: Any) -> Any:
+        self._self_catch_up(self._self_counter.steps)
+        return super().reset(*args, **kwargs)
 
 
 class _RecordedVector(Recorded):

@@ -18,6 +18,9 @@ from .. import _background
 
 _NICENESS = 10
 _PIPE_BYTES = 1 << 20
+# Half the CPU of "veryfast", which can't keep up with a simple renderer. A constant quantiser needs
+# no look-ahead, and the three tools that "ultrafast" drops win back most of the size for free.
+_X264 = "-preset ultrafast -qp 29 -threads 1 -x264-params cabac=1:8x8dct=1:partitions=p8x8"
 
 # A forked child that kept a pipe open would keep its ffmpeg waiting for ever.
 _open_pipes: set[IO[bytes]] = set()
@@ -75,12 +78,12 @@ def file_argument(path: Path) -> str:
     return f"file:{path}"
 
 
-def h264_output(path: Path, filters: Sequence[str] = ()) -> list[str]:
+def h264_output(path: Path, filters: Sequence[str]) -> list[str]:
     """Arguments for the one format that all browsers play, with its index first."""
     even_size = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
     return [
         *("-vf", ",".join([*filters, even_size]), "-pix_fmt", "yuv420p"),
-        *("-c:v", "libx264", "-preset", "veryfast", "-threads", "1"),
+        *("-c:v", "libx264", *_X264.split()),
         *("-movflags", "+faststart", "-f", "mp4", "-y", file_argument(path)),
     ]
 
@@ -141,7 +144,7 @@ class Pipe:
     def __init__(self, path: Path, height: int, width: int, fps: float, scale: int) -> None:
         enlarge = [f"scale=iw*{scale}:ih*{scale}:flags=neighbor"] if scale > 1 else []
         command = [
-            *(executable(), "-nostdin", "-loglevel", "error"),
+            *(executable(), "-nostdin", "-loglevel", "error", "-filter_threads", "1"),
             *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
             *("-framerate", f"{fps:g}", "-i", "pipe:0"),
             # Name the matrix that ffmpeg converts with; browsers would guess it from the size.

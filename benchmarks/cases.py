@@ -1,0 +1,218 @@
+"""One measurement, in a process of its own. `run.py` starts it, and reads its result.json."""
+
+import json
+import os
+import sys
+import time
+from collections import defaultdict
+from pathlib import Path
+
+import gymnasium as gym
+import imageio_ffmpeg
+import measure
+import numpy as np
+import wandb
+from workloads import GAMES, LongEpisode
+
+import wandb_rlvideo
+
+clock = time.perf_counter
+
+
+def log_files(run):
+    for file in Path("videos").glob("*.mp4"):
+        run.log({"videos": wandb.Video(str(file), format="mp4")})
+
+
+def always(_):
+    return True
+
+
+def first(index):
+    return index == 0
+
+
+def episode(game, length, contender):
+    """Record and log one long episode."""
+    import moviepy.video.io.ImageSequenceClip  # noqa: F401  # so that no one pays for its import
+
+    env, run, frames = LongEpisode(game, length), wandb.init(), []
+    env.render()
+    step, after_step = lambda: env.step(0), lambda: None
+    if contender in ("ours", "ours, scale=1"):
+        env = wandb_rlvideo.record(env, scale="auto" if contender == "ours" else 1)
+    elif contender == "our RecordVideo":
+        env = wandb_rlvideo.RecordVideo(env, "ours", first)
+    elif contender == "RecordVideo":
+        env = gym.wrappers.RecordVideo(env, "videos", first)
+    elif contender == "VecVideoRecorder":
+        from stable_baselines3.common.vec_env import DummyVecEnv, VecVideoRecorder
+
+        env = VecVideoRecorder(DummyVecEnv([lambda: env]), "videos", first, length)
+        step = lambda: env.step([0])  # noqa: E731
+    elif contender == "rendering alone":
+        after_step = env.render
+    elif contender == "wandb.Video(array)":
+        after_step = lambda: frames.append(env.render())  # noqa: E731
+
+    memory, cpu, start = measure.reset_peak(), os.times(), clock()
+    env.reset()
+    for _ in range(length - 1):
+        step()
+        after_step()
+    ending = clock()
+    step()
+    env.reset()
+    if frames:
+        run.log(
+            {"videos": wandb.Video(np.stack(frames).transpose(0, 3, 1, 2), fps=30, format="mp4")}
+        )
+    ended = clock()
+    log_files(run)
+    wandb_rlvideo.flush()
+    result = {
+        "total": clock() - start,
+        "loop": ended - start,
+        "freeze": ended - ending,
+        "memory": measure.megabytes("VmHWM") - memory,
+        "encoder cpu": sum(os.times()[2:4]) - sum(cpu[2:4]),
+    }
+    for file in Path(run.dir).glob("media/videos/*.mp4"):
+        result["kB"] = file.stat().st_size / 1000
+        if game == "MsPacman" and contender in ("ours", "RecordVideo") and length <= 5000:
+            result["psnr"] = psnr(file, LongEpisode(game, length))
+    return result
+
+
+def psnr(file, env):
+    """Over every tenth frame. Each is set against the likest of its neighbours in the original,
+    so that a recorder's repeated frames don't count against its picture."""
+    env.reset()
+    originals, done = [env.render()], False
+    while not done:
+        done = env.step(0)[3]
+        originals.append(env.render())
+    reader = imageio_ffmpeg.read_frames(
+        str(file), output_params=["-vf", "select=not(mod(n\\,10))", "-fps_mode", "passthrough"]
+    )
+    width, height = next(reader)["size"]
+    factor, errors = height // len(originals[0]), []
+    for number, data in enumerate(reader):
+        frame = np.frombuffer(data, np.uint8).reshape(height, width, 3).astype(np.float32)
+        nearby = originals[max(0, 10 * number - 1) : 10 * number + 2]
+        enlarged = (picture.repeat(factor, 0).repeat(factor, 1) for picture in nearby)
+        errors.append(min(np.mean((frame - picture) ** 2) for picture in enlarged))
+    return float(10 * np.log10(255**2 / np.mean(errors)))
+
+
+def many_clips(count):
+    """Memory and handles after `count` short clips, against those after the first ten."""
+    run = wandb.init()
+    env = wandb_rlvideo.record(LongEpisode("MsPacman", 10), every_episodes=1, scale=1)
+    memory = measure.reset_peak()
+    handles = []
+    for number in range(count):
+        env.reset()
+        while not env.step(0)[3]:
+            pass
+        run.log({"clip": number})
+        if number in (9, count - 1):
+            wandb_rlvideo.flush()
+            time.sleep(1.5)  # idle threads take a moment to leave
+            handles.append(measure.handles())
+    leaks = [after - before for before, after in zip(*handles, strict=True)]
+    return {"memory": measure.megabytes("VmHWM") - memory, "leaks": sum(map(abs, leaks))}
+
+
+def idle():
+    """Microseconds for a step between clips, resets included.
+
+    These differences are smaller than the machine's drift between two processes, so the contenders
+    take turns within one, and each is given its best round.
+    """
+
+    def stock(env):
+        env = gym.wrappers.RecordVideo(env, "videos", lambda episode: False)
+        return gym.wrappers.RecordEpisodeStatistics(env)
+
+    def time_steps(wrap):
+        env, rounds = wrap(gym.make("Nothing-v0", render_mode="rgb_array")), []
+        for _ in range(8):
+            start = clock()
+            for _ in range(10):
+                env.reset()
+                while not env.step(0)[3]:
+                    pass
+            rounds.append((clock() - start) / (10 * 200) * 1e6)
+            wandb_rlvideo.flush()
+        env.close()
+        return min(rounds)
+
+    wandb.init()
+    samples = defaultdict(list)
+    for _ in range(20):
+        samples["plain"].append(time_steps(lambda env: env))
+        samples["stock"].append(time_steps(stock))
+        samples["ours"].append(time_steps(wandb_rlvideo.record))
+        samples["wrapped"].append(time_steps(gym.Wrapper))
+        samples["ours, wrapped"].append(time_steps(lambda e: wandb_rlvideo.record(gym.Wrapper(e))))
+        with wandb_rlvideo.monitor():
+            samples["monitor, plain"].append(time_steps(lambda env: env))
+            samples["monitor, stock"].append(time_steps(stock))
+    return {name: min(times) for name, times in samples.items()}
+
+
+def ppo(game, steps, contender):
+    """SB3's PPO, with its default settings on one thread."""
+    import torch
+    from stable_baselines3 import PPO
+    from stable_baselines3.common.atari_wrappers import AtariWrapper
+    from stable_baselines3.common.vec_env import DummyVecEnv
+
+    def build(filmed):
+        live = filmed and contender in ("ours", "RecordVideo")
+        env = gym.make(GAMES[game], **({"render_mode": "rgb_array"} if live else {}))
+        if filmed and contender == "RecordVideo":
+            env = gym.wrappers.RecordVideo(env, "videos", always)
+        return AtariWrapper(env) if game == "MsPacman" else env
+
+    torch.set_num_threads(1)
+    run, env = wandb.init(), DummyVecEnv([lambda: build(True)])
+    if contender == "ours":
+        env = wandb_rlvideo.record(env)
+    elif contender == "replay":
+        env = wandb_rlvideo.record(env, keep="best", replay=True, every_steps=steps // 2)
+    is_atari = game == "MsPacman"
+    options = {"n_steps": 256, "n_epochs": 4} if is_atari else {"n_steps": min(steps, 2048)}
+    model = PPO("CnnPolicy" if is_atari else "MlpPolicy", env, seed=0, **options)
+    start = clock()
+    model.learn(steps)
+    trained = clock()
+    env.close()
+    log_files(run)
+    wandb_rlvideo.flush()
+    return {"steps/s": steps / (trained - start), "with drain": steps / (clock() - start)}
+
+
+def procgen(steps, contender):
+    """64 games of starpilot under random actions."""
+    from procgen import ProcgenEnv
+
+    wandb.init()
+    options = {"render_mode": "rgb_array"} if contender == "render mode" else {}
+    env = ProcgenEnv(num_envs=64, env_name="starpilot", rand_seed=0, **options)
+    if contender.startswith("ours"):
+        env = wandb_rlvideo.record(env, every_episodes=1 if "every" in contender else None)
+    actions = np.random.default_rng(0).integers(15, size=(steps, 64))
+    env.reset()
+    start = clock()
+    for action in actions:
+        env.step(action)
+    env.close()
+    wandb_rlvideo.flush()
+    return {"steps/s": 64 * steps / (clock() - start)}
+
+
+if __name__ == "__main__":
+    case, *arguments = json.loads(sys.argv[1])
+    Path("result.json").write_text(json.dumps(globals()[case](*arguments)))

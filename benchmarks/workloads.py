@@ -1,0 +1,67 @@
+"""The envs that the benchmarks play."""
+
+import gymnasium as gym
+import numpy as np
+
+GAMES = {
+    "CartPole": "CartPole-v1",
+    "MsPacman": "ale_py:MsPacmanNoFrameskip-v4",
+    "Hopper": "Hopper-v5",
+}
+
+
+class LongEpisode(gym.Env):
+    """A real game under a fixed policy, restarted as needed to make one episode of `length`."""
+
+    render_mode = "rgb_array"
+
+    def __init__(self, name, length):
+        self._game = gym.make(GAMES[name], render_mode="rgb_array").unwrapped
+        self._name, self._length = name, length
+        self._game.reset(seed=0)  # not in `reset`: seeding Atari reloads its ROM
+        self._game.action_space.seed(0)
+        self.metadata = self._game.metadata
+        self.action_space = gym.spaces.Discrete(1)
+        self.observation_space = gym.spaces.Discrete(1)
+
+    def reset(self, *, seed=None, options=None):
+        self._steps = 0
+        self._observation, _ = self._game.reset()
+        return 0, {}
+
+    def step(self, action):
+        self._steps += 1
+        self._observation, reward, over, _, _ = self._game.step(self._act())
+        if over:
+            self._observation, _ = self._game.reset()
+        return 0, reward, False, self._steps == self._length, {}
+
+    def render(self):
+        return self._game.render()
+
+    def _act(self):
+        if self._name == "CartPole":
+            return int(self._observation[2] + self._observation[3] > 0)
+        return self._game.action_space.sample()
+
+
+class Nothing(gym.Env):
+    """Does no work, so that all the time measured is the wrappers'."""
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
+    action_space = observation_space = gym.spaces.Discrete(1)
+
+    def __init__(self, render_mode=None):
+        self.render_mode = render_mode
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {}
+
+    def step(self, action):
+        return 0, 1.0, False, False, {}
+
+    def render(self):
+        return np.zeros((64, 64, 3), np.uint8)
+
+
+gym.register("Nothing-v0", Nothing, max_episode_steps=200)

@@ -1,0 +1,93 @@
+"""wandb_rlvideo.RecordVideo, and `fast=True`."""
+
+import copy
+import inspect
+from pathlib import Path
+
+import gymnasium as gym
+import pytest
+
+from support.painted import *
+from support.runs import *
+from wandb_rlvideo import RecordVideo, monitor
+
+
+def videos(folder="videos"):
+    return {file.name: stamps(file) for file in Path(folder).iterdir()}
+
+
+def test_its_default_schedule_names_and_frames():
+    env = RecordVideo(PaintedEnv(lengths=[3]), "videos")
+    play(env, 10)
+    env.close()
+    assert videos() == {f"rl-video-episode-{n}.mp4": whole_episode(n, 3) for n in (0, 1, 8)}
+    assert not Path("wandb").exists()
+
+
+def test_step_triggers_and_a_fixed_length_run_across_episodes():
+    env = RecordVideo(
+        PaintedEnv(), "videos", step_trigger=lambda n: n == 3, video_length=3, name_prefix="a"
+    )
+    play(env, 3)
+    env.close()
+    assert videos() == {"a-step-3.mp4": [(0, 0, 4), (0, 0, 5), (0, 1, 0), (0, 1, 1)]}
+
+
+def test_starting_and_stopping_by_hand():
+    env = RecordVideo(PaintedEnv(lengths=[9]), "videos", episode_trigger=lambda n: False)
+    play_steps(env, 2)
+    for name in ("-y 50% 'odd': näme", "second"):
+        env.start_recording(name)
+        assert env.recording
+        env.step(0)
+        env.step(0)
+    env.stop_recording()
+    assert not env.recording
+    env.step(0)
+    env.close()
+    assert videos() == {
+        "-y 50% 'odd': näme.mp4": [(0, 0, 3), (0, 0, 4)],
+        "second.mp4": [(0, 0, 5), (0, 0, 6)],
+    }
+
+
+def test_it_takes_every_argument_that_gymnasiums_does():
+    theirs = inspect.signature(gym.wrappers.RecordVideo.__init__).parameters
+    assert theirs.keys() <= inspect.signature(RecordVideo.__init__).parameters.keys()
+    with pytest.raises(ValueError, match='render_mode="rgb_array"'):
+        RecordVideo(PaintedEnv(render_mode=None), "videos")
+
+
+@pytest.mark.parametrize("monitored", [True, False])
+def test_its_files_are_logged_once(run, monitored):
+    if monitored:
+        monitor()
+    env = RecordVideo(Clipped(made(lengths=[5, 8])), "videos")
+    play(env, 2)
+    logged = finish(run)
+    assert logged.numbers() == [(5, 0, 10, 5), (13, 1, 16, 8)]
+    on_disk = [file.read_bytes() for file in sorted(Path("videos").iterdir())]
+    assert [clip.path.read_bytes() for clip in logged.clips()] == on_disk
+
+
+def test_fast_substitutes_it_until_the_handle_is_closed(run):
+    stock = gym.wrappers.RecordVideo
+    with monitor(fast=True, key="agent", exclude="*episode-1*"):
+        env = Skip(gym.wrappers.RecordVideo(made(lengths=[500, 4]), "videos"))
+        assert isinstance(env.env, RecordVideo)
+        play(env, 2)
+        env.close()
+    assert gym.wrappers.RecordVideo is stock
+    (clip,) = finish(run).clips("agent")
+    assert clip.numbers == (125, 0, 1000, 500)
+    assert stamps(clip.path) == whole_episode(0, 500)
+    assert len(videos()) == 2
+
+
+def test_a_copy_does_not_disturb_the_video():
+    env = RecordVideo(made(), "videos")
+    play_steps(env, 2)
+    copy.deepcopy(env).step(0)
+    env.step(0)
+    env.close()
+    assert videos() == {"rl-video-episode-0.mp4": whole_episode(0, 3)}
