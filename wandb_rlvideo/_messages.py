@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Hashable
-from contextlib import suppress
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
 
 _said: set[Hashable] = set()
+_bars: list[Any] = []
 
 
 def say(text: str) -> None:
     # Not `warnings`: a script run with `-W error` would crash on it.
     with suppress(OSError, ValueError):  # stderr may be closed, or on the disk that is full
+        for bar in _bars:
+            bar.clear()
         sys.stderr.write(f"wandb_rlvideo: {text}\n")
         sys.stderr.flush()
 
@@ -21,6 +25,20 @@ def say_once(topic: Hashable, text: str) -> None:
     if topic not in _said:
         _said.add(topic)
         say(text)
+
+
+@contextmanager
+def progress_bar(doing: str, clips: int) -> Iterator[Any]:
+    """A tqdm bar that makes way for what we say."""
+    from tqdm import tqdm
+
+    threadless = type("Bar", (tqdm,), {"monitor_interval": 0})  # it may be made at exit
+    with threadless(desc=f"wandb_rlvideo: {doing}", total=clips, unit="clip") as bar:
+        _bars.append(bar)
+        try:
+            yield bar
+        finally:
+            _bars.remove(bar)
 
 
 def count(number: int, noun: str) -> str:

@@ -1,12 +1,17 @@
 """Real wandb runs, in this process or in a script's, and what they logged."""
 
 import os
+import shlex
 import subprocess
 import sys
 import textwrap
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import imageio_ffmpeg
+import psutil
 import wandb
 
 import wandb_rlvideo
@@ -37,7 +42,7 @@ class History:
 
     def __init__(self, folder):
         self.folder = read_run.find_run_file(folder).parent
-        self.rows = list(read_run.history(self.folder))
+        self.rows = list(read_run.history(self.folder, strict=False))
 
     def clips(self, key="videos"):
         return [
@@ -145,3 +150,32 @@ def stored(directory=None):
 
 def numbers(clips):
     return [(c.global_step, c.episode, c.episode_return, c.episode_length) for c in clips]
+
+
+def processes_here():
+    """Other processes that have this test's folder as their working directory."""
+    here, found = Path.cwd(), []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and Path(process.cwd()) == here:
+                found.append(process)
+    return found
+
+
+def wait_for_orphans():
+    """Fail unless everything that a dead script started goes away by itself."""
+    deadline = time.monotonic() + 60
+    while processes_here():
+        assert time.monotonic() < deadline, [process.cmdline() for process in processes_here()]
+        time.sleep(0.1)
+
+
+def fake_ffmpeg(misbehaviour):
+    """Variables for an ffmpeg that runs the shell code `misbehaviour` for the first clip."""
+    real, fake = shlex.quote(imageio_ffmpeg.get_ffmpeg_exe()), Path("ffmpeg.sh").absolute()
+    fake.write_text(f"""#!/bin/sh
+case "$*" in *pipe:0*) if mkdir first-clip 2>/dev/null; then {misbehaviour}; exit 1; fi;; esac
+exec {real} "$@"
+""")
+    fake.chmod(0o755)
+    return {"IMAGEIO_FFMPEG_EXE": str(fake)}

@@ -10,10 +10,12 @@ from .demo import demo
 from .doctor import doctor
 from .rollout import rollout
 from .run import run
+from .sync import sync
 
 
 @click.group(
-    commands=[demo, doctor, rollout, run], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[demo, doctor, rollout, run, sync],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="wandb-rlvideo")
 def cli() -> None:

@@ -29,13 +29,19 @@ def start_run(**options: Any) -> runs.Run:
     """Follow wandb's mode, but go offline where it would ask for an API key."""
     import wandb
 
-    settings = wandb.setup().settings
-    if settings.mode == "online" and not _is_logged_in(settings):
+    if wandb.setup().settings.mode == "online" and not is_online():
         options["mode"] = "offline"
     try:
         return wandb.init(**options)
     except wandb.Error as error:
         raise click.ClickException(f"the W&B run can't be opened: {error}") from None
+
+
+def is_online() -> bool:
+    import wandb
+
+    settings = wandb.setup().settings
+    return settings.mode in ("online", "shared") and _is_logged_in(settings)
 
 
 def where_it_went(run: runs.Run, *, appends: bool = False) -> str:

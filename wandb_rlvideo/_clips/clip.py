@@ -12,7 +12,11 @@ from pathlib import Path
 
 def new_clip_id() -> str:
     """A unique id that sorts by age. It leaves the user's random streams alone."""
-    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(4)}"
+    return clip_id_at(time.time_ns(), secrets.token_hex(4))
+
+
+def clip_id_at(nanoseconds: int, suffix: str) -> str:
+    return f"{nanoseconds // 1000:014x}{suffix}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -47,16 +47,14 @@ class Publisher:
 
     def accept(self, entry: Entry) -> None:
         """Queue a clip, and put it in the summary, which gives the run its copy of the file."""
-        import wandb
-
-        clip = entry.clip
-        source: Any = str(clip.path)
-        if getattr(runs.settings(self._run), "allow_media_symlink", False):
-            source = io.BytesIO(clip.path.read_bytes())  # a link would break when we prune
-        video = wandb.Video(source, caption=clip.caption or None, format="mp4")
+        clip, video = entry.clip, self._video(entry.clip)
         self._define_metrics(clip)
         self._run.summary[clip.key] = video
         self._keys.setdefault(clip.key, _Key()).waiting.append((entry, video))
+
+    def upload_file(self, clip: Clip) -> None:
+        """Send the video of a clip whose row the run has, under the name that the row gives."""
+        self._video(clip).bind_to_run(self._run, clip.key, "summary")
 
     def advance(self) -> None:
         """Log whatever can be logged without moving the user's steps."""
@@ -84,6 +82,14 @@ class Publisher:
                 if key.waiting:
                     self._send(key)
         return rows
+
+    def _video(self, clip: Clip) -> Any:
+        import wandb
+
+        source: Any = str(clip.path)
+        if getattr(runs.settings(self._run), "allow_media_symlink", False):
+            source = io.BytesIO(clip.path.read_bytes())  # a link would break when we prune
+        return wandb.Video(source, caption=clip.caption or None, format="mp4")
 
     def _may_send(self, name: str, key: _Key) -> bool:
         if key.open_clip_id and self._run.summary.get(f"{name}/clip_id") == key.open_clip_id:

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import shlex
-import sys
 import time
 from collections import Counter
 
 from .. import _background
-from .._messages import count, guard, report, say, say_once
+from .._messages import count, guard, progress_bar, report, say, say_once
 from . import board, runs
 from .budget import Budget
 from .clip import Clip
@@ -122,13 +121,9 @@ class Session:
         backlog = _background.Backlog()
         if backlog.wait(2):
             return
-        from tqdm import tqdm
-
         give_up = time.monotonic() + _FINISH_PATIENCES * _background.patience()
         total = len(self.underway)
-        with tqdm(
-            desc="wandb_rlvideo: finishing", total=total, unit="clip", file=sys.stderr
-        ) as bar:
+        with progress_bar("finishing", total) as bar:
             done = False
             while not done and time.monotonic() < give_up:
                 done = backlog.wait(0.5)

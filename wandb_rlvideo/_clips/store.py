@@ -8,6 +8,7 @@ import os
 import re
 import secrets
 import shutil
+import time
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from .runs import RunRef
 
 FOLDER_NAME = "rlvideo"
 WAITING, LOGGED = "waiting", "logged"
+_STALE_SECONDS = 7 * 24 * 3600  # a `keep="best"` favourite can lie there for a whole window
 
 
 @dataclass(frozen=True)
@@ -98,6 +100,13 @@ class Store:
     def drop_unfinished(self, clip_id: str) -> None:
         with suppress(OSError):
             self.unfinished(clip_id).unlink()
+
+    def drop_stale_unfinished(self) -> None:
+        """Remove what killed processes left half-written. `entries()` rescues what is whole."""
+        for file in self.root.glob("unfinished/*.part"):
+            with suppress(OSError):
+                if time.time() - file.stat().st_mtime > _STALE_SECONDS:
+                    file.unlink()
 
     def copy_in(self, file: Path, clip_id: str) -> None:
         self.unfinished(clip_id).parent.mkdir(parents=True, exist_ok=True)

@@ -146,6 +146,10 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         self.recording = False
         self._own_rig().end()
 
+    def __del__(self) -> None:
+        if (rig := vars(self).get("_rig")) and rig.pid == os.getpid():
+            rig.wrap_up(None)  # dropped with no `close`: don't lose the video, or leave its ffmpeg
+
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_rig": None, "recording": False}
 

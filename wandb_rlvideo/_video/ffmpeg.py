@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -95,8 +96,13 @@ def start_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[byt
         return subprocess.Popen(command, creationflags=flags, **options)
     # A group is better than a session: Linux ranks nice values within a session only.
     options |= {"process_group": 0} if sys.version_info >= (3, 11) else {"start_new_session": True}
-    with _pipes_lock:
-        process: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
+    # The child inherits the mask, which covers the moment before it has left our group.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        with _pipes_lock:
+            process: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     with suppress(OSError):
         os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
     return process
@@ -125,7 +131,7 @@ def kill(process: subprocess.Popen[bytes]) -> None:
 def _stop(process: subprocess.Popen[bytes]) -> None:
     if sys.platform != "win32" and process.poll() is None:
         with suppress(OSError):
-            os.killpg(process.pid, 9)  # the executable may be a script around ffmpeg
+            os.killpg(process.pid, signal.SIGKILL)  # the executable may be a script around ffmpeg
     process.kill()
 
 

@@ -1,0 +1,127 @@
+"""However a script ends, in a real process of its own."""
+
+import os
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from support.painted import *
+from support.runs import *
+
+MID_CLIP = """
+wandb.init()
+env = wandb_rlvideo.record(PaintedEnv(lengths=[5, 900]), every_episodes=1)
+play_steps(env, 5 + 100)
+"""
+STOCK_MID_CLIP = """
+wandb_rlvideo.monitor()
+wandb.init()
+env = gym.wrappers.RecordVideo(made(lengths=[5, 900]), "videos")
+play_steps(env, 5 + 100)
+"""
+ONE_AND_A_PARTIAL = [(5, 0, 10, 5), (105, 1, None, None)]
+
+
+def start_until_ready(source, **options):
+    process = start(
+        write_script(source + "\nprint('ready', flush=True)\ntime.sleep(200)"), **options
+    )
+    while (line := process.stdout.readline()) != "ready\n":
+        assert line, process.stderr.read()
+    return process
+
+
+@pytest.mark.parametrize("source", [MID_CLIP, STOCK_MID_CLIP], ids=["record", "monitor"])
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [
+        ("", 0),
+        ("1 / 0", 1),
+        ("sys.exit(3)", 3),
+        ("wandb.teardown()", 0),
+        ("ctrl-c", -signal.SIGINT),
+    ],
+)
+def test_finished_clips_and_the_open_one_are_logged(source, ending, code):
+    if ending == "ctrl-c":
+        process = start_until_ready(source)
+        os.killpg(process.pid, signal.SIGINT)
+        result = wait(process, code)
+    else:
+        result = script(source + ending, code=code)
+    assert history().numbers() == ONE_AND_A_PARTIAL
+    assert notices(result.stderr) == ["2 clips recorded, 2 logged."]
+    if source is MID_CLIP:
+        assert stamps(history().clips()[1].path) == whole_episode(1, 100)
+
+
+def test_a_second_ctrl_c_does_not_wait_for_a_stuck_encoder():
+    stuck = fake_ffmpeg("cat >/dev/null; touch draining; sleep 5")
+    process = start_until_ready(MID_CLIP.replace("5, 900", "900"), env=stuck)
+    os.killpg(process.pid, signal.SIGINT)
+    while not Path("draining").exists():
+        time.sleep(0.05)
+    os.killpg(process.pid, signal.SIGINT)
+    result = wait(process, -signal.SIGINT)
+    assert notices(result.stderr) == []  # it neither saw the encoder fail nor gave an account
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_a_killed_job_leaves_whole_clips_only_and_no_ffmpeg(number):
+    process = start_until_ready(MID_CLIP + "wandb_rlvideo.flush()")
+    assert any("ffmpeg" in other.name() for other in processes_here())
+    process.send_signal(number)
+    wait(process, -number)
+    wait_for_orphans()
+    (clip,) = stored()
+    assert stamps(clip.path) == whole_episode(0, 5)
+    assert list(Path("wandb/rlvideo").rglob("*.mp4")) == [clip.path.relative_to(Path.cwd())]
+
+
+def test_signal_handlers_are_left_alone():
+    script(f"""
+handler = lambda *_: sys.exit(0)
+signal.signal(signal.SIGTERM, handler)
+wandb_rlvideo.monitor()
+{MID_CLIP}
+assert signal.getsignal(signal.SIGTERM) is handler
+assert signal.getsignal(signal.SIGINT) is signal.default_int_handler
+os.kill(os.getpid(), signal.SIGTERM)
+time.sleep(9)
+sys.exit(1)
+""")
+    assert history().numbers() == ONE_AND_A_PARTIAL
+
+
+@pytest.mark.parametrize("source", [MID_CLIP, STOCK_MID_CLIP], ids=["record", "monitor"])
+def test_a_fork_in_mid_clip_neither_hangs_nor_logs_twice(source):
+    result = script(f"""{source}
+import multiprocessing
+with multiprocessing.get_context("fork").Pool(2) as pool:  # they outlive the clip
+    if (child := os.fork()) == 0:
+        wandb_rlvideo.flush()
+        from wandb_rlvideo._clips import lifecycle
+        lifecycle._at_exit()  # as at a normal exit, which would also end the parent's wandb
+        os._exit(0)
+    os.waitpid(child, 0)
+    env.close()
+    wandb.finish()
+""")
+    assert history().numbers() == numbers(stored()) == ONE_AND_A_PARTIAL
+    assert notices(result.stderr) == ["2 clips recorded, 2 logged."]
+
+
+def test_threads_that_record_at_once():
+    script("""
+        import threading
+        wandb.init()
+        def train(lane):
+            play(wandb_rlvideo.record(PaintedEnv(lane=lane), every_episodes=1), 5)
+        threads = [threading.Thread(target=train, args=(lane,)) for lane in range(6)]
+        for thread in threads:
+            thread.start()
+    """)
+    found = sorted(stamps(clip.path) for clip in history().clips())
+    assert found == [whole_episode(episode, 5, lane) for lane in range(6) for episode in range(5)]

@@ -1,0 +1,155 @@
+"""`wandb-rlvideo sync`, and the store's format."""
+
+import dataclasses
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import imageio_ffmpeg
+import pytest
+
+from support.painted import *
+from support.runs import *
+from wandb_rlvideo import flush, record
+
+THREE = [(5, 0, 10, 5), (10, 1, 10, 5), (15, 2, 10, 5)]
+
+
+def record_three(**options):
+    play(record(PaintedEnv(), every_episodes=1, **options), 3)
+    flush()
+
+
+def all_numbers(key="videos"):
+    return [n for run in histories() for n in run.numbers(key)]
+
+
+def test_clips_with_no_run_go_to_a_new_one_once():
+    record_three()
+    dry = command("sync", "--dry-run").stdout
+    assert "Would send 3 clips to a new run" in dry
+    assert "step 10 · episode 1" in dry
+    assert histories() == []
+
+    result = command("sync")
+    assert "3/3" in result.stderr
+    assert "wandb sync wandb/offline-run" in result.stdout
+    assert "Nothing to send: 3 clips" in command("sync").stdout
+    assert history().numbers() == THREE
+    assert stamps(history().clips()[2].path) == whole_episode(2, 5)
+
+
+def test_to_a_named_run_from_a_named_store():
+    record_three(directory="my clips", key="eval/videos")
+    command("sync", "my clips", "--run", "target")
+    assert history().folder.name.endswith("-target")
+    assert history().numbers("eval/videos") == THREE
+    assert {clip.run_id for clip in stored("my clips")} == {"target"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
+def test_what_a_killed_run_never_wrote_is_recovered_once(number):
+    source = f"""
+        wandb.init(id="victim")
+        play(wandb_rlvideo.record(PaintedEnv(), every_episodes=1), 3)
+        wandb_rlvideo.flush()
+        os.kill(os.getpid(), {int(number)})
+    """
+    script(source, code=-number)
+    wait_for_orphans()
+    for _ in range(2):
+        command("sync")
+    assert sorted(all_numbers()) == THREE
+    assert all(run.folder.name.endswith("-victim") for run in histories())
+
+
+def test_a_finished_run_gets_nothing_unless_asked_again(run):
+    record_three()
+    finish(run)
+    assert "Nothing to send" in command("sync").stdout
+    command("sync", "--again", "--run", "copy")
+    assert all_numbers() == THREE * 2
+
+
+def test_a_live_run_is_left_alone(run):
+    record_three()
+    result = command("sync")
+    assert f"run {run.id} is still going" in result.stderr
+    assert finish(run).numbers() == all_numbers() == THREE
+
+
+def test_a_damaged_record_is_named_and_skipped():
+    play(record(PaintedEnv(), every_episodes=1), 6)
+    stored()[4].path.unlink()
+    files = sorted(Path().rglob("*.json"))
+    files[0].write_text('{"format": 1, "vid')
+    for file, change in zip(
+        files[1:4], [{"format": 2}, {"video": "../../x"}, {"clip": []}], strict=True
+    ):
+        file.write_text(json.dumps(json.loads(file.read_text()) | change))
+
+    warnings = notices(command("sync").stderr)
+    assert [file.name in text for file, text in zip(files, warnings, strict=False)] == [True] * 5
+    assert "this release reads 1" in warnings[1]
+    assert history().numbers() == [(30, 5, 10, 5)]
+
+
+def test_a_folder_of_plain_videos():
+    Path("old/deep").mkdir(parents=True)
+    for name, frames in (("old/a.mp4", 3), ("old/deep/b c.avi", 4)):
+        writer = imageio_ffmpeg.write_frames(name, (SIDE, SIDE))
+        for frame in [None, *(paint(0, 0, step) for step in range(frames))]:
+            writer.send(frame)
+        writer.close()
+    Path("old/broken.mp4").write_text("not a video")
+    before = sorted(Path("old").rglob("*"))
+
+    assert "Would send 3 clips" in command("sync", "old", "--dry-run").stdout
+    assert not Path("wandb").exists()
+    assert "skipped old/broken.mp4" in command("sync", "old", "--key", "archive").stderr
+    Path("old/a.mp4").touch()
+    assert "Nothing to send" in command("sync", "old", "--key", "archive").stdout
+    assert [len(decode(clip.path)) for clip in history().clips("archive")] == [3, 4]
+    assert sorted(Path("old").rglob("*")) == before
+
+
+def test_disabled_wandb_sends_nothing_and_says_so():
+    record_three()
+    assert "disabled" in command("sync", env={"WANDB_MODE": "disabled"}, code=1).stderr
+    assert "Would send 3" in command("sync", "--dry-run").stdout
+
+
+def test_a_crash_between_the_record_and_the_videos_move_is_mended():
+    record_three()
+    clip = stored()[1]
+    clip.path.rename(f"wandb/rlvideo/unfinished/{clip.id}.part")
+    assert stamps(stored()[1].path) == whole_episode(1, 5)
+
+
+def test_format_1_opens_whole():
+    shutil.copytree(TESTS / "data/store-format-1", "store")
+    first, second = stored("store")
+    assert dataclasses.asdict(first) == {
+        "path": Path("store/run-abc/videos-step-12800-06636dae612ff697e1eb00.mp4").absolute(),
+        "id": "06636dae612ff697e1eb00",
+        "key": "videos",
+        "global_step": 12800,
+        "start_step": 12795,
+        "step_source": "env",
+        "episode": 27,
+        "episode_return": 10.0,
+        "episode_length": 5,
+        "partial": False,
+        "terminated": True,
+        "truncated": False,
+        "is_success": True,
+        "agent_returns": {"left": 4.0, "right": 6.0},
+        "env_index": 1,
+        "frames": 6,
+        "run_id": "abc",
+        "run_name": "brave-sun-1",
+    }
+    assert (second.run_id, second.episode_return) == (None, float("-inf"))
+    assert stamps(first.path) == whole_episode(0, 5)
+    assert "Would send 1 clip to a new run" in command("sync", "store", "--dry-run").stdout

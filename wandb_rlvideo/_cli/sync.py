@@ -1,0 +1,147 @@
+"""`wandb-rlvideo sync`: uploading the clips that never reached their run."""
+
+from __future__ import annotations
+
+import dataclasses
+import shlex
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import click
+
+from .._clips import locks, receipts, runs
+from .._clips.destination import check_key
+from .._clips.publisher import Publisher
+from .._clips.runs import RunRef
+from .._clips.store import Entry, Store
+from .._messages import count, describe, say
+from . import plain_videos
+from .errors import plain_errors
+from .login import is_online, run_options, start_run, where_it_went
+
+
+@dataclass
+class _Parcel:
+    """What one run is to get."""
+
+    run: RunRef | None  # None: a new one
+    clips: list[Entry] = field(default_factory=list)
+    files: list[Entry] = field(default_factory=list)  # their rows are in the run already
+
+
+@click.command()
+@click.argument(
+    "directory",
+    metavar="[DIR]",
+    required=False,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+)
+@run_options
+@click.option("--key", default="videos", show_default=True, help="The W&B key for plain videos.")
+@click.option("--again", is_flag=True, help="Send the clips that their runs have, too.")
+@click.option("--dry-run", is_flag=True, help="List what would be sent, and change nothing.")
+def sync(
+    directory: Path | None,
+    run_id: str | None,
+    project: str | None,
+    entity: str | None,
+    key: str,
+    again: bool,
+    dry_run: bool,
+) -> None:
+    """Upload the clips in DIR that never reached their run.
+
+    DIR is a clip store, by default this directory's, or a folder of plain videos. Clips go to the
+    run that they were recorded in, or to --run; those with no run go to a new one.
+    """
+    store = Store.default() if directory is None else Store.find(directory)
+    with plain_errors():
+        check_key(key)
+        if directory and not any(store.record_files()):
+            place, store = directory, Store.default()
+            entries = plain_videos.adopt(directory, store, key, dry_run=dry_run)
+        else:
+            place, entries = store.root, store.entries()
+    parcels = list(_parcels(store, entries, again))
+    if run_id:
+        parcels = _redirect(parcels, RunRef(run_id))
+    if not parcels:
+        click.echo(f"Nothing to send: {count(len(entries), 'clip')} in {place}.")
+    for parcel in parcels:
+        where = f"run {parcel.run.id}" if parcel.run else "a new run"
+        amount = count(len(parcel.clips) + len(parcel.files), "clip")
+        if dry_run:
+            click.echo(f"Would send {amount} to {where}:")
+            for entry in (*parcel.clips, *parcel.files):
+                click.echo(f"  {shlex.quote(str(entry.clip.path))}  {entry.clip.caption}")
+        else:
+            with plain_errors():
+                click.echo(f"Sent {amount} to {where}. {_send(parcel, project, entity)}")
+    if not dry_run:
+        store.drop_stale_unfinished()
+
+
+def _parcels(store: Store, entries: list[Entry], again: bool) -> Iterator[_Parcel]:
+    # A run that was resumed has a reference, and a log file, for each time that it was started.
+    by_start: dict[RunRef | None, list[Entry]] = {}
+    for entry in entries:
+        by_start.setdefault(entry.record.run, []).append(entry)
+    by_run: dict[tuple[str | None, str] | None, _Parcel] = {}
+    for run, group in by_start.items():
+        if run and locks.is_alive(store, run):
+            say(f"run {run.id} is still going, and logs its own clips.")
+            continue
+        parcel = by_run.setdefault((run.project, run.id) if run else None, _Parcel(run))
+        parcel.clips += [entry for entry in group if again or not entry.logged]
+        if run and not again and (logged := [entry for entry in group if entry.logged]):
+            missing = _check(run, logged)
+            parcel.clips += missing.rows
+            parcel.files += missing.files
+    return (parcel for parcel in by_run.values() if parcel.clips or parcel.files)
+
+
+def _check(run: RunRef, logged: list[Entry]) -> receipts.Missing:
+    if run.project and not run.offline:
+        reason = "wandb is offline"
+        if is_online():
+            try:
+                return receipts.ask_server(run, logged)
+            except Exception as error:
+                reason = describe(error)
+        say(
+            f"the server was not asked what run {run.id} has ({reason}), so failed uploads go "
+            "unnoticed. --again sends everything."
+        )
+    return receipts.ask_log(run, logged)
+
+
+def _redirect(parcels: list[_Parcel], run: RunRef) -> list[_Parcel]:
+    known = next((p.run for p in parcels if p.run and p.run.id == run.id), run)
+    merged = _Parcel(known)
+    for parcel in parcels:
+        merged.clips += parcel.clips
+        (merged.files if parcel.run and parcel.run.id == run.id else merged.clips).extend(
+            parcel.files
+        )
+    return [merged] if parcels else []
+
+
+def _send(parcel: _Parcel, project: str | None, entity: str | None) -> str:
+    from tqdm import tqdm
+
+    target = parcel.run
+    options = {"id": target.id, "resume": "allow"} if target else {"job_type": "videos"}
+    if target:
+        project, entity = project or target.project or None, entity or target.entity or None
+    with start_run(project=project, entity=entity, **options) as run:
+        if runs.is_disabled(run):
+            raise click.ClickException("W&B is disabled, so nothing was sent. See WANDB_MODE.")
+        publisher = Publisher(run)
+        for entry in parcel.files:
+            publisher.upload_file(entry.clip)
+        for entry in tqdm(sorted(parcel.clips, key=lambda e: e.clip.id), "Sending", unit="clip"):
+            waiting = entry.release()
+            publisher.accept(Entry(dataclasses.replace(waiting.record, commit=True), waiting.file))
+            publisher.advance()
+        return where_it_went(run, appends=target is not None)
