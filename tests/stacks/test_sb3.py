@@ -126,6 +126,17 @@ def test_a_seeded_training_is_identical_with_and_without_the_callback(algorithm,
     assert len(stored()) >= 2
 
 
+@pytest.mark.parametrize("max_frames", [None, 4])
+def test_each_filming_under_a_life_wrapper_starts_with_a_game(max_frames):
+    video = VideoCallback(eval_env=Lives(made(lengths=[30]), 10), max_frames=max_frames)
+    model = ppo(painted_vector())
+    for _ in range(3):
+        video.film(model)
+    assert [stamps(clip.path)[0][1] for clip in stored()] == [0, 1, 2]
+    assert all(stamps(clip.path)[0][2] <= 1 for clip in stored())
+    assert {clip.episode_length for clip in stored()} == {None if max_frames else 30}
+
+
 def test_a_clip_for_each_new_best():
     video = VideoCallback(eval_env=made())
     evaluation = painted_vector(1, lengths=[3, 1, 2, 1, 9, 1])  # each evaluation resets once more

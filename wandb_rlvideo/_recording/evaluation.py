@@ -14,6 +14,7 @@ from .._envs.adapter import five_values, observation_in
 from .._envs.layers import Env
 from .._envs.single import SingleAdapter
 from .._envs.tally import Episode
+from .director import Director
 from .plan import Plan
 from .recording import Recording
 
@@ -36,28 +37,41 @@ class Evaluation:
         )
         self.recording = Recording(env, plan, destination)
         self._stops_at_cut = not separate
+        self._just_ended: list[Director] = []
 
     def play(self, policy: Policy, **reset: Any) -> Iterator[Episode]:
-        """Film the plan's number of episodes, and yield each as it ends."""
+        """Film the plan's number of episodes, and yield each of the first lane's as it ends."""
         env, recording, directors = self._env, self.recording, self.recording.directors
-        is_single = isinstance(recording.adapter, SingleAdapter)
-        goals = [director.episodes_seen + self._episodes for director in directors]
         try:
-            recording.after_reset(result := env.reset(**reset), {})
-            observation, first = observation_in(result), None
-            while any(d.episodes_seen < goal for d, goal in zip(directors, goals, strict=True)):
-                if self._stops_at_cut and not any(d.recorder.take for d in directors):
-                    break
-                seen = directors[0].episodes_seen
+            observation, first = self._reset(**reset), None
+            goals = {director: self._goal(director) for director in directors}
+            while any(self._has_more(director, goal) for director, goal in goals.items()):
+                seen = {director: director.episodes_seen for director in directors}
                 recording.after_step(result := env.step(policy(observation, first)))
                 observation, first = result[0], result[2]
-                if is_single and (first := any(five_values(result)[2:4])):
-                    recording.after_reset(result := env.reset(), {})
-                    observation = observation_in(result)
-                if directors[0].episodes_seen > seen and directors[0].last_episode:
+                if isinstance(recording.adapter, SingleAdapter):
+                    first = any(five_values(result)[2:4])
+                    observation = self._reset() if first else observation
+                self._just_ended = [d for d in directors if d.episodes_seen > seen[d]]
+                if directors[0] in self._just_ended and directors[0].last_episode:
                     yield directors[0].last_episode
         finally:
             recording.wrap_up(None)
+
+    def _reset(self, **keywords: Any) -> Any:
+        self.recording.after_reset(result := self._env.reset(**keywords), {})
+        return observation_in(result)
+
+    def _goal(self, director: Director) -> int:
+        """Under an episodic-life wrapper, a reset doesn't start a new game."""
+        if director.recorder.take is None and director in self._just_ended:
+            director.on_start(abandoned=False)  # but this one has only just begun
+        unfilmed = director.recorder.take is None and director.schedule.requested
+        return director.episodes_seen + self._episodes + unfilmed
+
+    def _has_more(self, director: Director, goal: int) -> bool:
+        is_done = director.recorder.take is None and not director.schedule.requested
+        return director.episodes_seen < goal and not (self._stops_at_cut and is_done)
 
 
 def sb3_policy(model: Any, deterministic: bool) -> Policy:

@@ -14,18 +14,18 @@ class Schedule:
         self._every_steps, self._every_episodes = steps, episodes
         self._every_seconds = seconds if steps or episodes or seconds else DEFAULT_SECONDS
         self._next_step = self._next_episode = self._next_time = math.inf
-        self._requested = True
+        self.requested = True
 
     def request(self) -> None:
-        self._requested = True
+        self.requested = True
 
     def take_due(self, step: int | None, episode: int, time: float) -> bool:
         """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
         step = step or 0
         crossed = step >= self._next_step or episode >= self._next_episode
-        if not (self._requested or crossed or time >= self._next_time):
+        if not (self.requested or crossed or time >= self._next_time):
             return False
-        self._requested = False
+        self.requested = False
         self._next_step = _next_multiple(step, self._every_steps)
         self._next_episode = _next_multiple(episode, self._every_episodes)
         self._next_time = time + (self._every_seconds or math.inf)
