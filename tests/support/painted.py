@@ -1,5 +1,6 @@
 """An env that paints its lane, episode and step into each frame, and the way to read them back."""
 
+import random
 import subprocess
 
 import gymnasium as gym
@@ -167,3 +168,26 @@ def filmed_by_hand(env):
 class PaintedForRay(PaintedEnv):
     def __init__(self, config):
         super().__init__(**config)
+
+
+class Walk(PaintedEnv):
+    """A random walk that the actions push along, painted with its position."""
+
+    def __init__(self, render_mode=None, hidden=None):
+        super().__init__(render_mode=render_mode)
+        self.hidden = hidden
+
+    def reset(self, *, seed=None, options=None):
+        gym.Env.reset(self, seed=seed)
+        self.episode = int(self.np_random.integers(4000)) + (options or {}).get("shift", 0)
+        self.steps = 0
+        return self.observe(), {}
+
+    def step(self, action):
+        self.steps += 1 + int(action) + int(self.np_random.integers(3))
+        reward = random.random() if self.hidden == "reward" else 1.0
+        observation = self.observe() + (random.random() if self.hidden == "observation" else 0)
+        return observation, reward, self.steps > 40, False, {}
+
+
+gym.register("Walk-v0", Walk)

@@ -25,6 +25,7 @@ from .plan import Plan
 
 MOST_WAITING = 32
 DIVERGED = 3  # the worker's exit code
+_START_PATIENCES = 6  # the worker has to import the env, at low priority
 
 _line = _background.Line()  # one worker at a time, for all recorders
 _waiting: set[Replay] = set()
@@ -150,7 +151,7 @@ def _run_worker(job: Job) -> int:
 
 
 def _wait_while_alive(process: subprocess.Popen[bytes], heartbeat: Path) -> None:
-    patience = 6 * _background.patience()  # it imports the env at low priority
+    patience = _START_PATIENCES * _background.patience()
     beats = -1
     while True:
         with suppress(subprocess.TimeoutExpired):

@@ -23,7 +23,6 @@ def play(env: Env, tape: Tape) -> Iterator[Tally]:
     if tape.fault:
         raise Diverged(f"the episode can't be replayed: {tape.fault}")
     state, arguments = pickle.loads(tape.start)
-    env.reset()  # some envs load their assets at the first one
     restore(env.unwrapped, state)
     tally = Tally()
     tally.start()

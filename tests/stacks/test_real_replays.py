@@ -1,0 +1,60 @@
+"""A replayed clip and a live one of the same episode decode to the same pictures."""
+
+import ale_py
+import gymnasium as gym
+import numpy as np
+import pytest
+from stable_baselines3.common.atari_wrappers import AtariWrapper
+
+from support.painted import decode
+from support.runs import *
+from wandb_rlvideo import record
+
+gym.register_envs(ale_py)
+
+
+def as_cleanrl_wraps_mujoco(env):
+    env = gym.wrappers.ClipAction(gym.wrappers.RecordEpisodeStatistics(env))
+    return gym.wrappers.NormalizeReward(gym.wrappers.NormalizeObservation(env))
+
+
+GAMES = {
+    "CartPole-v1": (lambda env: env, {}),
+    "Pendulum-v1": (lambda env: env, {"max_episode_steps": 20}),
+    "FrozenLake-v1": (lambda env: env, {}),
+    "BreakoutNoFrameskip-v4": (AtariWrapper, {}),
+    "ALE/Breakout-v5": (lambda env: env, {}),  # with sticky actions
+    "Hopper-v5": (as_cleanrl_wraps_mujoco, {"width": 128, "height": 128, "max_episode_steps": 8}),
+}
+
+
+@pytest.mark.parametrize("name", GAMES)
+def test_the_second_episode(name):
+    if "Hopper" in name:  # its renderer is chosen at import
+        python(
+            "-c",
+            f"import runpy; runpy.run_path({__file__!r})['film_both']({name!r})",
+            env={"MUJOCO_GL": "osmesa"},
+        )
+    else:
+        film_both(name)
+    (live,), (replayed,) = stored("live"), stored("replayed")
+    assert replayed.caption == live.caption
+    assert np.array_equal(decode(replayed.path), decode(live.path))
+    assert len(np.unique(decode(live.path), axis=0)) > 1
+
+
+def film_both(name):
+    wrap, options = GAMES[name]
+    for folder, mode in (("live", {"render_mode": "rgb_array"}), ("replayed", {})):
+        ended = []
+        env = wrap(gym.make(name, **options, **mode))
+        keep = lambda clip, ended=ended: ended.append(clip) or len(ended) == 2  # noqa: E731
+        env = record(env, folder, keep=keep, replay=not mode, scale=1)
+        env.reset(seed=0)
+        env.action_space.seed(0)
+        while len(ended) < 2:
+            if any(env.step(env.action_space.sample())[2:4]):
+                env.reset()
+        env.close()
+    wandb_rlvideo.flush()
