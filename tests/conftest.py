@@ -29,6 +29,7 @@ from hypothesis import HealthCheck, settings
 import wandb_rlvideo
 from wandb_rlvideo import _messages
 from wandb_rlvideo._clips import lifecycle
+from wandb_rlvideo._clips.session import Session
 from wandb_rlvideo._monitor import intake, monitor
 
 settings.register_profile(
@@ -48,6 +49,7 @@ def fresh_start(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
     _messages._said.clear()
     intake._refused.clear()
+    Session.last_store = None
     yield
     lifecycle.wrap_up(None)
     if monitor._active:

@@ -13,11 +13,12 @@ from ._clips.lifecycle import flush
 from ._clips.listing import clips
 from ._monitor.monitor import monitor
 from ._recording.wrapper import record
+from ._show import show
 
 if TYPE_CHECKING:
     from ._recording.drop_in import RecordVideo
 
-__all__ = ["Clip", "RecordVideo", "clips", "flush", "monitor", "record"]
+__all__ = ["Clip", "RecordVideo", "clips", "flush", "monitor", "record", "show"]
 
 
 def __getattr__(name: str) -> Any:

@@ -8,13 +8,14 @@ import click
 
 from .demo import demo
 from .doctor import doctor
+from .gallery import gallery
 from .rollout import rollout
 from .run import run
 from .sync import sync
 
 
 @click.group(
-    commands=[demo, doctor, rollout, run, sync],
+    commands=[demo, doctor, gallery, rollout, run, sync],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="wandb-rlvideo")

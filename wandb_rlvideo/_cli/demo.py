@@ -10,8 +10,10 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from .._clips.listing import clips
+from .._clips.listing import latest_run
+from .._clips.store import Store
 from .._recording.wrapper import record
+from .._viewer.gallery import write_gallery
 from .login import start_run, where_it_went
 
 _EPISODES, _EPISODES_PER_CLIP = 121, 20
@@ -64,8 +66,13 @@ def demo(project: str, seed: int) -> None:
         env.close()
         destination = where_it_went(run)
 
-    filmed = clips()[-len(range(0, _EPISODES, _EPISODES_PER_CLIP)) :]
+    filmed, _ = latest_run()
+    if not filmed:
+        raise click.ClickException("no clip was recorded. `wandb-rlvideo doctor` may say why.")
     click.echo(f"\nThe clips are in {os.path.relpath(filmed[0].path.parent)}:")
     for clip in filmed:
         click.echo(f"  {clip.caption}")
     click.echo(destination)
+    page = Store.default().root.with_name("demo-gallery.html")
+    write_gallery(filmed, page)
+    click.echo(f"Watch the agent learn in its gallery: {page.as_uri()}")

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .._viewer.players import players
+
 
 def new_clip_id() -> str:
     """A unique id that sorts by age. It leaves the user's random streams alone."""
@@ -76,6 +78,9 @@ class Clip:
         }
         parts = [f"{name} {format_number(n)}" for name, n in facts.items() if n is not None]
         return " · ".join([*parts, "partial"] if self.partial else parts)
+
+    def _repr_html_(self) -> str:
+        return players([self])
 
 
 def format_number(number: float) -> str:

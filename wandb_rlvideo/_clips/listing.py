@@ -6,6 +6,7 @@ import os
 
 from . import lifecycle
 from .clip import Clip
+from .session import Session
 from .store import Store
 
 
@@ -27,3 +28,13 @@ def clips(directory: str | os.PathLike[str] | None = None) -> list[Clip]:
     """
     found = [entry.clip for store in stores(directory) for entry in store.entries()]
     return sorted(found, key=lambda clip: clip.id)
+
+
+def latest_run() -> tuple[list[Clip], int]:
+    """The clips of the run that recorded last, and how many others its store has."""
+    candidates = [Session.last_store] if Session.last_store else []
+    for store in (*candidates, *stores(None)):
+        if found := [entry.clip for entry in store.entries()]:
+            latest = [clip for clip in found if clip.run_id == found[-1].run_id]
+            return latest, len(found) - len(latest)
+    return [], 0

@@ -5,6 +5,7 @@ from __future__ import annotations
 import shlex
 import time
 from collections import Counter
+from typing import ClassVar
 
 from .. import _background
 from .._messages import count, guard, progress_bar, report, say, say_once
@@ -21,6 +22,8 @@ _FINISH_PATIENCES = 15  # five minutes by default: a replayed MuJoCo episode tak
 
 class Session:
     """With no `run`, clips stay in the store: marked for `reference`, if there is one."""
+
+    last_store: ClassVar[Store | None] = None  # where this process last put a clip
 
     def __init__(
         self, reference: RunRef | None, home: Store | None = None, run: runs.Run | None = None
@@ -65,6 +68,7 @@ class Session:
         """Store the clip whose video is complete at `store.unfinished(clip.id)`."""
         store.add(Record(clip, self.reference, commit))
         self._stored += 1
+        Session.last_store = store
         self.underway.discard(clip.id)
         self.watch(store)
         if self._courier is None:

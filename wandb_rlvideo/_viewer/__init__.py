@@ -1,0 +1,1 @@
+"""HTML for watching clips. It only reads the clips that it is given."""
