@@ -128,12 +128,17 @@ def test_a_seeded_training_is_identical_with_and_without_the_callback(algorithm,
 
 @pytest.mark.parametrize("max_frames", [None, 4])
 def test_each_filming_under_a_life_wrapper_starts_with_a_game(max_frames):
-    video = VideoCallback(eval_env=Lives(made(lengths=[30]), 10), max_frames=max_frames)
+    class Fire(gym.Wrapper):
+        def reset(self, **kwargs):
+            self.env.reset(**kwargs)
+            return self.env.step(0)[0], {}
+
+    video = VideoCallback(eval_env=Fire(Lives(made(lengths=[30]), 10)), max_frames=max_frames)
     model = ppo(painted_vector())
     for _ in range(3):
         video.film(model)
     assert [stamps(clip.path)[0][1] for clip in stored()] == [0, 1, 2]
-    assert all(stamps(clip.path)[0][2] <= 1 for clip in stored())
+    assert all(stamps(clip.path)[0][2] <= 3 for clip in stored())
     assert {clip.episode_length for clip in stored()} == {None if max_frames else 30}
 
 

@@ -1,0 +1,38 @@
+"""Imports run one way."""
+
+import ast
+
+from support.runs import ROOT
+
+LAYERS = [
+    "__main__ __init__",
+    "_cli sb3 rllib _show",
+    "_remote",
+    "_monitor",
+    "_recording",
+    "_envs",
+    "_clips",
+    "_viewer _video",
+    "_background",
+    "_checks _messages",
+]
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
+
+
+def imports_at_run_time(node):
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.ImportFrom) and child.level:
+            yield child
+        elif not (isinstance(child, ast.If) and "TYPE_CHECKING" in ast.dump(child.test)):
+            yield from imports_at_run_time(child)
+
+
+def test_each_package_imports_only_from_those_beneath_it():
+    upwards, package = [], ROOT / "wandb_rlvideo"
+    for file in package.rglob("*.py"):
+        parts = file.relative_to(package).with_suffix("").parts
+        for node in imports_at_run_time(ast.parse(file.read_text())):
+            if node.level == len(parts):
+                names = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
+                upwards += [(parts, n) for n in names if DEPTH.get(n, 0) <= DEPTH[parts[0]]]
+    assert upwards == []

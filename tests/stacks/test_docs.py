@@ -1,0 +1,71 @@
+"""The README's and the docs' code samples run, and their links and commands exist."""
+
+import itertools
+import json
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+from support.fake_wandb_server import FakeWandbServer
+from support.runs import *
+from wandb_rlvideo._cli import cli
+from wandb_rlvideo._clips import records
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(language):
+    return [
+        pytest.param(code, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, code in enumerate(re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S))
+    ]
+
+
+# What the README's opening lines take for granted.
+SCRIPT_AROUND = """
+import gymnasium as gym, wandb
+wandb.init()
+env = gym.make("CartPole-v1", render_mode="rgb_array")
+{}
+env.reset()
+env.step(0)
+"""
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_sample(code):
+    is_fragment = "record(env" in code and "gym.make" not in code
+    Path("sample.py").write_text(SCRIPT_AROUND.format(code) if is_fragment else code)
+    with FakeWandbServer() as server:
+        result = python("sample.py", env=server.env)
+    assert bool(stored()) == bool(re.search(r"record\(|RecordVideo\(|VideoCallback\(", code))
+    assert "lost" not in result.stderr
+
+
+@pytest.mark.parametrize("code", blocks("sh"))
+def test_shell_sample_uses_real_commands_and_options(code):
+    for line in re.findall(r"wandb-rlvideo (?:[^\n#\"]|\"\$[^\"]*\")*", code):
+        _, name, *arguments = shlex.split(line)
+        options = {option for parameter in cli.commands[name].params for option in parameter.opts}
+        ours = itertools.takewhile(lambda word: not word.endswith(".py"), arguments)
+        assert {word for word in ours if word.startswith("-")} <= options
+    for target in re.findall(r"^make (\S+)", code, re.M):
+        assert re.search(rf"^([\w-]+ )*{target}[ :]", (ROOT / "Makefile").read_text(), re.M)
+
+
+@pytest.mark.parametrize("text", blocks("json"))
+def test_the_sample_record_is_what_we_write(text):
+    assert json.loads(records.dumps(records.loads(text, Path()))) == json.loads(text)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists(), name
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
