@@ -101,8 +101,10 @@ class VectorContract(Contract):
         (clip,) = self.film(self.painted(), 9, env_index=2, every_episodes=100)
         assert stamps(clip.path) == self.expected(0, 4, lane=2)
 
-    def test_all_makes_one_grid(self):
-        (clip,) = self.film(self.painted(), 7, env_index="all", every_episodes=100, scale=1)
+    @pytest.mark.parametrize("source", ["render", "obs"])
+    def test_all_makes_one_grid(self, source):
+        env = self.painted(pixels=source == "obs")
+        (clip,) = self.film(env, 7, env_index="all", frames=source, every_episodes=100, scale=1)
         frames = decode(clip.path)
         assert frames.shape[1:] == (2 * SIDE, 2 * SIDE, 3)
         tiles = frames[3, :SIDE, :SIDE], frames[3, :SIDE, SIDE:], frames[3, SIDE:, :SIDE]

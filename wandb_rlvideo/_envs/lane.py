@@ -22,6 +22,16 @@ class Audience:
         """The episode has ended."""
 
 
+class Onlooker(Audience):
+    """For a grid's other tiles, whose episodes only count towards the clip's mean."""
+
+    def __init__(self, note: Callable[[Episode], None]) -> None:
+        self._note = note
+
+    def on_end(self, episode: Episode) -> None:
+        self._note(episode)
+
+
 class Lane:
     """Takes what the env's API returns for the truth."""
 
@@ -57,15 +67,13 @@ class Lane:
     def step(
         self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
     ) -> None:
-        tally = self.tally
+        tally, self.observation = self.tally, observation  # a grid looks at unwatched lanes too
         if tally.running:
             tally.step(reward)
             if terminated or truncated:
-                self.observation = observation
                 self.audience.on_step()
                 self.audience.on_end(tally.end(terminated, truncated, info))
             elif self.watched:
-                self.observation = observation
                 self.audience.on_step()
 
     def step_and_reset(

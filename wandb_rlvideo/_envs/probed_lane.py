@@ -48,6 +48,7 @@ class ProbedLane(Lane):
     def step(
         self, observation: Any, reward: Any, terminated: Any, truncated: Any, info: Any
     ) -> None:
+        self.observation = observation
         if terminated or truncated or not self.is_quiet():
             self._catch_up(None, observation, terminated, truncated, info)
 

@@ -17,7 +17,7 @@ from .._clips.session import Session
 from .._envs.adapter import reset_options
 from .._envs.choose import adapter_for
 from .._envs.clock import Clock, Moment, names_evaluation
-from .._envs.lane import Audience
+from .._envs.lane import Audience, Onlooker
 from .._envs.layers import layers
 from .._envs.tally import Episode, outcome
 from .._envs.taps import Notes
@@ -111,7 +111,7 @@ class Watch(Audience):
         self._lead, *others = map(self._adapter.follow, kind.shown(recorder))
         self._lead.audience = self
         for lane in others:
-            lane.audience = _Tile(self)
+            lane.audience = Onlooker(self.note)
         scope.taps.add(recorder, self._adapter.step_method, self._step)
         scope.taps.on_remove(self._adapter.close)
         if hasattr(type(recorder), "reset"):
@@ -238,11 +238,3 @@ class Watch(Audience):
         self._files, self._ended, self._opened, self._fruitless = [], [], None, False
         for file in files:
             take_in(self._scope, file, moment, lambda frames: fields)
-
-
-class _Tile(Audience):
-    def __init__(self, watch: Watch) -> None:
-        self._watch = watch
-
-    def on_end(self, episode: Episode) -> None:
-        self._watch.note(episode)

@@ -139,13 +139,3 @@ class Director(Audience):
         favourite, self._favourite = self._favourite, None
         if favourite:
             self.recorder.keep(favourite[1])
-
-
-class Onlooker(Audience):
-    """Another tile of a grid: its episodes count towards the clip's mean."""
-
-    def __init__(self, recorder: Recorder) -> None:
-        self._recorder = recorder
-
-    def on_end(self, episode: Episode) -> None:
-        self._recorder.note(episode)

@@ -12,13 +12,14 @@ from .._clips.destination import Destination
 from .._clips.session import Session
 from .._envs import clock
 from .._envs.choose import adapter_for
+from .._envs.lane import Onlooker
 from .._envs.layers import Env
 from .._envs.taps import Taps
 from .._messages import guard, report
 from .._video import ffmpeg
 from .._video.encoder import Look
 from .camera import Camera, camera_for, grid_camera
-from .director import Director, Onlooker
+from .director import Director
 from .plan import Plan
 from .recorder import Recorder
 from .replay import Replayer
@@ -123,7 +124,7 @@ class Recording:
             directors.append(director := Director(recorder, plan))
             lane.audience = director
         for lane in lanes[len(directors) :]:
-            lane.audience = Onlooker(directors[0].recorder)
+            lane.audience = Onlooker(directors[0].recorder.note)
         return directors
 
 
