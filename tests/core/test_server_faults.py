@@ -94,7 +94,6 @@ os.kill(os.getpid(), signal.SIGKILL)
 
         result = script(TRAIN + "play(env, 2)", env=server.env)
         assert "If you resume this run" in result.stderr
-        server.runs["job"].exit_code = None  # so that the server's history is what counts
         command("sync", env=server.env)
     ids = [row["videos/clip_id"] for row in server.runs["job"].history if "videos" in row]
     assert sorted(ids) == [clip.id for clip in stored()]

@@ -114,6 +114,18 @@ def test_a_folder_of_plain_videos():
     assert sorted(Path("old").rglob("*")) == before
 
 
+def test_a_runs_own_media_and_a_virtual_environment_are_no_plain_videos(run):
+    record_three()
+    video = finish(run).clips()[0].path
+    shutil.rmtree("wandb/rlvideo")
+    for folder in ("env", ".cache"):
+        Path(folder).mkdir()
+        shutil.copy(video, folder)
+    Path("env/pyvenv.cfg").touch()
+    for folder in (".", "wandb"):
+        assert "Nothing to send: 0 clips" in command("sync", folder).stdout
+
+
 def test_disabled_wandb_sends_nothing_and_says_so():
     record_three()
     assert "disabled" in command("sync", env={"WANDB_MODE": "disabled"}, code=1).stderr

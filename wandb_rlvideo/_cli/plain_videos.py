@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from .._clips.clip import Clip, clip_id_at
@@ -19,14 +20,7 @@ def adopt(folder: Path, store: Store, key: str, *, dry_run: bool) -> list[Entry]
     """Return an entry for each video. One that the store has seen before is not copied again."""
     known = {entry.clip.id[-_DIGEST_LENGTH:]: entry for entry in store.entries()}
     entries = []
-    for file in sorted(folder.rglob("*")):
-        relative = file.relative_to(folder)
-        if (
-            file.suffix.lower() not in repair.SUFFIXES
-            or not file.is_file()
-            or "wandb" in relative.parts
-        ):
-            continue
+    for file in _videos(folder):
         digest = hashlib.sha256(os.fsencode(f"{key}/{file.name}/") + file.read_bytes()).hexdigest()
         digest = digest[:_DIGEST_LENGTH]
         clip = Clip(path=file, key=key, id=clip_id_at(file.stat().st_mtime_ns, digest))
@@ -38,6 +32,16 @@ def adopt(folder: Path, store: Store, key: str, *, dry_run: bool) -> list[Entry]
             entries.append(entry)
             known[digest] = entry
     return list({entry.file: entry for entry in entries}.values())
+
+
+def _videos(folder: Path) -> Iterator[Path]:
+    """Leaves out hidden folders, virtual environments, and what wandb has already."""
+    for parent, folders, names in os.walk(folder):
+        is_foreign = any(name == "pyvenv.cfg" or name.endswith(".wandb") for name in names)
+        folders[:] = [] if is_foreign else sorted(f for f in folders if not f.startswith("."))
+        for name in () if is_foreign else sorted(names):
+            if Path(name).suffix.lower() in repair.SUFFIXES:
+                yield Path(parent, name)
 
 
 def _copy(clip: Clip, store: Store) -> Entry | None:

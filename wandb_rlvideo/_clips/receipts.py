@@ -39,13 +39,14 @@ def ask_server(run: RunRef, logged: Sequence[Entry]) -> Missing:
     import wandb
 
     remote = wandb.Api().run(f"{run.entity}/{run.project}/{run.id}")
-    missing = Missing()
-    if remote.state not in _CLEAN_ENDS:
-        seen = set()
-        for name in {f"{entry.clip.key}/clip_id" for entry in logged}:
-            rows = remote.history(keys=[name], samples=_MOST_ROWS, pandas=False)
-            seen |= {row.get(name) for row in rows}
-        missing.rows = [entry for entry in logged if entry.clip.id not in seen]
+    seen = set()
+    for name in {f"{entry.clip.key}/clip_id" for entry in logged}:
+        rows = remote.history(keys=[name], samples=_MOST_ROWS, pandas=False)
+        seen |= {row[name] for row in rows if name in row}
+    missing = Missing(rows=[entry for entry in logged if entry.clip.id not in seen])
+    if not seen and remote.state in _CLEAN_ENDS:
+        # More likely a server that doesn't return text values than a run with no clip at all.
+        missing = ask_log(run, logged)
     # wandb ends a media file's name with the start of its hash.
     uploaded = {Path(file.name).stem[-20:] for file in remote.files(per_page=500) if file.size}
     for entry in logged:

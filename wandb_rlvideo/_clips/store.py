@@ -81,7 +81,7 @@ class Store:
     def find(cls, directory: str | os.PathLike[str]) -> Store:
         """Accept a store, or the wandb folder or project folder that holds one."""
         path = Path(directory).expanduser().absolute()
-        inside = (path / folder / FOLDER_NAME for folder in ("", "wandb", ".wandb"))
+        inside = (path / folder / FOLDER_NAME for folder in ("", ".wandb", "wandb"))
         holds_clips = any(cls(path).record_files())
         return cls(path if holds_clips else next(filter(Path.is_dir, inside), path))
 
