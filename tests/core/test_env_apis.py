@@ -125,3 +125,47 @@ def test_a_seeded_run_is_the_same_with_and_without_recording():
 
     assert trajectory(lambda env: record(env, every_episodes=1)) == trajectory(lambda env: env)
     assert len(stored()) >= 2
+
+
+class Unusual(PaintedEnv):
+    """Its step has another argument and a sixth value, and it has names that gym3's envs have."""
+
+    num = 10
+
+    def act(self):
+        raise AssertionError
+
+    def step(self, move, cost=0.0):
+        observation, reward, terminated, truncated, _ = super().step(move)
+        return observation, reward, cost, terminated, truncated, {"is_success": np.ones(2)}
+
+
+@pytest.mark.parametrize("wrapped", [False, True])
+def test_an_env_with_an_unusual_step(wrapped):
+    class Passing(gym.Wrapper):
+        def step(self, *args, **kwargs):
+            return self.env.step(*args, **kwargs)
+
+    wandb_rlvideo.monitor()
+    for wrap in (lambda env: env, lambda env: record(env, every_episodes=2)):
+        env = wrap(Passing(Unusual()) if wrapped else Unusual())
+        for _ in range(3):
+            env.reset()
+            assert [env.step(move=0, cost=3.0)[2] for _ in range(5)] == [3.0] * 5
+    assert numbers(stored()) == [(5, 0, 10, 5), (15, 2, 10, 5)]
+    assert all(clip.is_success for clip in stored())
+
+
+def test_a_batched_env_that_poses_as_a_single_one_is_refused():
+    env = PaintedEnv()
+    env.num_envs = 8
+    with pytest.raises(TypeError, match="env must be"):
+        record(env)
+
+
+def test_an_env_that_is_used_again_after_close():
+    env = record(Clipped(PaintedEnv()), every_episodes=2)
+    for _ in range(3):
+        play(env)
+        env.close()
+    assert [n[1:] for n in numbers(stored())] == [(0, 10, 5), (2, 10, 5)]

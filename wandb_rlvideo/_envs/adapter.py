@@ -1,4 +1,4 @@
-"""What every adapter is, and the one for a single env."""
+"""What every adapter is, and what they all need to know of gym's versions."""
 
 from __future__ import annotations
 
@@ -67,6 +67,10 @@ class Adapter:
         for lane in self.lanes.values():
             lane.close()
 
+    def reopen(self) -> None:
+        for lane in self.lanes.values():
+            lane.reopen()
+
     def _metadata(self) -> Mapping[str, Any]:
         return attribute(self.env, "metadata") or {}
 
@@ -113,9 +117,9 @@ def observation_in(reset_result: Any) -> Any:
 
 
 def five_values(step_result: Any) -> Any:
-    """Spell an old-style result of a single env's `step` the way that Gymnasium does."""
-    if len(step_result) == 5:
-        return step_result
+    """Spell any result of a single env's `step` the way that Gymnasium does."""
+    if len(step_result) >= 5:  # Safety-Gymnasium puts a cost after the reward
+        return (*step_result[:2], *step_result[-3:])
     observation, reward, done, info = step_result
     truncated = bool(done) and bool(info.get("TimeLimit.truncated"))
     return observation, reward, bool(done) and not truncated, truncated, info

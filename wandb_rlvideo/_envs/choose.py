@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .adapter import Adapter
 from .gym3 import Gym3Adapter
-from .layers import Env, is_a, wrapped
+from .layers import Env, attribute, is_a, is_gym3, wrapped
 from .multi_agent import ParallelAdapter, TurnAdapter
 from .pools import PoolAdapter
 from .single import SingleAdapter
@@ -26,10 +26,8 @@ def adapter_for(env: Env) -> Adapter:
     if is_vec_env or is_a(base, "VectorEnv", "EnvPoolMixin"):
         is_pool = is_a(unwrap(env), "EnvPoolMixin", "AtariVectorEnv")
         return PoolAdapter(env) if is_pool else VectorAdapter(env)
-    if is_a(base, "Env"):
-        return (
-            Gym3Adapter(env)
-            if hasattr(base.__class__, "act") and hasattr(base, "num")
-            else SingleAdapter(env)
-        )
+    if is_gym3(base):
+        return Gym3Adapter(env)
+    if is_a(base, "Env") and (attribute(base, "num_envs") or 1) == 1:
+        return SingleAdapter(env)
     raise TypeError(f"env must be {_SUPPORTED}, got {env!r}")

@@ -19,7 +19,7 @@ from .._clips import board
 from .._clips.destination import Destination
 from .._clips.session import Session
 from .._messages import guard
-from .layers import Env, attribute, is_a, is_env, is_proxy
+from .layers import Env, attribute, is_env, is_gym3, is_proxy
 from .taps import Notes, Taps
 
 _ENV_CALLS = frozenset(("reset", "reset_wait", "step", "step_wait", "act"))
@@ -34,7 +34,7 @@ class Moment(NamedTuple):
 class Counter:
     """One outermost env's steps."""
 
-    __slots__ = ("evaluation", "is_tapped", "nested", "session", "source", "steps")
+    __slots__ = ("evaluation", "nested", "session", "source", "steps", "tap")
 
     def __init__(self) -> None:
         self.steps = 0
@@ -42,7 +42,7 @@ class Counter:
         self.evaluation = False
         self.nested = False  # whether the env has since been wrapped in another
         self.session: Session | None = None
-        self.is_tapped: Callable[[], object] = bool
+        self.tap: Callable[[], object] = lambda: None  # a weak reference to what counts
 
     def advance(self, steps: int) -> None:
         self.steps += steps
@@ -94,17 +94,17 @@ def counter_of(env: Env, taps: Taps) -> Counter:
     """Return the counter of `env`, which is tapped to have one."""
     counter = _counters.get(env)
     # The tap is gone if the monitor or recorder that placed it has been closed.
-    if counter is None or not (is_proxy(env) or counter.is_tapped()):
+    if counter is None or not (is_proxy(env) or counter.tap()):
         counter = counter or counts_itself(env)
-        size = attribute(env, "num_envs") or attribute(env, "num") or 1
-        is_plain = size == 1 and is_a(env, "Wrapper") and _step_method(env) == "step"
-        listener = partial(_count_one, counter) if is_plain else partial(_count, counter, int(size))
-        counter.is_tapped = taps.add(env, _step_method(env), listener)
+        size = int(env.num if is_gym3(env) else attribute(env, "num_envs") or 1)
+        name = "act" if is_gym3(env) else "step_async"
+        if not hasattr(env.__class__, name):
+            name = "step"
+        if size == 1 and name == "step":
+            counter.tap = taps.add_to_step(env, partial(_count_one, counter))
+        else:
+            counter.tap = taps.add(env, name, partial(_count, counter, size))
     return counter
-
-
-def _step_method(env: Env) -> str:
-    return next(name for name in ("step_async", "act", "step") if hasattr(env.__class__, name))
 
 
 def _count(counter: Counter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -113,7 +113,7 @@ def _count(counter: Counter, size: int, step: Callable[..., Any], *args: Any, **
 
 
 def _count_one(counter: Counter, step: Callable[..., Any], action: Any) -> Any:
-    """`_count` for a gym.Wrapper, where the difference shows beside a simple env's step."""
+    """`_count` for a single env, where the difference shows beside a simple env's step."""
     counter.steps += 1
     if on_step:
         on_step()

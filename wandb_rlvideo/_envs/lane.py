@@ -98,3 +98,6 @@ class Lane:
 
     def close(self) -> None:
         """Leave the env as it was."""
+
+    def reopen(self) -> None:
+        """Undo `close`."""

@@ -26,6 +26,10 @@ def is_env(thing: object) -> bool:
     return is_a(thing, *_ENV_CLASSES)
 
 
+def is_gym3(env: Env) -> bool:
+    return all(hasattr(env.__class__, name) for name in ("act", "observe", "get_info"))
+
+
 def is_plumbing(layer: Env) -> bool:
     return is_a(layer, *_PLUMBING)
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from .._messages import guard
 from .._video.frames import to_array
 from .adapter import five_values, render
 from .layers import Env, as_made, attribute
@@ -37,7 +38,7 @@ class Probe:
         # The deck's taps go beneath ours, so that we can take a tape before a reset replaces it.
         self._deck = TapeDeck(env) if replay else None
         self._taps = Taps()
-        self._taps.add(as_made(env), "step", self._step)
+        self._taps.add_to_step(as_made(env), self._step)
         self._taps.add(as_made(env), "reset", self._reset)
 
     def read(self, done: bool) -> Reading:
@@ -80,7 +81,8 @@ class Probe:
 
     def _reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         if self._gone is None and self._resets:
-            self._gone = (self._episode(), self._last_picture(), self.tape())
+            with guard("following the env's reset"):
+                self._gone = (self._episode(), self._last_picture(), self.tape())
         self._resets += 1
         self._last_result = self._rendered_at = None
         self._tally.start()

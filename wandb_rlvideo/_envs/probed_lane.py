@@ -21,8 +21,9 @@ class ProbedLane(Lane):
     """
 
     def __init__(self, sub_env: SubEnv, replay: bool) -> None:
-        self._probe = sub_env.attach(Probe, replay)
-        super().__init__(partial(self._probe, "render"))
+        super().__init__(lambda: self._probe("render"))
+        self._attach = partial(sub_env.attach, Probe, replay)
+        self._probe = self._attach()
         self._tape: Tape | None = None  # of the episode that the last reading saw end
         self._resets = 0
         self._last_picture: Any = None
@@ -69,6 +70,9 @@ class ProbedLane(Lane):
 
     def close(self) -> None:
         self._probe.close()
+
+    def reopen(self) -> None:
+        self._probe, self._resets, self._claimed_end = self._attach(), 0, None
 
     def _catch_up(
         self,

@@ -55,7 +55,7 @@ class TapeDeck:
         self._tape: Tape | None = None
         self._taps = Taps()
         made = as_made(env)
-        self._taps.add(made, "step", self._step)
+        self._taps.add_to_step(made, self._step)
         self._taps.add(made, "reset", self._reset)
         self._taps.add(env, "step", self._mark)
         self._taps.add(env, "reset", self._mark)

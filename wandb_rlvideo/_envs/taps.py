@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import weakref
 from collections.abc import Callable
 from functools import partial
@@ -18,6 +19,13 @@ class _Tap(partial[Any]):
         return partial, (self.args[-1],)
 
 
+def takes_action_only(env: Any) -> bool:
+    try:
+        return list(inspect.signature(env.__class__.step).parameters)[1:] == ["action"]
+    except (AttributeError, TypeError, ValueError):
+        return False
+
+
 class Taps:
     """A group of taps that are removed together."""
 
@@ -32,6 +40,16 @@ class Taps:
         forget = partial(self._placed.pop, id(tap))
         self._placed[id(tap)] = (weakref.ref(target), name, weakref.ref(tap, forget))
         return weakref.ref(tap)
+
+    def add_to_step(self, env: Any, listener: Callable[[Any, Any], Any]) -> Callable[[], object]:
+        """`listener(step, action)` costs much less than one that passes any arguments on."""
+        if takes_action_only(env):
+            return self.add(env, "step", listener)
+
+        def any_arguments(step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+            return listener(lambda _: step(*args, **kwargs), args[0] if args else None)
+
+        return self.add(env, "step", any_arguments)
 
     def on_remove(self, method: Callable[[], None]) -> None:
         """Have `remove` call a bound method too, if its object is still alive by then."""

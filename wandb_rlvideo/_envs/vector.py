@@ -39,9 +39,7 @@ class VectorAdapter(Adapter):
         self._raw_rewards: Any = None
         self._render_all: Callable[[], Any] = self._draw
         self._taps = Taps()
-        if self._sub_envs is None and self.base is not env:
-            waits = hasattr(self.base.__class__, "step_wait") and not is_a(self.base, "VectorEnv")
-            self._taps.add(self.base, "step_wait" if waits else "step", self._note_rewards)
+        self._tap_base()
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         observations, mask = observation_in(result), options.get("reset_mask")
@@ -91,6 +89,11 @@ class VectorAdapter(Adapter):
     def close(self) -> None:
         super().close()
         self._taps.remove()
+        self._raw_rewards = None
+
+    def reopen(self) -> None:
+        super().reopen()
+        self._tap_base()
 
     def _on_done(self, index: int, row: int, observation: Any, reward: Any, result: Any) -> None:
         lane, info = self.lanes[index], info_of(result[-1], row)
@@ -135,6 +138,11 @@ class VectorAdapter(Adapter):
         if self._sub_envs:
             return ProbedLane(self._sub_envs[index], replay)
         return super()._new_lane(index, replay)
+
+    def _tap_base(self) -> None:
+        if self._sub_envs is None and self.base is not self.env:
+            waits = hasattr(self.base.__class__, "step_wait") and not is_a(self.base, "VectorEnv")
+            self._taps.add(self.base, "step_wait" if waits else "step", self._note_rewards)
 
     def _note_rewards(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         """Keep the rewards from before a wrapper such as VecNormalize changes them."""

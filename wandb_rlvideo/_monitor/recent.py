@@ -40,7 +40,7 @@ class EpisodeLog:
         self._renders = 0
         self._ended: _Recent | None = None
         self._has_pictures = picture_path(made.observation_space) is not None
-        taps.add(made, "step", self._step)
+        taps.add_to_step(made, self._step)
         taps.add(wrapped(made)[-1], "render", self._render)
 
     def start(self) -> None:

@@ -33,7 +33,7 @@ class Recording:
         self.adapter = adapter_for(env)
         self.clock = clock.Clock(destination, evaluation=clock.names_evaluation(destination.key))
         self._taps = Taps()
-        self._explained = False
+        self._explained = self._closed = False
         ffmpeg.executable()
         try:
             self.directors = self._set_up(plan)
@@ -53,17 +53,23 @@ class Recording:
             if not self._registered:  # a forked child has made this env its own
                 lifecycle.register(self)
                 self._registered = True
+            if self._closed:  # many envs work on after `close`, and evaluation helpers rely on it
+                self._closed = False
+                self.adapter.reopen()
             self.clock.follow(env, self._taps)
 
     def after_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         with guard("following the env's reset"):
             self.adapter.on_reset(result, options)
 
-    def after_step(self, result: Any) -> None:
+    def after_step(self, result: Any) -> bool:
+        """Returns whether `result` made sense."""
         try:
             self.adapter.on_step(result)
         except Exception as error:
             report("following the env's step", error)
+            return False
+        return True
 
     def request_clip(self) -> None:
         for director in self.directors:
@@ -81,7 +87,8 @@ class Recording:
 
     def close(self) -> None:
         with guard("closing the recorder"):
-            self.wrap_up(None)
+            self._closed = True
+            self.wrap_up(None, then_start_over=False)
             self.adapter.close()
             self._taps.remove()
             self.wait()

@@ -14,6 +14,7 @@ from .._clips.destination import Destination
 from .._envs import clock
 from .._envs.adapter import reset_options
 from .._envs.single import SingleAdapter
+from .._envs.taps import takes_action_only
 from .plan import EnvIndex, Frames, Keep, Overlay, Plan
 from .recording import Recording
 
@@ -106,7 +107,7 @@ def wrap(env: Any, recording: Recording) -> Any:
         return _RecordedVector(env, recording)
     if recording.adapter.step_method == "act":
         return _RecordedGym3(env, recording)
-    if isinstance(recording.adapter, SingleAdapter):
+    if isinstance(recording.adapter, SingleAdapter) and takes_action_only(env):
         return _RecordedSingle(env, recording)
     return Recorded(env, recording)
 
@@ -198,8 +199,7 @@ class _RecordedSingle(Recorded):
             result = env.step(action)
             if not quiet or result[2] or result[-2]:
                 catch_up(counter.steps - 1)
-                recording.after_step(result)
-                quiet = lane.is_quiet()
+                quiet = recording.after_step(result) and len(result) <= 5 and lane.is_quiet()
             return result
 
         self._self_catch_up = catch_up
