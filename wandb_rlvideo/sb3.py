@@ -42,8 +42,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         _checks.flag("deterministic", deterministic)
         self._plan, self._destination = split_options(options)
         self._deterministic = deterministic
-        self._counter = Counter()  # shared with other recorders, such as one on an evaluation env
-        self._counter.source = "sb3"
+        self._counter = Counter("sb3")  # for other recorders, such as one on an evaluation env
         self._filming: Any = None  # the model or policy
         self._given_step: int | None = None
         self._training: Recording | None = None

@@ -95,6 +95,15 @@ def test_no_metadata_is_better_than_wrong_metadata(case, capsys):
     assert "exclude=" in notice
 
 
+@pytest.mark.parametrize(("episodes", "expected"), [(1, 10), (2, None)])
+def test_frames_from_observations_match_only_the_latest_episode(episodes, expected):
+    monitor()
+    play(made(pixels=True, lengths=[5, 30]), episodes)
+    imageio.mimsave("a.mp4", FRAMES)
+    monitor(key="later")
+    assert [(clip.key, clip.episode_return) for clip in stored()] == [("videos", expected)]
+
+
 def test_an_unknown_recorder_is_caught_at_its_encoder():
     class Homemade(gym.Wrapper):
         def reset(self, **kwargs):

@@ -170,6 +170,11 @@ class TestGlobalStep:
         play(evaluation)
         assert [clip.global_step for clip in stored()] == [5, 5]
 
+    def test_an_evaluation_with_no_known_training_says_so(self, capsys):
+        play(record(PaintedEnv(), key="eval"), 2)
+        (notice,) = notices(capsys.readouterr().err)
+        assert "pass step=" in notice
+
     def test_is_counted_outside_a_frame_skip(self):
         play(Skip(record(PaintedEnv(lengths=[12]))))
         assert numbers(stored()) == [(3, 0, 24.0, 12)]

@@ -63,6 +63,27 @@ def test_a_pool_that_was_started_before_the_run(method):
     assert history().numbers() == [(42, 0, 6.0, 3), (42, 0, 18.0, 9)]
 
 
+def test_an_actor_gets_the_step_of_a_learner_that_steps_no_env():
+    script("""
+        import multiprocessing
+        from wandb_rlvideo._clips import board
+
+        def act():
+            while board.parent.step()[0] == 0:
+                time.sleep(0.01)
+            play(gym.wrappers.RecordVideo(made(), "videos"))
+
+        updates = 0
+        wandb_rlvideo.monitor(step=lambda: updates)
+        wandb.init()
+        actor = multiprocessing.get_context("fork").Process(target=act)
+        actor.start()
+        updates = 700
+        actor.join()
+    """)
+    assert history().numbers() == [(700, 0, 10, 5)]
+
+
 def test_children_with_runs_of_their_own_log_to_those():
     script("""
         import multiprocessing

@@ -57,6 +57,16 @@ def test_monitor_on_vec_video_recorder_after_a_resume():
     assert numbers(stored()) == [(64 + 16, 0, 7, 3.5)]
 
 
+def test_monitor_gives_a_video_after_training_the_models_step():
+    monitor()
+    model = ppo(painted_vector()).learn(64, callback=VideoCallback(key="training"))
+    env = VecVideoRecorder(model.get_env(), "videos", lambda step: step == 0, video_length=6)
+    env.reset()
+    for _ in range(6):
+        env.step(np.zeros(2, int))
+    assert [(clip.key, clip.global_step) for clip in stored()] == [("training", 10), ("videos", 64)]
+
+
 @pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
 def test_monitor_reaches_recorders_in_subproc_workers(method):
     script(f"""

@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 from .._clips import board
 from .._clips.destination import Destination
 from .._clips.session import Session
-from .._messages import guard
+from .._messages import guard, say_once
 from .layers import Env, attribute, is_env, is_gym3, is_proxy
 from .taps import Notes, Taps
 
@@ -32,13 +32,13 @@ class Moment(NamedTuple):
 
 
 class Counter:
-    """One outermost env's steps."""
+    """The steps of one outermost env, or of one framework's model."""
 
     __slots__ = ("evaluation", "nested", "session", "source", "steps", "tap")
 
-    def __init__(self) -> None:
+    def __init__(self, source: str = "env") -> None:
         self.steps = 0
-        self.source = "env"
+        self.source = source
         self.evaluation = False
         self.nested = False  # whether the env has since been wrapped in another
         self.session: Session | None = None
@@ -53,12 +53,14 @@ class Counter:
         return (self.source != "env", not self.evaluation, self.steps)
 
     def join(self, session: Session) -> None:
-        if self.session is not session:
+        if self.session is not session or (self.source != "env" and _leader(session) is not self):
             self.session = session
             alive = set(_counters.values())
             leader = _leader(session)
             # Of the envs that are gone, only the training env still matters.
             kept = [c for c in _by_session.get(session, ()) if c in alive or c is leader]
+            if self.source != "env":  # a framework's newest model is the one in training
+                kept = [c for c in kept if c.source == "env"]
             _by_session[session] = [*(c for c in kept if c is not self), self]
 
 
@@ -153,6 +155,12 @@ class Clock:
         if own:
             own.join(session)
         leader = _leader(session)
+        if leader and leader.evaluation and leader.steps:
+            say_once(
+                "own count",
+                "evaluation clips carry their own env's step count, as no training env is known. "
+                "Call monitor(), which counts every env, or pass step=.",
+            )
         return (
             Moment(leader.steps, leader.source, session) if leader else Moment(None, None, session)
         )

@@ -85,14 +85,33 @@ def made_reset(original: Any, scope: Scope) -> Any:
     return _before(original, scope, listener)
 
 
-def sb3_training_start(original: Any, scope: Scope) -> Any:
-    """SB3's own counter goes on after a resume, so ours is set to it."""
+_sb3_counters: Notes[clock.Counter] = Notes()
 
-    def listener(callback: Any) -> None:
-        model = callback.model
-        if getattr(model, "env", None) is not None:
-            counter = clock.counter_of(model.env, scope.taps)
-            counter.steps, counter.source = model.num_timesteps, "sb3"
+
+def sb3_event(original: Any, scope: Scope) -> Any:
+    """For a callback's events, at which we read SB3's own counter.
+
+    SB3 adds to it after the env's step, during which a recorder ends its video. So while a step
+    is coming, ours runs that one step ahead.
+    """
+    step_follows = original.__name__ in ("on_rollout_start", "on_step")
+
+    def count(callback: Any, ahead: bool) -> None:
+        with guard("counting steps"):
+            model = callback.model
+            if (counter := _sb3_counters.get(model)) is None:
+                _sb3_counters.set(model, counter := clock.Counter("sb3"))
+            counter.steps = model.num_timesteps + (model.n_envs if ahead else 0)
             counter.join(scope.destination.session())
 
-    return _before(original, scope, listener)
+    @functools.wraps(original)
+    def event(callback: Any, *args: Any, **kwargs: Any) -> Any:
+        if scope.closed or not hasattr(callback, "model"):
+            return original(callback, *args, **kwargs)
+        count(callback, ahead=False)
+        result = original(callback, *args, **kwargs)
+        if step_follows:
+            count(callback, ahead=True)
+        return result
+
+    return event

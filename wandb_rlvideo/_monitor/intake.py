@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from .._clips.clip import Clip, new_clip_id
+from .._clips.destination import Destination
 from .._clips.store import Store
 from .._envs.clock import Moment
 from .._messages import say_once
@@ -48,7 +49,7 @@ def take_in(scope: Scope, file: ClosedFile, moment: Moment, facts: Facts) -> Non
         session.lose(clip_id, "storing a clip", error)
         return
     session.underway.add(clip_id)
-    task = partial(_store, scope, file.path, store, clip_id, moment, facts)
+    task = partial(_store, destination, file.path, store, clip_id, moment, facts)
     if parent_process() is None:
         scope.line.submit(task)
     else:
@@ -56,7 +57,7 @@ def take_in(scope: Scope, file: ClosedFile, moment: Moment, facts: Facts) -> Non
 
 
 def _store(
-    scope: Scope, original: Path, store: Store, clip_id: str, moment: Moment, facts: Facts
+    destination: Destination, original: Path, store: Store, clip_id: str, moment: Moment, facts: Facts
 ) -> None:
     session, copy = moment.session, store.unfinished(clip_id)
     try:
@@ -77,8 +78,8 @@ def _store(
                     "to fit it. To leave such files out, pass exclude= a path glob.",
                 )
             fields = {"global_step": moment.step, "step_source": moment.source, **(fields or {})}
-            clip = Clip(id=clip_id, path=copy, key=scope.destination.key, frames=frames, **fields)
-            session.add(store, clip, scope.destination.commit)
+            clip = Clip(id=clip_id, path=copy, key=destination.key, frames=frames, **fields)
+            session.add(store, clip, destination.commit)
     except Exception as error:
         session.lose(clip_id, "storing a clip", error)
     finally:

@@ -23,7 +23,8 @@ from .intake import Facts
 class _Recent:
     episode: Episode
     moment: Moment
-    renders: float  # infinite if its observations are pictures
+    renders: int
+    has_pictures: bool  # whether its observations could have been the frames
     taken: bool = False
 
 
@@ -57,9 +58,8 @@ class EpisodeLog:
 
     def _note_end(self, terminated: Any, truncated: Any, info: Any) -> None:
         if self._tally.running and (terminated or truncated):
-            renders = float("inf") if self._has_pictures else self._renders
             episode = self._tally.end(terminated, truncated, info)
-            self._ended = _Recent(episode, self._clock.now(), renders)
+            self._ended = _Recent(episode, self._clock.now(), self._renders, self._has_pictures)
             _recent.append(self._ended)
 
     def _render(self, render: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -76,11 +76,10 @@ def matcher(session: Session, lossy: bool) -> Facts:
     def match(frames: int) -> dict[str, Any] | None:
         # A frame for each step, with or without the reset's, less one that moviepy may drop.
         lengths = range(frames - 1, frames + 1 + lossy)
-        fits = [
-            recent
-            for recent in candidates
-            if not recent.taken and recent.episode.length in lengths and recent.renders >= frames
-        ]
+        fits = [r for r in candidates if not r.taken and r.episode.length in lengths]
+        # Without a sign that it was filmed, an episode has to be the very last one as well.
+        unfilmed = [r for r in fits if r.has_pictures] if candidates[-1:] == fits[-1:] else []
+        fits = [r for r in fits if r.renders >= frames] or unfilmed
         if len(fits) != 1:
             return None
         (recent,) = fits

@@ -95,7 +95,10 @@ TARGETS = [
         )
     ),
     Target("stable_baselines3.common.vec_env.subproc_vec_env", "SubprocVecEnv.reset", envs.vector_reset),
-    Target("stable_baselines3.common.callbacks", "BaseCallback.on_training_start", envs.sb3_training_start),
+    *(
+        Target("stable_baselines3.common.callbacks", f"BaseCallback.on_{event}", envs.sb3_event)
+        for event in ("training_start", "rollout_start", "step", "rollout_end", "training_end")
+    ),
     Target("envpool.python.envpool", "EnvPoolMixin.reset", envs.vector_reset),
     Target("ale_py.vector_env", "AtariVectorEnv.reset", envs.vector_reset),
     Target("gym3.interop", "ToBaselinesVecEnv.reset", envs.vector_reset),

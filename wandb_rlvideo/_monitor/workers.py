@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import shutil
+import threading
+import time
 import weakref
 from contextlib import suppress
 from multiprocessing import util
@@ -18,6 +20,8 @@ from .._envs.sub_envs import WorkerGone, sub_envs
 from .._messages import guard, report
 from .scope import Scope
 
+_POST_SECONDS = 0.1
+
 
 class _Herald:
     """Keeps the board up to date, and asks workers for their open clips when the run ends."""
@@ -25,17 +29,33 @@ class _Herald:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
         self.vectors: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
+        self._lock = threading.RLock()
         self._posted: Session | None = None
         lifecycle.register(self)
+        if scope.destination.step:
+            threading.Thread(target=self._keep_posting, name="wandb_rlvideo", daemon=True).start()
+
+    def _keep_posting(self) -> None:
+        """A learner that steps no env has no other moment at which to tell its actors."""
+        while not self.scope.closed and threading.main_thread().is_alive():
+            with self._lock, suppress(Exception):  # its variable may not exist yet
+                if board.own and (step := self.scope.destination.step):
+                    board.own.post_step(int(step()), "step")
+            time.sleep(_POST_SECONDS)
 
     def post(self) -> None:
-        if board.own is None:
-            return
+        with self._lock:  # or an older step could overwrite a newer one
+            if board.own:
+                self._post(board.own)
+
+    def _post(self, own: board.Board) -> None:
         try:
             now = clock.Clock(self.scope.destination).now()
-            board.own.post_step(now.step or 0, now.source)
+            # Until an env of ours has been stepped, the workers' own counts are the better ones.
+            is_known = now.source != "env" or now.step
+            own.post_step(now.step or 0, now.source if is_known else None)
             if now.session is not self._posted:
-                board.own.post_run(now.session.reference, now.session.home)
+                own.post_run(now.session.reference, now.session.home)
                 self._posted = now.session
         except Exception as error:
             report("telling workers the step", error)
