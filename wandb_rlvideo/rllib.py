@@ -117,6 +117,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
 
     def _cleanup(self, cleanup: Callable[[], None]) -> None:
         self.wrap_up(None)
+        self._receiver.mention_leftovers()
         self._algorithm = None
         cleanup()
 

@@ -46,6 +46,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         self._filming: Any = None  # the model or policy
         self._given_step: int | None = None
         self._training: Recording | None = None
+        self._earlier: Recording | None = None  # that of the last `learn`
         self._evaluation: Evaluation | None = None
         self._schedule = self._plan.schedule()
         self._training_episodes = 0
@@ -88,21 +89,32 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
     def _init_callback(self) -> None:
         self._filming = self.model
         if self._evaluation is None:
+            self._check_sees_every_step()
             self._close_training()
             self._training = Recording(self.training_env, self._plan, self._destination)
             self._training.clock.framework = self._step
 
     def _on_training_start(self) -> None:
-        self._schedule, self._filmed_at = self._plan.schedule(), None
+        self._check_sees_every_step()
+        is_fresh = self.locals.get("reset_num_timesteps") or not self.model.num_timesteps
+        goes_on = not is_fresh and self.model.num_timesteps == self._counter.steps
         with guard("starting to film"):
             self._count_steps()
             self._counter.join(self._destination.session())
-            # SB3 has reset the env just before this, unless it is going on from an earlier `learn`.
-            if self._training and (
-                self.locals.get("reset_num_timesteps") or not self.model.num_timesteps
-            ):
+            if not goes_on:
+                self._schedule, self._filmed_at = self._plan.schedule(), None
+            elif self._training and self._earlier:
+                self._training.go_on_from(self._earlier)
+            if self._training and is_fresh:  # SB3 has just reset the env
                 for index, lane in self._training.adapter.lanes.items():
                     lane.join(row_of(self.model._last_obs, index))
+
+    def _check_sees_every_step(self) -> None:
+        if self._evaluation is None and self.parent is not None:
+            raise ValueError(
+                f"under {type(self.parent).__name__}, VideoCallback sees only some of training's "
+                "steps. Give it eval_env=, or pass it to learn() directly."
+            )
 
     def _on_step(self) -> bool:
         self._count_steps()
@@ -135,7 +147,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
     def _close_training(self) -> None:
         if self._training:
             self._training.close()
-            self._training = None
+            self._earlier, self._training = self._training, None
 
     def _count_steps(self) -> None:
         self._counter.steps = self.model.num_timesteps

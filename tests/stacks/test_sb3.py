@@ -96,6 +96,13 @@ def test_the_callback_films_training_and_goes_on_after_a_resume(run, algorithm):
     assert {clip.step_source for clip in stored()} == {"sb3"}
 
 
+def test_learning_in_chunks_keeps_the_schedule_and_the_episode_count():
+    model, video = ppo(painted_vector()), VideoCallback(every_steps=70)
+    for _ in range(4):
+        model.learn(32, callback=video, reset_num_timesteps=False)
+    assert numbers(stored()) == [(10, 0, 10, 5), (80, 7, 10, 5)]
+
+
 def test_eval_env_is_filmed_on_the_schedule_and_at_the_end():
     callback = VideoCallback(eval_env=made(lengths=[7], lane=1), every_steps=40, episodes=2)
     ppo(painted_vector()).learn(96, callback=callback)
@@ -191,6 +198,8 @@ def test_wrong_set_ups_raise():
         VideoCallback(eval_env=gym.make("CartPole-v1"))
     with pytest.raises(ValueError, match="eval_env="):
         VideoCallback().film()
+    with pytest.raises(ValueError, match="under EveryNTimesteps"):
+        ppo(painted_vector()).learn(32, callback=EveryNTimesteps(8, VideoCallback()))
 
 
 @pytest.mark.parametrize(("algorithm", "env"), [(A2C, "CartPole-v1"), (SAC, "Pendulum-v1")])

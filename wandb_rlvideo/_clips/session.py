@@ -78,7 +78,7 @@ class Session:
                     "stranded",
                     "a clip can't be logged from here, because its run has finished or belongs to "
                     "another process. For env workers, call monitor() in the parent first. "
-                    f"{_how_to_sync({store})}",
+                    f"{how_to_sync({store})}",
                 )
 
     def lose(self, clip_id: str, doing: str, error: Exception) -> None:
@@ -144,7 +144,7 @@ class Session:
         if self.underway:
             reasons.append(f"{len(self.underway):,} not encoded before the wait ran out.")
         if unlogged:
-            reasons.append(f"{unlogged:,} kept: {why_unlogged}. {_how_to_sync(self.stores)}")
+            reasons.append(f"{unlogged:,} kept: {why_unlogged}. {how_to_sync(self.stores)}")
         recorded = logged + unlogged + len(self.underway) + sum(self._lost.values())
         if recorded:
             say(" ".join([f"{count(recorded, 'clip')} recorded, {logged:,} logged.", *reasons]))
@@ -152,6 +152,6 @@ class Session:
             say(f"0 clips recorded, 0 logged: {self.why_no_clip}.")
 
 
-def _how_to_sync(stores: set[Store]) -> str:
+def how_to_sync(stores: set[Store]) -> str:
     commands = (f"`wandb-rlvideo sync {shlex.quote(str(store.root))}`" for store in stores.copy())
     return f"Upload with {' and '.join(sorted(commands))}."

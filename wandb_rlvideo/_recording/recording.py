@@ -97,6 +97,12 @@ class Recording:
         for director in self.directors:
             director.recorder.wait()
 
+    def go_on_from(self, earlier: Recording) -> None:
+        """Take over the schedule and the episode count of a closed recording of the same env."""
+        for director, before in zip(self.directors, earlier.directors, strict=True):
+            director.schedule = before.schedule
+            director.recorder.lane.tally.index = before.recorder.lane.tally.index + 1
+
     def after_fork(self) -> None:
         for director in self.directors:
             director.forget()

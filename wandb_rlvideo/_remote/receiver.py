@@ -6,13 +6,14 @@ import dataclasses
 import functools
 import io
 import zlib
+from collections import Counter
 from typing import Any
 
 from .._clips.destination import Destination
 from .._clips.publisher import metadata
 from .._clips.runs import RunRef
-from .._clips.session import Session
-from .._messages import say_once
+from .._clips.session import Session, how_to_sync
+from .._messages import count, say, say_once
 from .outbox import Shipment
 
 
@@ -34,11 +35,24 @@ class Receiver:
         for error in shipment.errors:
             say_once(error, f"an env runner can't film, and training goes on. {error}")
         for clip, video in shipment.clips:
-            if destination.has_room(session):
+            if not destination.has_room(session):
+                session.add_losses(Counter({"the store was over max_disk_mb": 1}))
+                continue
+            try:
                 store.unfinished(clip.id).parent.mkdir(parents=True, exist_ok=True)
                 store.unfinished(clip.id).write_bytes(video)
-                clip = dataclasses.replace(clip, global_step=step, step_source=source)
-                session.add(store, clip, destination.commit)
+                stamped = dataclasses.replace(clip, global_step=step, step_source=source)
+                session.add(store, stamped, destination.commit)
+            except OSError as error:
+                store.drop_unfinished(clip.id)
+                session.lose(clip.id, "storing a clip", error)
+
+    def mention_leftovers(self) -> None:
+        """Call as a trial ends: there will be no more results to carry its clips."""
+        if (trial := self._trial) and trial.reference:
+            store = self._destination.store(trial)
+            if left := len(store.waiting_names(trial.reference)):
+                say(f"the trial ended with {count(left, 'clip')} not logged. {how_to_sync({store})}")
 
     def next_result(self) -> dict[str, Any]:
         """The oldest waiting clip of each key, as entries for a trial's result."""
