@@ -120,7 +120,12 @@ def wait_for_room() -> None:
         busy = sum(1 for tasks in _shared.tasks.values() if any(size for _, size in tasks))
         return _shared.queued_bytes < QUEUE_BYTES and busy <= MOST_BUSY_LINES
 
-    _wait(has_room)
+    with _shared.changed:
+        if has_room():
+            return
+    # Longer than a hung ffmpeg can take to be killed, so it is the disk that hangs.
+    if not _wait(has_room, 3 * patience()):
+        raise TimeoutError("the encoder's queue has stood still; is the store's disk hanging?")
 
 
 class Backlog:

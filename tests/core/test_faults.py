@@ -65,6 +65,20 @@ def test_a_slow_encoder_holds_training_back_and_drops_nothing(monkeypatch):
     assert stamps(stored()[0].path) == whole_episode(0, 120)
 
 
+def test_a_hanging_disk_holds_training_back_for_a_bounded_time():
+    (warning,), _ = survives("""
+        import threading
+        env = wandb_rlvideo.record(PaintedEnv([5, 9000]), every_episodes=1, scale=1)
+        os.environ["WANDB_RLVIDEO_TIMEOUT"] = "1.5"
+        mended, fsync = threading.Event(), os.fsync
+        os.fsync = lambda descriptor: (mended.wait(), fsync(descriptor))
+        play(env, 2)
+        mended.set()
+    """)
+    assert "is the store's disk hanging?" in warning
+    assert history().numbers() == [(5, 0, 10, 5)]
+
+
 @pytest.mark.parametrize(
     ("fault", "words"),
     [

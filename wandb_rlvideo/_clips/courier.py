@@ -19,7 +19,8 @@ _QUICKEST_SECONDS, _SLOWEST_SECONDS = 0.05, 1.0
 class Courier:
     """Clips from this process, from its workers and from before a resume all come this way."""
 
-    def __init__(self, run: runs.Run, after_round: Callable[[], None]) -> None:
+    def __init__(self, run: runs.Run, after_round: Callable[[bool], None]) -> None:
+        """`after_round` is told whether any clip has arrived or been logged."""
         self._publisher = Publisher(run)
         self._run = runs.reference(run)
         self._after_round = after_round
@@ -43,10 +44,11 @@ class Courier:
     def deliver(self) -> None:
         with self._lock:
             if not self._finished:
+                before = (set(self._accepted), self.logged)
                 self._collect()
                 with guard("logging a clip"):
                     self._publisher.advance()
-                self._after_round()
+                self._after_round(before != (self._accepted, self.logged))
 
     def finish(self) -> int:
         """Log everything that is left. Returns how many rows that added to the run."""

@@ -134,10 +134,11 @@ class Session:
                 bar.n = total - len(self.underway)
                 bar.refresh()
 
-    def _enforce_budgets(self) -> None:
+    def _enforce_budgets(self, store_changed: bool = True) -> None:
         for budget in list(self._budgets.values()):
-            with guard("keeping the store under max_disk_mb"):
-                budget.enforce()
+            if store_changed or budget.exhausted:
+                with guard("keeping the store under max_disk_mb"):
+                    budget.enforce()
 
     def _print_account(self, logged: int, unlogged: int, why_unlogged: str) -> None:
         reasons = [f"{number:,} lost: {why}." for why, number in self._lost.items()]
