@@ -15,7 +15,7 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
 from . import _checks
-from ._envs.clock import Counter
+from ._envs.clock import StepCounter
 from ._envs.vector import row_of
 from ._messages import guard
 from ._recording.evaluation import Evaluation, sb3_policy
@@ -42,7 +42,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         _checks.flag("deterministic", deterministic)
         self._plan, self._destination = split_options(options)
         self._deterministic = deterministic
-        self._counter = Counter("sb3")  # for other recorders, such as one on an evaluation env
+        self._counter = StepCounter("sb3")  # for other recorders, such as one on an evaluation env
         self._filming: Any = None  # the model or policy
         self._given_step: int | None = None
         self._training: Recording | None = None

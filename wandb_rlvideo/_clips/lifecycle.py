@@ -55,7 +55,7 @@ def session_for(run: runs.Run | None = None) -> Session:
         posted = board.parent.run()
         if posted not in _process.by_parent_run:
             _process.by_parent_run[posted] = Session(*posted)
-            _process.by_parent_run[posted].is_parents = True
+            _process.by_parent_run[posted].logged_elsewhere = True
         return _process.by_parent_run[posted]
     if run is None:
         return _process.no_run

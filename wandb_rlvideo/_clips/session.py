@@ -29,7 +29,7 @@ class Session:
         self, reference: RunRef | None, home: Store | None = None, run: runs.Run | None = None
     ) -> None:
         self.reference = reference
-        self.is_parents = False  # whether another process logs these clips
+        self.logged_elsewhere = False  # whether another process logs these clips
         self.why_no_clip: str | None = None
         self.underway: set[str] = set()  # ids of clips that have ended but are not yet stored
         self.stores: set[Store] = set()
@@ -50,7 +50,7 @@ class Session:
         self.stores.add(store)
         if self._courier:
             self._courier.watch(store)
-        elif self.is_parents and board.parent:
+        elif self.logged_elsewhere and board.parent:
             board.parent.post_store(store)
 
     def has_room(self, store: Store, megabytes: float) -> bool:
@@ -73,7 +73,7 @@ class Session:
         self.watch(store)
         if self._courier is None:
             self._enforce_budgets()
-            if self.reference and not self.is_parents:
+            if self.reference and not self.logged_elsewhere:
                 say_once(
                     "stranded",
                     "a clip can't be logged from here, because its run has finished or belongs to "
@@ -110,7 +110,7 @@ class Session:
             logged, unlogged = courier.logged, courier.left_behind()
             why_unlogged = "wandb did not take them"
             self._enforce_budgets()
-        elif self.reference or self.is_parents:
+        elif self.reference or self.logged_elsewhere:
             return  # the run's owner gives the account
         self._print_account(logged, unlogged, why_unlogged)
         self._stored, self.why_no_clip = 0, None

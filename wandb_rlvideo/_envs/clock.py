@@ -31,7 +31,7 @@ class Moment(NamedTuple):
     session: Session
 
 
-class Counter:
+class StepCounter:
     """The steps of one outermost env, or of one framework's model."""
 
     __slots__ = ("evaluation", "nested", "session", "source", "steps", "tap")
@@ -64,15 +64,15 @@ class Counter:
             _by_session[session] = [*(c for c in kept if c is not self), self]
 
 
-_counters: Notes[Counter] = Notes()
-_by_session: weakref.WeakKeyDictionary[Session, list[Counter]] = weakref.WeakKeyDictionary()
+_counters: Notes[StepCounter] = Notes()
+_by_session: weakref.WeakKeyDictionary[Session, list[StepCounter]] = weakref.WeakKeyDictionary()
 # Called before each counted step while there are worker processes to tell.
 on_step: Callable[[], None] | None = None
 
 
-def _leader(session: Session) -> Counter | None:
+def _leader(session: Session) -> StepCounter | None:
     rivals = [c for c in _by_session.get(session, ()) if c.session is session and not c.nested]
-    return max(rivals, key=Counter.rank, default=None)
+    return max(rivals, key=StepCounter.rank, default=None)
 
 
 def start_over(session: Session) -> None:
@@ -86,13 +86,13 @@ def names_evaluation(name: str) -> bool:
     return re.search(r"(?<![a-z])eval", name.lower()) is not None
 
 
-def counts_itself(env: Env) -> Counter:
+def counts_itself(env: Env) -> StepCounter:
     """Return the counter of an env that adds to it on its own."""
-    _counters.set(env, counter := Counter())
+    _counters.set(env, counter := StepCounter())
     return counter
 
 
-def counter_of(env: Env, taps: Taps) -> Counter:
+def counter_of(env: Env, taps: Taps) -> StepCounter:
     """Return the counter of `env`, which is tapped to have one."""
     counter = _counters.get(env)
     # The tap is gone if the monitor or recorder that placed it has been closed.
@@ -109,12 +109,12 @@ def counter_of(env: Env, taps: Taps) -> Counter:
     return counter
 
 
-def _count(counter: Counter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _count(counter: StepCounter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     counter.advance(size)
     return step(*args, **kwargs)
 
 
-def _count_one(counter: Counter, step: Callable[..., Any], action: Any) -> Any:
+def _count_one(counter: StepCounter, step: Callable[..., Any], action: Any) -> Any:
     """`_count` for a single env, where the difference shows beside a simple env's step."""
     counter.steps += 1
     if on_step:
@@ -127,7 +127,7 @@ class Clock:
 
     def __init__(self, destination: Destination, *, evaluation: bool = False) -> None:
         self.destination = destination
-        self.counter: Counter | None = None
+        self.counter: StepCounter | None = None
         self.framework: Callable[[], tuple[int | None, str | None]] | None = None  # step, source
         self._evaluation = evaluation
         self._steps_at_last_look = -1
@@ -144,7 +144,7 @@ class Clock:
     def now(self) -> Moment:
         destination, own = self.destination, self.counter
         session = destination.session()
-        if session.is_parents and board.parent and (posted := board.parent.step()):
+        if session.logged_elsewhere and board.parent and (posted := board.parent.step()):
             return Moment(*posted, session)
         if destination.step:
             with guard("the step= function"):
@@ -175,7 +175,7 @@ def envs_on_stack() -> Iterator[Env]:
         frame = frame.f_back
 
 
-def _find_counter(env: Env, taps: Taps) -> Counter:
+def _find_counter(env: Env, taps: Taps) -> StepCounter:
     chain = [env, *envs_on_stack()]
     counter = counter_of(chain[-1], taps)
     for inner in map(_counters.get, chain):

@@ -85,7 +85,7 @@ def made_reset(original: Any, scope: Scope) -> Any:
     return _before(original, scope, listener)
 
 
-_sb3_counters: Notes[clock.Counter] = Notes()
+_sb3_counters: Notes[clock.StepCounter] = Notes()
 
 
 def sb3_event(original: Any, scope: Scope) -> Any:
@@ -100,7 +100,7 @@ def sb3_event(original: Any, scope: Scope) -> Any:
         with guard("counting steps"):
             model = callback.model
             if (counter := _sb3_counters.get(model)) is None:
-                _sb3_counters.set(model, counter := clock.Counter("sb3"))
+                _sb3_counters.set(model, counter := clock.StepCounter("sb3"))
             counter.steps = model.num_timesteps + (model.n_envs if ahead else 0)
             counter.join(scope.destination.session())
 

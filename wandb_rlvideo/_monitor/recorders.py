@@ -18,7 +18,7 @@ from .._envs.adapter import reset_options
 from .._envs.choose import adapter_for
 from .._envs.clock import Clock, Moment, names_evaluation
 from .._envs.lane import Audience, Onlooker
-from .._envs.layers import layers
+from .._envs.layers import is_gym3, layers
 from .._envs.tally import Episode, outcome
 from .._envs.taps import Notes
 from .._messages import guard, report
@@ -107,7 +107,7 @@ class Watch(Audience):
         folder = os.path.basename(str(kind.folder(recorder)))
         names = f"{folder} {vars(recorder).get('name_prefix')}"
         self._clock = Clock(scope.destination, evaluation=names_evaluation(names))
-        self._adapter = adapter_for([*layers(recorder), recorder][1])
+        self._adapter = adapter_for(recorder if is_gym3(recorder) else layers(recorder)[1])
         self._lead, *others = map(self._adapter.follow, kind.shown(recorder))
         self._lead.audience = self
         for lane in others:

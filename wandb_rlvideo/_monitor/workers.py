@@ -92,7 +92,7 @@ def note_vector(env: Env) -> None:
 
 def _board_for_workers(scope: Scope) -> board.Board:
     global _herald
-    if board.parent and scope.destination.session().is_parents:
+    if board.parent and scope.destination.session().logged_elsewhere:
         return board.parent
     if board.own is None:
         board.own = board.Board.create()

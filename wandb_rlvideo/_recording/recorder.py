@@ -175,7 +175,7 @@ class Recorder:
         try:
             if not (ended or self.lane.watched):  # no event has said how far it has come
                 take.end = self.clock.now()._replace(session=take.end.session)
-            replay.add(self.lane.tape(), take.episode + len(take.ended) - ended, take.end.step)
+            replay.add(self.lane.tape(), take.episode + replay.episodes, take.end.step)
             take.stepped |= replay.has_steps()
         except Exception as error:
             self.fail(replay.activity, error)

@@ -97,6 +97,10 @@ class Replay:
         copy = tape.copy() if tape else Tape(b"", fault="it has no tape")
         self._job.episodes.append((copy, episode, global_step))
 
+    @property
+    def episodes(self) -> int:
+        return len(self._job.episodes)
+
     def has_steps(self) -> bool:
         return any(len(tape.frames_after) > 1 for tape, _, _ in self._job.episodes)
 

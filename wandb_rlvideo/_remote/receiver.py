@@ -25,7 +25,7 @@ class Receiver:
         self._trial = None
         if trial:
             self._trial = Session(RunRef(f"tune-{zlib.crc32(trial.encode()):08x}", name=trial))
-            self._trial.is_parents = True
+            self._trial.logged_elsewhere = True
 
     def receive(self, shipment: Shipment, step: int, source: str) -> None:
         destination, session = self._destination, self._session()
