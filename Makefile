@@ -2,21 +2,25 @@
 PYTHON ?= python3
 # A prefix for commands that import wandb. CI sets it to scripts/loopback-only.
 SANDBOX ?=
+NOX = SANDBOX="$(SANDBOX)" .venv-nox/bin/nox
 
-.PHONY: demo test test-stacks lint bench soak
+.PHONY: demo notebook test test-stacks lint bench soak
 
 demo: .venv-demo/installed
 	$(SANDBOX) .venv-demo/bin/wandb-rlvideo demo
+
+notebook: .venv-notebook/installed
+	.venv-notebook/bin/jupyter lab notebooks/quick_start.ipynb
 
 test: .venv-test/installed
 	$(SANDBOX) .venv-test/bin/pytest -n 2
 
 # One environment for each stack. STACKS picks some, as in: make test-stacks STACKS="gym026 oldest"
 test-stacks: .venv-nox/installed
-	SANDBOX="$(SANDBOX)" .venv-nox/bin/nox $(if $(STACKS),--sessions $(STACKS))
+	$(NOX) $(if $(STACKS),--sessions $(STACKS))
 
 bench soak: .venv-nox/installed
-	SANDBOX="$(SANDBOX)" .venv-nox/bin/nox --sessions $@ -- $(ARGS)
+	$(NOX) --sessions $@ -- $(ARGS)
 
 lint: .venv-test/installed
 	.venv-test/bin/ruff check .
@@ -24,6 +28,7 @@ lint: .venv-test/installed
 	.venv-test/bin/mypy --strict
 
 .venv-demo/installed: EXTRAS = demo
+.venv-notebook/installed: EXTRAS = notebook
 .venv-test/installed: EXTRAS = demo,test,lint
 
 .venv-nox/installed:

@@ -24,7 +24,6 @@ class Stack:
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
     envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
-ON_OLD_GYMNASIUM = "core/monitor core/env_apis core/drop_in"
 
 STACKS = {
     "latest": Stack(
@@ -36,7 +35,7 @@ STACKS = {
     "cleanrl": Stack(
         "3.11",
         f"{TORCH} gymnasium==0.29.1 gym==0.23.1 moviepy==1.0.3 numpy<2 pygame tensorboard",
-        f"cleanrl_style gym {ON_OLD_GYMNASIUM}",
+        "cleanrl_style gym core/encoders core/monitor",
     ),
     "gym023": Stack("3.11", "gym==0.23.1 numpy<2 pygame", "gym gym_image_encoder"),
     "gym026": Stack("3.11", "gym==0.26.2 numpy<2 pygame", "gym"),
@@ -47,8 +46,8 @@ STACKS = {
     "oldest": Stack(
         "3.10",
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
-        f"""gym gym_image_encoder gym_monitor core/publishing core/record core/frames
-        core/sync {ON_OLD_GYMNASIUM}""",
+        """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/frames core/monitor
+        core/publishing core/record core/sync""",
     ),
 }
 

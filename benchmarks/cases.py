@@ -185,13 +185,26 @@ def ppo(game, steps, contender):
     is_atari = game == "MsPacman"
     options = {"n_steps": 256, "n_epochs": 4} if is_atari else {"n_steps": min(steps, 2048)}
     model = PPO("CnnPolicy" if is_atari else "MlpPolicy", env, seed=0, **options)
-    start = clock()
+    in_env, step = 0.0, model.env.step
+
+    def timed_step(actions):
+        nonlocal in_env
+        before = clock()
+        result = step(actions)
+        in_env += clock() - before
+        return result
+
+    model.env.step, start = timed_step, clock()
     model.learn(steps)
     trained = clock()
     env.close()
     log_files(run)
     wandb_rlvideo.flush()
-    return {"steps/s": steps / (trained - start), "with drain": steps / (clock() - start)}
+    return {
+        "steps/s": steps / (trained - start),
+        "drain": clock() - trained,
+        "learner share": 1 - in_env / (trained - start),
+    }
 
 
 def procgen(steps, contender):

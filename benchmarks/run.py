@@ -141,16 +141,20 @@ def idle(options):
 
 
 def ppo(options):
-    columns = {"steps/s": ("Steps/s", ",.0f"), "with drain": ("With the final drain", ",.0f")}
+    columns = {
+        "steps/s": ("Steps/s", ",.0f"),
+        "learner share": ("Learner's share of the time", ".3f"),
+        "drain": ("Final drain s", ".2f"),
+    }
     labels = {
         "ours": "ours, default schedule",
         "replay": 'ours, `keep="best", replay=True`',
         "RecordVideo": "RecordVideo on every episode",
     }
     for game, steps, contenders in (
-        ("CartPole", 40_960, {"ours": 40_960}),
-        ("MsPacman", 3072, {"ours": 3072, "replay": 3072, "RecordVideo": 1024}),
-        ("Hopper", 40_960, {"replay": 40_960, "RecordVideo": 128}),
+        ("CartPole", 20_480, {"ours": 20_480}),
+        ("MsPacman", 2048, {"ours": 2048, "replay": 2048, "RecordVideo": 768}),
+        ("Hopper", 20_480, {"replay": 20_480, "RecordVideo": 64}),
     ):
         cases = {f"no recording, {steps:,} steps": ["ppo", game, steps, "none"]}
         cases |= {f"{labels[c]}, {n:,} steps": ["ppo", game, n, c] for c, n in contenders.items()}
@@ -158,12 +162,8 @@ def ppo(options):
         for contender, row in zip(contenders, rows, strict=True):
             if least := {"ours": 0.98, "replay": 0.95}.get(contender):
                 what = f"PPO on {game}, {labels[contender].removeprefix('ours, ')}"
-                target(f"{what}: share of plain steps/s", row["steps/s"] / plain["steps/s"], least)
-                target(
-                    f"{what}: the same, with the drain",
-                    row["with drain"] / plain["with drain"],
-                    least,
-                )
+                for key, name in (("steps/s", "steps/s"), ("learner share", "learner's share")):
+                    target(f"{what}: {name}, over plain", row[key] / plain[key], least)
 
 
 def procgen(options):

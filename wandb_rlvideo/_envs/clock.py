@@ -109,7 +109,9 @@ def counter_of(env: Env, taps: Taps) -> StepCounter:
     return counter
 
 
-def _count(counter: StepCounter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+def _count(
+    counter: StepCounter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any
+) -> Any:
     counter.advance(size)
     return step(*args, **kwargs)
 

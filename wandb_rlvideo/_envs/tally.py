@@ -69,7 +69,9 @@ class Tally:
             self.length,
             bool(terminated),
             bool(truncated),
-            None if success is None else bool(success.all() if hasattr(success, "all") else success),
+            None
+            if success is None
+            else bool(success.all() if hasattr(success, "all") else success),
             dict(self.agent_scores) if self.scored and self.agent_scores else None,
         )
 

@@ -57,7 +57,12 @@ def take_in(scope: Scope, file: ClosedFile, moment: Moment, facts: Facts) -> Non
 
 
 def _store(
-    destination: Destination, original: Path, store: Store, clip_id: str, moment: Moment, facts: Facts
+    destination: Destination,
+    original: Path,
+    store: Store,
+    clip_id: str,
+    moment: Moment,
+    facts: Facts,
 ) -> None:
     session, copy = moment.session, store.unfinished(clip_id)
     try:

@@ -52,7 +52,9 @@ class Receiver:
         if (trial := self._trial) and trial.reference:
             store = self._destination.store(trial)
             if left := len(store.waiting_names(trial.reference)):
-                say(f"the trial ended with {count(left, 'clip')} not logged. {how_to_sync({store})}")
+                say(
+                    f"the trial ended with {count(left, 'clip')} not logged. {how_to_sync({store})}"
+                )
 
     def next_result(self) -> dict[str, Any]:
         """The oldest waiting clip of each key, as entries for a trial's result."""
