@@ -50,6 +50,7 @@ def job(number, clips, seed):
 
     import wandb_rlvideo
 
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # it is ignored under `&`
     rng, run, base = random.Random(seed + number), wandb.init(), Flaky(lane=number)
     env, finished = wandb_rlvideo.record(base, "store", every_episodes=1, scale=1), 0
     while finished < clips:

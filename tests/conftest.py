@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 
 # Before wandb is imported: no usage reports, no metadata look-ups, and nobody's own account.
 for name in [name for name in os.environ if name.startswith("WANDB_")]:
@@ -21,6 +22,8 @@ os.environ.update(
     OMP_NUM_THREADS="1",
     NO_PROXY="127.0.0.1,localhost",
 )
+# A job that a shell starts with `&` ignores Ctrl-C, and so would the scripts that we interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 import pytest
 import wandb
