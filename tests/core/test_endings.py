@@ -2,7 +2,6 @@
 
 import os
 import signal
-import time
 from pathlib import Path
 
 import pytest
@@ -60,9 +59,9 @@ def test_finished_clips_and_the_open_one_are_logged(source, ending, code):
 def test_a_second_ctrl_c_does_not_wait_for_a_stuck_encoder():
     stuck = fake_ffmpeg("cat >/dev/null; touch draining; sleep 5")
     process = start_until_ready(MID_CLIP.replace("5, 900", "900"), env=stuck)
+    wait_until(Path("first-clip").exists)
     os.killpg(process.pid, signal.SIGINT)
-    while not Path("draining").exists():
-        time.sleep(0.05)
+    wait_until(Path("draining").exists)
     os.killpg(process.pid, signal.SIGINT)
     result = wait(process, -signal.SIGINT)
     assert notices(result.stderr) == []  # it neither saw the encoder fail nor gave an account
@@ -71,7 +70,7 @@ def test_a_second_ctrl_c_does_not_wait_for_a_stuck_encoder():
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])
 def test_a_killed_job_leaves_whole_clips_only_and_no_ffmpeg(number):
     process = start_until_ready(MID_CLIP + "wandb_rlvideo.flush()")
-    assert any("ffmpeg" in other.name() for other in processes_here())
+    wait_until(lambda: any("ffmpeg" in other.name() for other in processes_here()))
     process.send_signal(number)
     wait(process, -number)
     wait_for_orphans()

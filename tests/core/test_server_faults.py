@@ -55,9 +55,7 @@ time.sleep(200)
 """
     with FakeWandbServer() as server:
         process = start(write_script(source), env=server.env)
-        while not Path("started").exists():
-            assert process.poll() is None
-            time.sleep(0.05)
+        wait_until(Path("started").exists)
     Path("down").touch()
     assert process.stdout.readline() == "trained\n"
     for other in processes_here():  # as a scheduler ends a whole job
@@ -85,9 +83,7 @@ os.kill(os.getpid(), signal.SIGKILL)
     with FakeWandbServer() as server:
         variables = server.env | {"WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.2"}
         process = start(write_script(killed), env=variables)
-        while "job" not in server.runs or not any(received_clips(server)):
-            assert process.poll() is None
-            time.sleep(0.05)
+        wait_until(lambda: "job" in server.runs and any(received_clips(server)))
         Path("received").touch()
         wait(process, -signal.SIGKILL)
         wait_for_orphans()

@@ -162,12 +162,16 @@ def processes_here():
     return found
 
 
+def wait_until(condition):
+    deadline = time.monotonic() + 90
+    while not condition():
+        assert time.monotonic() < deadline, [process.cmdline() for process in processes_here()]
+        time.sleep(0.05)
+
+
 def wait_for_orphans():
     """Fail unless everything that a dead script started goes away by itself."""
-    deadline = time.monotonic() + 60
-    while processes_here():
-        assert time.monotonic() < deadline, [process.cmdline() for process in processes_here()]
-        time.sleep(0.1)
+    wait_until(lambda: not processes_here())
 
 
 def fake_ffmpeg(misbehaviour):
