@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from .. import _checks
@@ -107,10 +108,14 @@ class Monitor:
     ) -> None:
         scope = self._scope
         scope.destination, scope.include, scope.exclude = destination, include, exclude
+        # A worker gets its run and its step from this process.
+        options = {name: getattr(destination, name) for name in ("key", "commit", "max_disk_mb")}
+        scope.start_in_worker = partial(
+            monitor, include=include, exclude=exclude, fast=fast, **options
+        )
         self._set_fast(fast)
 
     def _set_fast(self, fast: bool) -> None:
-        self._scope.fast = fast
         if fast and not self._fast_patcher:
             import gymnasium  # noqa: F401  # ours subclasses its Wrapper, so it must load first
 

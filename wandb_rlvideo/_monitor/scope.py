@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
@@ -20,7 +20,7 @@ class Scope:
     destination: Destination
     include: tuple[str, ...] | None = None
     exclude: tuple[str, ...] = ()
-    fast: bool = False
+    start_in_worker: Callable[[], object] | None = None  # picklable
     # Others may hold on to a hook that we have removed, so each one checks this.
     closed: bool = False
     taps: Taps = field(default_factory=Taps)

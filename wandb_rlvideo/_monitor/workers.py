@@ -7,6 +7,7 @@ import shutil
 import threading
 import time
 import weakref
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing import util
 from typing import Any
@@ -109,31 +110,26 @@ def _board_for_workers(scope: Scope) -> board.Board:
 class _Boot:
     """Travels with a spawned Process. Unpickling it there turns the monitor on."""
 
-    def __init__(self, folder: str, options: dict[str, Any]) -> None:
-        self._arguments = (folder, options)
+    def __init__(self, folder: str, start_monitor: Callable[[], object]) -> None:
+        self._arguments = (folder, start_monitor)
 
     def __reduce__(self) -> Any:
         return _boot, self._arguments
 
 
-def _boot(folder: str, options: dict[str, Any]) -> None:
-    from .. import monitor
-
+def _boot(folder: str, start_monitor: Callable[[], object]) -> None:
     with guard("starting the monitor in a worker"):
         board.parent = board.Board(folder)
-        monitor(**options)
+        start_monitor()
 
 
 def process_start(original: Any, scope: Scope) -> Any:
     @functools.wraps(original)
     def start(process: Any) -> Any:
-        if not scope.closed:
+        if not scope.closed and scope.start_in_worker:
             with guard("preparing a worker process"):
-                destination = scope.destination
-                options = {name: getattr(scope, name) for name in ("include", "exclude", "fast")}
-                for name in ("key", "commit", "max_disk_mb"):
-                    options[name] = getattr(destination, name)
-                process.wandb_rlvideo_boot = _Boot(str(_board_for_workers(scope).folder), options)
+                folder = str(_board_for_workers(scope).folder)
+                process.wandb_rlvideo_boot = _Boot(folder, scope.start_in_worker)
         return original(process)
 
     return start
