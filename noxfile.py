@@ -62,7 +62,7 @@ def test_file(name):
 
 
 def define(name, stack):
-    @nox.session(name=name, venv_params=["--python", stack.python])
+    @nox.session(name=name, python=stack.python)
     def test(session):
         if name == "oldest":
             session.install("--resolution", "lowest-direct", "--editable", ".")
@@ -75,12 +75,12 @@ for name, stack in STACKS.items():
     define(name, stack)
 
 
-@nox.session(default=False, venv_params=["--python", "3.10"])
+@nox.session(default=False, python="3.10")
 def bench_procgen(session):
     session.install("--editable", ".", "psutil", *PROCGEN.split())
 
 
-@nox.session(default=False, venv_params=["--python", "3.11"], requires=["bench_procgen"])
+@nox.session(default=False, python="3.11", requires=["bench_procgen"])
 def bench(session):
     packages = "gymnasium[classic-control] ale-py mujoco stable-baselines3 opencv-python-headless"
     session.install("--editable", ".", "psutil", TORCH, *packages.split())
