@@ -3,38 +3,30 @@
 from __future__ import annotations
 
 import pickle
-import zlib
 from array import array
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from io import BytesIO
 from typing import Any
 
 import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from .._messages import describe
 from .._video.frames import to_array
 from .layers import Env, as_made, wrapped
 from .taps import Taps
 
+_NUMERIC = (np.ndarray, np.generic, float, int)
+
 
 @dataclass
 class Tape:
     start: bytes  # pickled: the env's random state, and the arguments of its reset
-    actions: bytearray = field(default_factory=bytearray)  # pickled, one after another
-    checksums: array[int] = field(default_factory=lambda: array("I"))  # the reset's, then steps'
+    actions: list[Any] = field(default_factory=list)
+    checksums: array[int] = field(default_factory=lambda: array("Q"))  # the reset's, then steps'
     # The steps after which a live recorder would take a frame: under frame skip, not all.
     frames_after: array[int] = field(default_factory=lambda: array("I"))
     fault: str | None = None  # why the tape is of no use
-
-    @property
-    def length(self) -> int:
-        return len(self.checksums) - 1
-
-    def each_action(self) -> Iterator[Any]:
-        stream = BytesIO(self.actions)
-        for _ in range(self.length):
-            yield pickle.load(stream)
 
     def copy(self) -> Tape:
         """For keeping a tape that may still be growing."""
@@ -43,8 +35,9 @@ class Tape:
         )
 
     def mark_frame(self) -> None:
-        if self.length >= 0 and (not self.frames_after or self.frames_after[-1] < self.length):
-            self.frames_after.append(self.length)
+        steps, marks = len(self.checksums) - 1, self.frames_after
+        if steps > (marks[-1] if marks else -1):
+            marks.append(steps)
 
 
 class TapeDeck:
@@ -74,7 +67,7 @@ class TapeDeck:
         except Exception as error:
             self._tape = Tape(b"", fault=f"its start could not be saved ({describe(error)})")
         result = reset(**kwargs)
-        self._note(self._tape, (result[0], 0.0))
+        self._note(self._tape, result[:1])
         return result
 
     def _step(self, step: Callable[..., Any], action: Any) -> Any:
@@ -82,7 +75,7 @@ class TapeDeck:
         if tape is None:
             return step(action)
         try:
-            tape.actions += pickle.dumps(action)  # first, as an env may change it in place
+            tape.actions.append(_copy_of(action))  # first, as an env may change it in place
         except Exception as error:
             tape.fault = f"an action could not be saved ({describe(error)})"
         result = step(action)
@@ -91,7 +84,7 @@ class TapeDeck:
 
     def _note(self, tape: Tape, seen: Any) -> None:
         try:
-            tape.checksums.append(checksum(seen))
+            tape.checksums.append(checksum(*seen))
         except Exception as error:
             tape.fault = f"an observation could not be checked ({describe(error)})"
 
@@ -116,14 +109,29 @@ def restore(base: Env, state: Mapping[str, Any]) -> None:
     base.np_random = state["np_random"]
 
 
-def checksum(value: Any, running: int = 0) -> int:
-    if isinstance(value, Mapping):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, tuple | list):
+def _copy_of(action: Any) -> Any:
+    """Raises if the action can't travel to the worker. The usual kinds skip that slow proof."""
+    if type(action) is np.ndarray and not action.dtype.hasobject:
+        return action.copy()
+    if type(action) is int or isinstance(action, np.number):
+        return action
+    return pickle.loads(pickle.dumps(action))
+
+
+def checksum(observation: Any, reward: Any = 0.0, terminated: Any = False) -> int:
+    return _digest(observation, _digest(reward, bool(terminated)))
+
+
+def _digest(value: Any, running: int) -> int:
+    if isinstance(value, _NUMERIC):
+        data = np.asarray(value)
+    elif isinstance(value, Mapping):
+        return _digest([value[key] for key in sorted(value, key=str)], running)
+    elif isinstance(value, tuple | list):
         for item in value:
-            running = checksum(item, running)
+            running = _digest(item, running)
         return running
-    data = to_array(value)
-    if data.dtype.hasobject:
-        return zlib.crc32(pickle.dumps(value), running)
-    return zlib.crc32(np.ascontiguousarray(data).data, running)
+    else:
+        data = to_array(value)
+    content = pickle.dumps(value) if data.dtype.hasobject else data.tobytes()
+    return xxh3_64_intdigest(content, running)

@@ -7,6 +7,8 @@ from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
+import numpy as np
+
 from .._video.frames import to_array
 from .adapter import Adapter, can_render, observation_in, render
 from .lane import Lane
@@ -155,6 +157,8 @@ class VectorAdapter(Adapter):
 
 
 def row_of(batch: Any, row: int) -> Any:
+    if isinstance(batch, np.ndarray):  # first, since asking about Mapping is slow
+        return batch[row]
     if isinstance(batch, Mapping):
         return {key: row_of(value, row) for key, value in batch.items()}
     if isinstance(batch, tuple):

@@ -26,13 +26,14 @@ def play(env: Env, tape: Tape) -> Iterator[Tally]:
     restore(env.unwrapped, state)
     tally = Tally()
     tally.start()
-    if checksum((env.reset(**arguments)[0], 0.0)) != tape.checksums[0]:
+    if checksum(env.reset(**arguments)[0]) != tape.checksums[0]:
         raise Diverged("the replay diverged from the episode at its first observation")
     yield tally
-    for action in tape.each_action():
+    # A step that raised has left an action with no checksum.
+    for action, original in zip(tape.actions, tape.checksums[1:], strict=False):
         result = env.step(action)
         tally.step(result[1])
-        if checksum(result[:3]) != tape.checksums[tally.length]:
+        if checksum(*result[:3]) != original:
             raise Diverged(f"the replay diverged from the episode at step {tally.length:,}")
         yield tally
 
