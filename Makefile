@@ -9,8 +9,9 @@ NOX = SANDBOX="$(SANDBOX)" .venv-nox/bin/nox
 demo: .venv-demo/installed
 	$(SANDBOX) .venv-demo/bin/wandb-rlvideo demo
 
+# ARGS go to Jupyter, as in: make notebook ARGS="--no-browser --port 8890"
 notebook: .venv-notebook/installed
-	.venv-notebook/bin/jupyter lab notebooks/quick_start.ipynb
+	.venv-notebook/bin/jupyter lab $(ARGS) notebooks/quick_start.ipynb
 
 test: .venv-test/installed
 	$(SANDBOX) .venv-test/bin/pytest -n 2
