@@ -12,6 +12,8 @@ import pytest
 from support.painted import *
 from support.runs import *
 from wandb_rlvideo import flush, record
+from wandb_rlvideo._clips import receipts
+from wandb_rlvideo._clips.store import Store
 
 THREE = [(5, 0, 10, 5), (10, 1, 10, 5), (15, 2, 10, 5)]
 
@@ -62,6 +64,22 @@ def test_what_a_killed_run_never_wrote_is_recovered_once(number):
         command("sync")
     assert sorted(all_numbers()) == THREE
     assert all(run.folder.name.endswith("-victim") for run in histories())
+
+
+def test_wherever_a_kill_cuts_the_log_the_clips_without_a_row_count_as_missing(run):
+    record_three()
+    folder = finish(run).folder
+    entries = Store.default().entries()
+    reference = entries[0].record.run
+    log = Path(reference.log_file)
+    whole, counts = log.read_bytes(), set()
+    for length in range(7, len(whole), 50):
+        log.write_bytes(whole[:length])
+        arrived = [clip["clip_id"] for clip in History(folder).clips()]
+        missing = [entry.clip.id for entry in receipts.ask_log(reference, entries).rows]
+        assert arrived + missing == [entry.clip.id for entry in entries]
+        counts.add(len(missing))
+    assert counts >= {1, 2, 3}
 
 
 def test_a_finished_run_gets_nothing_unless_asked_again(run):

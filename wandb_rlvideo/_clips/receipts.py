@@ -26,11 +26,14 @@ class Missing:
 
 def ask_log(run: RunRef, logged: Sequence[Entry]) -> Missing:
     """Look in the run's own folder. If that is gone, we take it to have been uploaded."""
+    from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
+
     if run.log_file is None or not Path(run.log_file).is_file():
         return Missing()
     unseen = {entry.clip.id.encode(): entry for entry in logged}
     for record in _log_records(Path(run.log_file)):
-        if b"/clip_id" in record:
+        # The summary names a clip just before its row does, and a kill can fall between the two.
+        if b"/clip_id" in record and Record.FromString(record).HasField("history"):
             unseen = {clip_id: entry for clip_id, entry in unseen.items() if clip_id not in record}
     return Missing(rows=list(unseen.values()))
 
