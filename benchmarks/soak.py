@@ -9,6 +9,7 @@ import argparse
 import json
 import os
 import random
+import shutil
 import signal
 import statistics
 import subprocess
@@ -100,6 +101,7 @@ def clips_in_runs():
 
 
 def soak(clips, seed):
+    """Returns whether every finished clip reached its run once."""
     Path("ffmpeg.sh").write_text(FLAKY_FFMPEG)
     Path("ffmpeg.sh").chmod(0o755)
     variables = measure.ENVIRONMENT | {
@@ -109,7 +111,8 @@ def soak(clips, seed):
     }
     for number, share in enumerate(SHARES):
         command = [sys.executable, __file__, f"--clips={round(clips * share)}", f"--seed={seed}"]
-        subprocess.run([*command, f"--job={number}"], env=variables, stderr=subprocess.DEVNULL)
+        with Path(f"job-{number}.log").open("w") as log:
+            subprocess.run([*command, f"--job={number}"], env=variables, stderr=log)
     notes = [json.loads(line) for line in Path("finished.jsonl").read_text().splitlines()]
     finished = {(number, episode) for number, episode, _, _ in notes}
     time.sleep(5)  # wandb's own process outlives a killed job for a moment
@@ -125,12 +128,14 @@ def soak(clips, seed):
         end="",
     )
     print(f"lost {len(lost)}, logged twice {len(twice)}")
+    for number, episode in sorted([*lost, *twice]):
+        print(f"job {number}, episode {episode}: logged {final[number, episode]} times")
     long_job = [note for note in notes if note[0] == 0]
     tenth = max(1, len(long_job) // 10)
     for name, part in (("first", long_job[:tenth]), ("last", long_job[-tenth:])):
         milliseconds = 1000 * statistics.median(note[2] for note in part)
         print(f"{name} tenth of the long job: {milliseconds:.0f} ms a clip, {part[-1][3]:.1f} MB")
-    return 1 if lost or twice or len(finished) < clips else 0
+    return not (lost or twice or len(finished) < clips)
 
 
 if __name__ == "__main__":
@@ -141,6 +146,7 @@ if __name__ == "__main__":
     options = parser.parse_args()
     if options.job is not None:
         sys.exit(job(options.job, options.clips, options.seed))
-    with tempfile.TemporaryDirectory() as folder:
-        os.chdir(folder)
-        sys.exit(soak(options.clips, options.seed))
+    os.chdir(folder := tempfile.mkdtemp(prefix="soak-"))
+    if not soak(options.clips, options.seed):
+        sys.exit(f"The soak failed. Its runs, store and logs are in {folder}")
+    shutil.rmtree(folder)
