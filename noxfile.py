@@ -46,8 +46,8 @@ STACKS = {
     "oldest": Stack(
         "3.10",
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
-        """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/frames core/monitor
-        core/publishing core/record core/sync""",
+        """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/frames core/keep
+        core/monitor core/publishing core/record core/sync""",
     ),
 }
 

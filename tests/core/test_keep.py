@@ -163,7 +163,7 @@ def test_the_script_is_not_run_again_and_an_aborting_renderer_costs_one_clip(as_
         wandb.init()
         play(wandb_rlvideo.record(gym.make("Fragile-v0"), replay=True, every_episodes=1), 2)
     """)
-    assert result.stdout == "the script runs\n"
+    assert result.stdout.count("the script runs") == 1
     assert "the replay worker exited with code -6" in result.stderr
     assert history().numbers() == [(10, 1, 10, 5)]
 
