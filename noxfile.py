@@ -47,7 +47,7 @@ STACKS = {
         "3.10",
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/frames core/keep
-        core/monitor core/publishing core/record core/sync""",
+        core/monitor core/publishing core/record core/server_faults core/sync""",
     ),
 }
 

@@ -111,7 +111,7 @@ def _check(run: RunRef, logged: list[Entry]) -> receipts.Missing:
                 reason = describe(error)
         say(
             f"the server was not asked what run {run.id} has ({reason}), so failed uploads go "
-            "unnoticed. --again sends everything."
+            "unnoticed, and a killed run's last clips may arrive twice. --again sends everything."
         )
     return receipts.ask_log(run, logged)
 
