@@ -41,15 +41,17 @@ class Taps:
         self._placed[id(tap)] = (weakref.ref(target), name, weakref.ref(tap, forget))
         return weakref.ref(tap)
 
-    def add_to_step(self, env: Any, listener: Callable[[Any, Any], Any]) -> Callable[[], object]:
+    def add_to_step(
+        self, env: Any, listener: Callable[[Any, Any], Any], name: str = "step"
+    ) -> Callable[[], object]:
         """`listener(step, action)` costs much less than one that passes any arguments on."""
-        if takes_action_only(env):
-            return self.add(env, "step", listener)
+        if name == "step" and takes_action_only(env):
+            return self.add(env, name, listener)
 
         def any_arguments(step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
             return listener(lambda _: step(*args, **kwargs), args[0] if args else None)
 
-        return self.add(env, "step", any_arguments)
+        return self.add(env, name, any_arguments)
 
     def on_remove(self, method: Callable[[], None]) -> None:
         """Have `remove` call a bound method too, if its object is still alive by then."""

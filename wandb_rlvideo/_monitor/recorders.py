@@ -112,7 +112,7 @@ class Watch(Audience):
         self._lead.audience = self
         for lane in others:
             lane.audience = Onlooker(self.note)
-        scope.taps.add(recorder, self._adapter.step_method, self._step)
+        scope.taps.add_to_step(recorder, self._step, self._adapter.step_method)
         scope.taps.on_remove(self._adapter.close)
         if hasattr(type(recorder), "reset"):
             scope.taps.add(recorder, "reset", self._reset)
@@ -175,10 +175,10 @@ class Watch(Audience):
             with guard("saving a recorder's last video"):
                 self.wrap_up(None)
 
-    def _step(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _step(self, step: Callable[[Any], Any], action: Any) -> Any:
         self._steps += 1
         try:
-            result = step(*args, **kwargs)
+            result = step(action)
             try:
                 self._adapter.on_step(result)
             except Exception as error:
