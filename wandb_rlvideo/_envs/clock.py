@@ -102,23 +102,12 @@ def counter_of(env: Env, taps: Taps) -> StepCounter:
         name = "act" if is_gym3(env) else "step_async"
         if not hasattr(env.__class__, name):
             name = "step"
-        if size == 1 and name == "step":
-            counter.tap = taps.add_to_step(env, partial(_count_one, counter))
-        else:
-            counter.tap = taps.add(env, name, partial(_count, counter, size))
+        counter.tap = taps.add_to_step(env, partial(_count, counter, size), name)
     return counter
 
 
-def _count(
-    counter: StepCounter, size: int, step: Callable[..., Any], *args: Any, **kwargs: Any
-) -> Any:
-    counter.advance(size)
-    return step(*args, **kwargs)
-
-
-def _count_one(counter: StepCounter, step: Callable[..., Any], action: Any) -> Any:
-    """`_count` for a single env, where the difference shows beside a simple env's step."""
-    counter.steps += 1
+def _count(counter: StepCounter, size: int, step: Callable[[Any], Any], action: Any) -> Any:
+    counter.steps += size  # not `advance`: the extra call shows beside a simple env's step
     if on_step:
         on_step()
     return step(action)
