@@ -168,6 +168,27 @@ def test_the_script_is_not_run_again_and_an_aborting_renderer_costs_one_clip(as_
     assert history().numbers() == [(10, 1, 10, 5)]
 
 
+def test_a_replay_outlasts_the_end_of_a_script_that_never_imports_wandb():
+    Path("script.py").write_text("""
+import os, time
+import gymnasium as gym, wandb_rlvideo
+from support.painted import PaintedEnv, play
+
+class Slow(PaintedEnv):
+    def render(self):
+        os.makedirs("rendering", exist_ok=True)
+        time.sleep(0.2)
+        return super().render()
+
+gym.register("Slow-v0", Slow)
+play(wandb_rlvideo.record(gym.make("Slow-v0"), replay=True))
+while not os.path.exists("rendering"):
+    time.sleep(0.01)
+""")
+    python("script.py")
+    assert [stamps(clip.path) for clip in stored()] == [whole_episode(0, 5)]
+
+
 def test_the_backlog_is_bounded(as_for_users, monkeypatch, capsys):
     monkeypatch.setattr(replay, "MOST_WAITING", 1)
     wander(record(walk(), replay=True, every_episodes=1), 5)

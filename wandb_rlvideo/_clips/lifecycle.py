@@ -94,7 +94,11 @@ def register(source: Source) -> None:
 
 
 def arm_exit() -> None:
-    """Exit handlers run last-in first-out, and ours must precede wandb's and multiprocessing's."""
+    """Exit handlers run last-in first-out, and ours must precede wandb's and multiprocessing's.
+
+    It must also precede weakref's, which removes temporary folders that the last clips need.
+    """
+    weakref.finalize(_process, lambda: None).detach()  # the first finalizer registers that handler
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
 
