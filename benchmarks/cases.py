@@ -12,11 +12,10 @@ import imageio_ffmpeg
 import measure
 import numpy as np
 import wandb
+from turns import wait_for_the_start
 from workloads import GAMES, LongEpisode
 
 import wandb_rlvideo
-
-clock = time.perf_counter
 
 
 def log_files(run):
@@ -55,6 +54,7 @@ def episode(game, length, contender):
     elif contender == "wandb.Video(array)":
         after_step = lambda: frames.append(env.render())  # noqa: E731
 
+    clock = wait_for_the_start()
     memory, cpu, start = measure.reset_peak(), os.times(), clock()
     env.reset()
     for _ in range(length - 1):
@@ -138,12 +138,12 @@ def idle():
     def time_steps(wrap):
         env, rounds = wrap(gym.make("Nothing-v0", render_mode="rgb_array")), []
         for _ in range(8):
-            start = clock()
+            start = time.perf_counter()
             for _ in range(10):
                 env.reset()
                 while not env.step(0)[3]:
                     pass
-            rounds.append((clock() - start) / (10 * 200) * 1e6)
+            rounds.append((time.perf_counter() - start) / (10 * 200) * 1e6)
             wandb_rlvideo.flush()
         env.close()
         return min(rounds)
@@ -185,26 +185,14 @@ def ppo(game, steps, contender):
     is_atari = game == "MsPacman"
     options = {"n_steps": 256, "n_epochs": 4} if is_atari else {"n_steps": min(steps, 2048)}
     model = PPO("CnnPolicy" if is_atari else "MlpPolicy", env, seed=0, **options)
-    in_env, step = 0.0, model.env.step
-
-    def timed_step(actions):
-        nonlocal in_env
-        before = clock()
-        result = step(actions)
-        in_env += clock() - before
-        return result
-
-    model.env.step, start = timed_step, clock()
+    clock = wait_for_the_start()
+    start = clock()
     model.learn(steps)
     trained = clock()
     env.close()
     log_files(run)
     wandb_rlvideo.flush()
-    return {
-        "steps/s": steps / (trained - start),
-        "drain": clock() - trained,
-        "learner share": 1 - in_env / (trained - start),
-    }
+    return {"steps/s": steps / (trained - start), "drain": clock() - trained}
 
 
 def procgen(steps, contender):
@@ -218,6 +206,7 @@ def procgen(steps, contender):
         env = wandb_rlvideo.record(env, every_episodes=1 if "every" in contender else None)
     actions = np.random.default_rng(0).integers(15, size=(steps, 64))
     env.reset()
+    clock = wait_for_the_start()
     start = clock()
     for action in actions:
         env.step(action)

@@ -2,6 +2,7 @@
 
 import os
 import threading
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
@@ -28,6 +29,16 @@ def megabytes(field, pid="self"):
     """VmRSS is the resident memory now, and VmHWM its peak."""
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next((int(line.split()[1]) / 1000 for line in lines if line.startswith(field)), 0.0)
+
+
+def encoder_megabytes(processes):
+    """The highest peak of any ffmpeg among `processes`."""
+    peak = 0.0
+    for process in processes:
+        with suppress(psutil.Error, OSError):  # it has just ended
+            if process.name().startswith("ffmpeg"):
+                peak = max(peak, megabytes("VmHWM", process.pid))
+    return peak
 
 
 def reset_peak():

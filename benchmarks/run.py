@@ -1,21 +1,21 @@
 """Run the benchmarks, and print the tables of docs/performance.md. Linux only.
 
-Each measurement is a fresh process. Contenders take turns, and each figure is a median.
+Each measurement is a fresh process. Contenders run side by side, and each figure is a median.
 """
 
 import argparse
 import json
 import os
-import statistics
+import random
 import subprocess
 import sys
 import tempfile
-import time
-from contextlib import suppress
+from contextlib import ExitStack
 from pathlib import Path
 
 import measure
-import psutil
+import numpy as np
+from turns import Contender
 
 EPISODE_CONTENDERS = [
     "no recording",
@@ -30,51 +30,69 @@ EPISODE_CONTENDERS = [
 targets = []
 
 
-def measure_once(case, python):
-    with tempfile.TemporaryDirectory() as folder, Path(folder, "log").open("w+") as log:
-        command = [python, Path(__file__).with_name("cases.py").absolute(), json.dumps(case)]
-        process = psutil.Popen(command, cwd=folder, env=measure.ENVIRONMENT, stdout=log, stderr=log)
-        peak = 0.0
-        while process.poll() is None:
-            time.sleep(0.2)
-            with suppress(psutil.Error, OSError):
-                for child in process.children() if case[0] == "episode" else ():
-                    if child.name().startswith("ffmpeg"):
-                        peak = max(peak, measure.megabytes("VmHWM", child.pid))
-        if not Path(folder, "result.json").exists():
-            log.seek(0)
-            sys.exit(f"{case} failed:\n{log.read()[-3000:]}")
-        return json.loads(Path(folder, "result.json").read_text()) | {"encoder memory": peak}
+def side_by_side(cases, python=sys.executable):
+    """One result for each of the named `cases`."""
+    program = Path(__file__).with_name("cases.py").absolute()
+    contenders, folders, encoder_peaks = {}, {}, dict.fromkeys(cases, 0.0)
+    with ExitStack() as stack:
+        for name, case in cases.items():
+            folder = folders[name] = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+            log = stack.enter_context((folder / "log").open("w"))
+            command = [python, program, json.dumps(case)]
+            contender = Contender(command, folder, env=measure.ENVIRONMENT, stdout=log, stderr=log)
+            stack.callback(contender.kill)
+            contender.set_up()
+            contenders[name] = contender
+        while running := [name for name in cases if not contenders[name].done]:
+            # In no fixed order, since each finds the caches as the one before left them.
+            for name in random.sample(running, len(running)):
+                contenders[name].take_turn()
+                peak = measure.encoder_megabytes(contenders[name].helpers)
+                encoder_peaks[name] = max(encoder_peaks[name], peak)
+        return {
+            name: read_result(cases[name], folder) | {"encoder memory": encoder_peaks[name]}
+            for name, folder in folders.items()
+        }
+
+
+def read_result(case, folder):
+    if not (folder / "result.json").exists():
+        sys.exit(f"{case} failed:\n{(folder / 'log').read_text()[-3000:]}")
+    return json.loads((folder / "result.json").read_text())
+
+
+def alone(*case):
+    return side_by_side({"only": case})["only"]
 
 
 def compare(title, cases, columns, repeats, python=sys.executable):
-    """`cases` maps each row to its case, and `columns` each result to a heading and a format."""
-    samples = {name: [] for name in cases}
-    for repeat in range(repeats):
-        for name in list(cases)[:: -1 if repeat % 2 else 1]:
-            samples[name].append(measure_once(cases[name], python))
-    medians = {
-        name: {key: statistics.median(run[key] for run in runs) for key in runs[0]}
-        for name, runs in samples.items()
+    """`cases` maps each row to its case, and `columns` each result to a heading and a format.
+
+    Returns, for each row and result, an array of the repeats.
+    """
+    heats = [side_by_side(cases, python) for _ in range(repeats)]
+    rows = {
+        name: {key: np.array([heat[name][key] for heat in heats]) for key in heats[0][name]}
+        for name in cases
     }
-    lead, (_, lead_format) = next(iter(columns.items()))
-    headings = [heading for heading, _ in columns.values()]
-    headings.insert(1, "Range")
-    print(f"\n### {title}\n\n| | {' | '.join(headings)} |\n|---{'|--:' * len(headings)}|")
-    for name, row in medians.items():
-        cells = [
-            format(row[key], spec) if row.get(key) else "" for key, (_, spec) in columns.items()
-        ]
-        ends = (format(end(run[lead] for run in samples[name]), lead_format) for end in (min, max))
-        cells.insert(1, "-".join(ends))
+    headings = " | ".join(heading for heading, _ in columns.values())
+    print(f"\n### {title}\n\n| | {headings} |\n|---{'|--:' * len(columns)}|")
+    for name, row in rows.items():
+        medians = ((np.median(row.get(key, 0)), spec) for key, (_, spec) in columns.items())
+        cells = (format(median, spec) if median else "" for median, spec in medians)
         print(f"| {name} | {' | '.join(cells)} |", flush=True)
-    return medians
+    return rows
 
 
-def target(what, value, least=None, most=None):
-    met = value >= least if most is None else value <= most
-    wanted = f"at least {least:g}" if most is None else f"at most {most:g}"
-    targets.append(f"| {what} | {wanted} | {value:.3g} | {'met' if met else '**missed**'} |")
+def target(what, values, least=None, most=None):
+    """Judged by the median of `values`. With no bound, it is shown for comparison."""
+    value, low, high = np.median(values), np.min(values), np.max(values)
+    wanted = verdict = ""
+    if least is not None or most is not None:
+        wanted = f"at least {least:g}" if most is None else f"at most {most:g}"
+        verdict = "met" if (value >= least if most is None else value <= most) else "**missed**"
+    spread = f"{low:.3g}-{high:.3g}" if np.size(values) > 1 else ""
+    targets.append(f"| {what} | {wanted} | {value:.3g} | {spread} | {verdict} |")
 
 
 def episodes(options):
@@ -92,6 +110,8 @@ def episodes(options):
         rows = compare(f"One episode: {game}, {length:,} steps", cases, columns, options.repeats)
         ours, stock = rows["ours"], rows["RecordVideo"]
         if game != "Hopper":
+            ceiling = stock["total"] / rows["rendering alone"]["total"]
+            target(f"{game}: rendering alone, times as fast as RecordVideo", ceiling)
             speed_up = stock["total"] / rows["ours, scale=1"]["total"]
             target(f"{game}: times as fast as RecordVideo, `scale=1`", speed_up, least=3)
             target(
@@ -102,20 +122,21 @@ def episodes(options):
             target(f"{game}: extra MB", ours["memory"], most=100)
         target(f"{game}: times as fast, default settings", stock["total"] / ours["total"], least=1)
         if game == "MsPacman":
-            target(f"{game}: PSNR in dB (RecordVideo: {stock['psnr']:.1f})", ours["psnr"], least=36)
+            target(f"{game}: PSNR in dB", ours["psnr"], least=36)
+            target(f"{game}: RecordVideo's PSNR in dB", stock["psnr"])
             target(f"{game}: file size over RecordVideo's", ours["kB"] / stock["kB"], most=2)
 
 
 def memory(options):
-    long = measure_once(["episode", "CartPole", 10_000, "ours"], sys.executable)
+    long = alone("episode", "CartPole", 10_000, "ours")
     target("CartPole, 10,000 steps: extra MB (one run)", long["memory"], most=100)
-    many = measure_once(["many_clips", 1000], sys.executable)
+    many = alone("many_clips", 1000)
     target("1,000 clips: extra MB (one run)", many["memory"], most=100)
     target("1,000 clips: leaked threads, descriptors and processes", many["leaks"], most=0)
 
 
 def idle(options):
-    runs = [measure_once(["idle"], sys.executable) for _ in range(options.repeats)]
+    runs = [alone("idle") for _ in range(options.repeats)]
     rows = {
         "stock": ("RecordVideo and RecordEpisodeStatistics", "plain"),
         "ours": ("`record()`", "plain"),
@@ -124,35 +145,32 @@ def idle(options):
         "monitor, stock": ("`monitor()`, on top of the two stock wrappers", "stock"),
     }
     added = {
-        name: statistics.median(run[name] - run[floor] for run in runs)
+        name: np.array([run[name] - run[floor] for run in runs])
         for name, (_, floor) in rows.items()
     }
     print("\n### A step between clips\n\n| | Added µs |\n|---|--:|")
     for name, (label, _) in rows.items():
-        print(f"| {label} | {added[name]:.2f} |")
+        print(f"| {label} | {np.median(added[name]):.2f} |")
     for name in ("ours", "ours, wrapped"):
         target(
             f"Idle cost over the stock wrappers': {rows[name][0]}",
             added[name] / added["stock"],
             most=1,
         )
-    extra = max(added["monitor, plain"], added["monitor, stock"])
+    extra = np.maximum(added["monitor, plain"], added["monitor, stock"])
     target("µs that `monitor()` adds to a step", extra, most=1)
 
 
 def ppo(options):
-    columns = {
-        "steps/s": ("Steps/s", ",.0f"),
-        "learner share": ("Learner's share of the time", ".3f"),
-        "drain": ("Final drain s", ".2f"),
-    }
+    columns = {"steps/s": ("Steps/s", ",.0f"), "drain": ("Final drain s", ".2f")}
     labels = {
-        "ours": "ours, default schedule",
-        "replay": 'ours, `keep="best", replay=True`',
+        "none": "no recording again, as a control",
+        "ours": "default schedule",
+        "replay": '`keep="best", replay=True`',
         "RecordVideo": "RecordVideo on every episode",
     }
     for game, steps, contenders in (
-        ("CartPole", 20_480, {"ours": 20_480}),
+        ("CartPole", 20_480, {"none": 20_480, "ours": 20_480}),
         ("MsPacman", 2048, {"ours": 2048, "replay": 2048, "RecordVideo": 768}),
         ("Hopper", 20_480, {"replay": 20_480, "RecordVideo": 64}),
     ):
@@ -160,10 +178,9 @@ def ppo(options):
         cases |= {f"{labels[c]}, {n:,} steps": ["ppo", game, n, c] for c, n in contenders.items()}
         plain, *rows = compare(f"PPO on {game}", cases, columns, options.repeats).values()
         for contender, row in zip(contenders, rows, strict=True):
-            if least := {"ours": 0.98, "replay": 0.95}.get(contender):
-                what = f"PPO on {game}, {labels[contender].removeprefix('ours, ')}"
-                for key, name in (("steps/s", "steps/s"), ("learner share", "learner's share")):
-                    target(f"{what}: {name}, over plain", row[key] / plain[key], least)
+            what = f"PPO on {game}, {labels[contender]}: share of plain steps/s"
+            least = {"ours": 0.98, "replay": 0.95}.get(contender)
+            target(what, row["steps/s"] / plain["steps/s"], least)
 
 
 def procgen(options):
@@ -188,7 +205,8 @@ def main():
     print(f"{os.cpu_count()} cores of {model}, Python {sys.version.split()[0]}")
     for name in options.only:
         suites[name](options)
-    print("\n### Targets\n\n| Measure | Target | Result | |\n|---|---|--:|---|", *targets, sep="\n")
+    print("\n### Targets\n\n| Measure | Target | Result | Range | |\n|---|---|--:|--:|---|")
+    print(*targets, sep="\n")
 
 
 if __name__ == "__main__":
