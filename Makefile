@@ -17,8 +17,9 @@ test: .venv-test/installed
 	$(SANDBOX) .venv-test/bin/pytest -n 2
 
 # One environment for each stack. STACKS picks some, as in: make test-stacks STACKS="gym026 oldest"
+# ARGS go to nox.
 test-stacks: .venv-nox/installed
-	$(NOX) $(if $(STACKS),--sessions $(STACKS))
+	$(NOX) $(ARGS) $(if $(STACKS),--sessions $(STACKS))
 
 bench soak: .venv-nox/installed
 	$(NOX) --sessions $@ -- $(ARGS)
