@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from support.painted import *
+from support.released import check_still_there, parameters, released_names
 from support.runs import *
 
 
@@ -136,3 +137,17 @@ def test_the_example_and_a_rollout_of_its_checkpoint():
     clips = histories()[-1].clips()
     assert [clip.numbers[:2] for clip in clips] == [(2000, 0), (2000, 1)]
     assert all(len(decode(clip.path)) == clip["episode_length"] + 1 for clip in clips)
+
+
+@pytest.mark.parametrize("name", released_names("wandb_rlvideo.rllib"))
+def test_what_was_released_is_still_there(name):
+    check_still_there(name)
+
+
+def test_the_released_options_and_their_defaults():
+    from wandb_rlvideo.rllib import VideoCallback
+
+    options = parameters(VideoCallback._configure)
+    released = {"training": True, "evaluation": True, "evaluation_key": None, "runners": 1}
+    assert all(options[name] == f"KEYWORD_ONLY {default}" for name, default in released.items())
+    assert issubclass(VideoCallback.using(**released), VideoCallback)

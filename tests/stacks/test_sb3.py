@@ -1,5 +1,7 @@
 """Stable-Baselines3: its VecEnvs, its recorder, our callback, and `rollout`."""
 
+import inspect
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -11,6 +13,7 @@ from stable_baselines3.common.vec_env import *
 
 from support.contract import *
 from support.painted import *
+from support.released import RELEASED, check_still_there, released_names
 from support.runs import *
 from wandb_rlvideo import monitor, record
 from wandb_rlvideo.sb3 import VideoCallback
@@ -220,3 +223,16 @@ def test_rollout_names_a_mismatch():
         in error
     )
     assert histories() == []
+
+
+@pytest.mark.parametrize("name", released_names("wandb_rlvideo.sb3"))
+def test_what_was_released_is_still_there(name):
+    check_still_there(name)
+
+
+def test_the_callback_takes_every_released_keyword_of_record():
+    keywords = RELEASED["names"]["wandb_rlvideo:record"].keys() - {"env"}
+    defaults = inspect.signature(record).parameters
+    video = VideoCallback(**{name: defaults[name].default for name in keywords})
+    ppo(painted_vector()).learn(32, callback=video)
+    assert numbers(stored()) == [(10, 0, 10, 5)]
