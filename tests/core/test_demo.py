@@ -1,5 +1,7 @@
+from pathlib import Path
+
 from support.painted import decode
-from support.runs import *
+from support.runs import command, history
 
 
 def test_the_demo_learns_on_camera_with_no_login():

@@ -7,8 +7,8 @@ from pathlib import Path
 import gymnasium as gym
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import Clipped, PaintedEnv, Skip, made, play, play_steps, stamps, whole_episode
+from support.runs import finish
 from wandb_rlvideo import RecordVideo, monitor
 
 

@@ -16,8 +16,17 @@ import wandb
 from gymnasium.utils.save_video import save_video
 from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter
 
-from support.painted import *
-from support.runs import *
+from support.painted import (
+    SIDE,
+    filmed_by_hand,
+    made,
+    paint,
+    play,
+    stamps,
+    stream_info,
+    whole_episode,
+)
+from support.runs import command, finish, notices, numbers, stored
 from wandb_rlvideo import monitor, record
 from wandb_rlvideo._monitor.targets import FAST_TARGETS, TARGETS
 

@@ -6,8 +6,21 @@ from pathlib import Path
 
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import stamps, whole_episode
+from support.runs import (
+    fake_ffmpeg,
+    history,
+    notices,
+    numbers,
+    processes_here,
+    script,
+    start,
+    stored,
+    wait,
+    wait_for_orphans,
+    wait_until,
+    write_script,
+)
 
 MID_CLIP = """
 wandb.init()

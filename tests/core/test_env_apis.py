@@ -4,9 +4,19 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from support.contract import *
-from support.painted import *
-from support.runs import *
+import wandb_rlvideo
+from support.contract import SubEnvsContract, VectorContract, WrappersContract
+from support.painted import (
+    Clipped,
+    Lives,
+    PaintedEnv,
+    paint,
+    play,
+    play_steps,
+    stamps,
+    whole_episode,
+)
+from support.runs import numbers, stored
 from wandb_rlvideo import record
 
 

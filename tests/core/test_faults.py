@@ -1,12 +1,24 @@
 """Faults in ffmpeg, the env, callbacks and the disk. Each runs in a real process, as for users."""
 
 import math
+import textwrap
 from pathlib import Path
 
+import imageio_ffmpeg
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import PaintedEnv, play, stamps, whole_episode
+from support.runs import (
+    command,
+    fake_ffmpeg,
+    finish,
+    history,
+    notices,
+    numbers,
+    script,
+    stored,
+    wait_for_orphans,
+)
 from wandb_rlvideo import _background, flush, monitor, record
 
 

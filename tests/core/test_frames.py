@@ -4,7 +4,16 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support.painted import *
+from support.painted import (
+    PaintedEnv,
+    decode,
+    paint,
+    play,
+    psnr,
+    stamps,
+    stream_info,
+    whole_episode,
+)
 from support.runs import stored
 from wandb_rlvideo import record
 from wandb_rlvideo._envs.pictures import picture_in

@@ -9,8 +9,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from support.painted import *
-from support.runs import *
+import wandb_rlvideo
+from support.painted import (
+    Clipped,
+    PaintedEnv,
+    Skip,
+    Walk,
+    decode,
+    play,
+    play_steps,
+    stamps,
+    whole_episode,
+)
+from support.runs import finish, history, notices, numbers, python, script, stored, wait_for_orphans
 from wandb_rlvideo import record
 from wandb_rlvideo._recording import replay
 

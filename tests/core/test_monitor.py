@@ -8,8 +8,8 @@ import gymnasium as gym
 import pytest
 import wandb
 
-from support.painted import *
-from support.runs import *
+from support.painted import Clipped, PaintedEnv, Skip, made, play, play_steps
+from support.runs import finish, notices, numbers, python, stored
 from wandb_rlvideo import monitor
 
 THREE_CLIPS = [(5, 0, 10.0, 5), (13, 1, 16.0, 8), (16, 2, 6.0, 3)]

@@ -3,8 +3,8 @@ import threading
 import numpy as np
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import PaintedEnv, decode, play, psnr, read_stamp, whole_episode
+from support.runs import stored
 from wandb_rlvideo import record
 from wandb_rlvideo._video.overlay import Strip
 

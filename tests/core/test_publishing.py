@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import wandb_rlvideo
 from support.fake_wandb_server import FakeWandbServer
-from support.painted import *
-from support.runs import *
+from support.painted import PaintedEnv, play, stamps, whole_episode
+from support.runs import finish, histories, history, notices, script, stored
 from wandb_rlvideo import flush, record
 
 

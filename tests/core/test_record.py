@@ -11,8 +11,19 @@ import pytest
 import wandb
 
 import wandb_rlvideo
-from support.painted import *
-from support.runs import *
+from support.painted import (
+    SIDE,
+    Clipped,
+    PaintedEnv,
+    Skip,
+    made,
+    play,
+    play_steps,
+    stamps,
+    stream_info,
+    whole_episode,
+)
+from support.runs import finish, notices, numbers, stored
 from wandb_rlvideo import record
 
 

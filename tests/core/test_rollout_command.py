@@ -2,8 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import stamps, whole_episode
+from support.runs import command, histories, history
 
 POLICY = """
 from support.painted import made

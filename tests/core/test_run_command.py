@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.runs import *
+from support.runs import command, histories, python, start, wait, write_script
 
 INTROSPECTION = """
 import atexit, pickle, signal, sys

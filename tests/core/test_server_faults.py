@@ -2,12 +2,23 @@
 
 import os
 import signal
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
 from support.fake_wandb_server import FakeWandbServer
-from support.runs import *
+from support.runs import (
+    command,
+    processes_here,
+    script,
+    start,
+    stored,
+    wait,
+    wait_for_orphans,
+    wait_until,
+    write_script,
+)
 
 TRAIN = """
 run = wandb.init(id="job", project="p", resume="allow")

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 import wandb
 
-from support.painted import *
-from support.runs import *
+from support.painted import PaintedEnv, play
+from support.runs import command, stored
 from wandb_rlvideo import record, show
 from wandb_rlvideo._viewer import players
 

@@ -9,8 +9,19 @@ from pathlib import Path
 import imageio_ffmpeg
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import SIDE, PaintedEnv, decode, paint, play, stamps, whole_episode
+from support.runs import (
+    TESTS,
+    History,
+    command,
+    finish,
+    histories,
+    history,
+    notices,
+    script,
+    stored,
+    wait_for_orphans,
+)
 from wandb_rlvideo import flush, record
 from wandb_rlvideo._clips import receipts
 from wandb_rlvideo._clips.store import Store

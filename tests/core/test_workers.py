@@ -2,8 +2,8 @@
 
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import stamps
+from support.runs import histories, history, notices, script, stored
 
 START_METHODS = ["fork", "forkserver", "spawn"]
 RECORDERS = {

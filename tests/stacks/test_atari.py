@@ -9,7 +9,7 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 from support.contract import whole
 from support.painted import decode
-from support.runs import *
+from support.runs import numbers, stored
 from wandb_rlvideo import record
 
 gym.register_envs(ale_py)

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from support.painted import decode
-from support.runs import *
+from support.runs import ROOT, command, history, notices, start, wait, write_script
 
 
 @pytest.mark.parametrize("flags", [[], ["--fast"]])

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from support.fake_wandb_server import FakeWandbServer
-from support.runs import *
+from support.runs import ROOT, python, stored
 from wandb_rlvideo._cli import cli
 from wandb_rlvideo._clips import records
 

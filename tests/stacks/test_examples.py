@@ -1,6 +1,6 @@
 import pytest
 
-from support.runs import *
+from support.runs import ROOT, history, python
 
 
 @pytest.mark.parametrize(

@@ -5,12 +5,13 @@ import os
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 import wandb
 from playwright.sync_api import expect, sync_playwright
 
-from support.painted import *
-from support.runs import *
+from support.painted import PaintedEnv, play
+from support.runs import command, stored
 from wandb_rlvideo import record
 from wandb_rlvideo._viewer.gallery import write_gallery
 

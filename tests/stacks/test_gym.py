@@ -6,9 +6,9 @@ import pytest
 import wandb
 from gym.wrappers.monitoring.video_recorder import VideoRecorder
 
-from support.old_gym import *
+from support.old_gym import cartpole, play_gym
 from support.painted import decode, made, play
-from support.runs import *
+from support.runs import finish, notices, numbers, stored
 from wandb_rlvideo import monitor, record
 
 

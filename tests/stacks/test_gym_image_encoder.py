@@ -3,8 +3,8 @@
 import gym
 from gym.wrappers.monitoring.video_recorder import ImageEncoder
 
-from support.old_gym import *
-from support.runs import *
+from support.old_gym import cartpole, play_gym
+from support.runs import finish, notices, stored
 from wandb_rlvideo import monitor
 
 

@@ -2,8 +2,8 @@
 
 import gym
 
-from support.old_gym import *
-from support.runs import *
+from support.old_gym import cartpole, play_gym
+from support.runs import finish
 from wandb_rlvideo import monitor
 
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 from gymnasium.vector import AutoresetMode
 
-from support.contract import *
-from support.painted import *
-from support.runs import *
+from support.contract import SubEnvsContract
+from support.painted import PaintedEnv, decode, made, play, stamps, whole_episode
+from support.runs import numbers, stored
 from wandb_rlvideo import monitor, record
 
 

@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from imitation.util.video_wrapper import VideoWrapper
 
-from support.painted import *
-from support.runs import *
+from support.painted import made, play
+from support.runs import ROOT, finish, history, python
 from wandb_rlvideo import monitor
 
 

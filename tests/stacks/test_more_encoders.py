@@ -10,8 +10,8 @@ import mediapy
 import numpy as np
 import pytest
 
-from support.painted import *
-from support.runs import *
+from support.painted import SIDE, filmed_by_hand, made, paint, stamps, stream_info, whole_episode
+from support.runs import finish, notices, script, stored
 from wandb_rlvideo import monitor
 
 

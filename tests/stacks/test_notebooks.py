@@ -7,7 +7,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from support.runs import *
+from support.runs import PRELUDE, ROOT, TESTS, histories
 
 
 def execute(notebook, folder=".", **options):

@@ -5,9 +5,9 @@ from pettingzoo.classic import rps_v2
 from pettingzoo.utils.conversions import parallel_to_aec
 from pettingzoo.utils.wrappers import RecordVideo, RecordVideoParallel
 
-from support.contract import *
-from support.painted import *
-from support.runs import *
+from support.contract import Contract
+from support.painted import PaintedEnv
+from support.runs import finish
 from wandb_rlvideo import monitor, record
 
 

@@ -5,7 +5,7 @@ import pytest
 from procgen import ProcgenEnv, ProcgenGym3Env
 
 from support.painted import decode, psnr
-from support.runs import *
+from support.runs import ROOT, finish, history, python, stored
 from wandb_rlvideo import monitor, record
 
 GAME = {"env_name": "starpilot", "rand_seed": 0}

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 
+import wandb_rlvideo
 from support.painted import decode
-from support.runs import *
+from support.runs import python, stored
 from wandb_rlvideo import record
 
 gym.register_envs(ale_py)

@@ -1,14 +1,16 @@
 """RLlib on a real, local Ray cluster."""
 
 import json
+import os
 import tempfile
+import textwrap
 from pathlib import Path
 
 import pytest
 
-from support.painted import *
+from support.painted import decode, stamps, whole_episode
 from support.released import check_still_there, parameters, released_names
-from support.runs import *
+from support.runs import ROOT, History, command, histories, history, python, script
 
 
 @pytest.fixture(autouse=True)

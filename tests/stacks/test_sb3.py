@@ -9,12 +9,19 @@ import torch
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.callbacks import EvalCallback, EveryNTimesteps
 from stable_baselines3.common.env_util import make_vec_env
-from stable_baselines3.common.vec_env import *
+from stable_baselines3.common.vec_env import (
+    DummyVecEnv,
+    SubprocVecEnv,
+    VecCheckNan,
+    VecMonitor,
+    VecNormalize,
+    VecVideoRecorder,
+)
 
-from support.contract import *
-from support.painted import *
+from support.contract import SubEnvsContract
+from support.painted import Lives, decode, made, stamps, whole_episode
 from support.released import RELEASED, check_still_there, released_names
-from support.runs import *
+from support.runs import command, finish, histories, history, numbers, script, stored
 from wandb_rlvideo import monitor, record
 from wandb_rlvideo.sb3 import VideoCallback
 

@@ -1,11 +1,12 @@
 """W&B's shared mode, and several live runs in one process. Both need a recent wandb."""
 
+import gymnasium as gym
 import pytest
 import wandb
 
 from support.fake_wandb_server import FakeWandbServer
-from support.painted import *
-from support.runs import *
+from support.painted import PaintedEnv, made, play, stamps, whole_episode
+from support.runs import finish, histories, notices, start, stored, wait, write_script
 from wandb_rlvideo import monitor, record
 
 

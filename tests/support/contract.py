@@ -1,8 +1,19 @@
 """One suite that every env API must pass with the same clips. A subclass says how to drive it."""
 
+import gymnasium as gym
 import pytest
 
-from support.painted import *
+from support.painted import (
+    SIDE,
+    Clipped,
+    Lives,
+    PaintedEnv,
+    Skip,
+    decode,
+    read_stamp,
+    stamps,
+    whole_episode,
+)
 from support.runs import numbers, stored
 from wandb_rlvideo import record
 

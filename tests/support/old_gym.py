@@ -2,8 +2,6 @@
 
 import gym
 
-__all__ = ["cartpole", "play_gym"]
-
 IS_026 = gym.__version__.startswith("0.26")
 
 

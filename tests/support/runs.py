@@ -88,7 +88,7 @@ def history(folder="."):
 PRELUDE = """\
 import os, signal, sys, time
 import gymnasium as gym, numpy as np, wandb, wandb_rlvideo
-from support.painted import *
+from support.painted import PaintedEnv, PaintedForRay, filmed_by_hand, made, paint, play, play_steps
 """
 
 
