@@ -30,10 +30,8 @@ import wandb
 from hypothesis import HealthCheck, settings
 
 import wandb_rlvideo
-from wandb_rlvideo import _messages
-from wandb_rlvideo._clips import lifecycle
-from wandb_rlvideo._clips.session import Session
-from wandb_rlvideo._monitor import intake, monitor
+from wandb_rlvideo._process import process
+from wandb_rlvideo._wandb import lifecycle
 
 settings.register_profile(
     "seeded",
@@ -50,18 +48,18 @@ def fresh_start(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has a working directory and a home of its own, and leaves nothing running."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("HOME", str(tmp_path_factory.mktemp("home")))
-    _messages._said.clear()
-    intake._refused.clear()
-    Session.last_store = None
+    process.said.clear()
+    process.refused_files.clear()
+    process.last_store = None
     yield
     lifecycle.wrap_up(None)
-    if monitor._active:
-        monitor._active.close()
+    if process.monitor:
+        process.monitor.close()
     wandb_rlvideo.flush()
     if wandb.run is not None:
         wandb.finish()
     wandb.teardown()
-    lifecycle._Process.__init__(lifecycle._process)
+    process.forget_runs()
     gc.collect(1)
 
 

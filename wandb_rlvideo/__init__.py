@@ -8,12 +8,12 @@ from __future__ import annotations
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._clips.clip import Clip
-from ._clips.lifecycle import flush
-from ._clips.listing import clips
 from ._monitor.monitor import monitor
 from ._recording.wrapper import record
 from ._show import show
+from ._store.clip import Clip
+from ._store.listing import clips
+from ._wandb.lifecycle import flush
 
 if TYPE_CHECKING:
     from ._recording.drop_in import RecordVideo

@@ -8,22 +8,21 @@ from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-_said: set[Hashable] = set()
-_bars: list[Any] = []
+from ._process import process
 
 
 def say(text: str) -> None:
     # Not `warnings`: a script run with `-W error` would crash on it.
     with suppress(OSError, ValueError):  # stderr may be closed, or on the disk that is full
-        for bar in _bars:
+        for bar in process.progress_bars:
             bar.clear()
         sys.stderr.write(f"wandb_rlvideo: {text}\n")
         sys.stderr.flush()
 
 
 def say_once(topic: Hashable, text: str) -> None:
-    if topic not in _said:
-        _said.add(topic)
+    if topic not in process.said:
+        process.said.add(topic)
         say(text)
 
 
@@ -34,11 +33,11 @@ def progress_bar(doing: str, clips: int) -> Iterator[Any]:
 
     threadless = type("Bar", (tqdm,), {"monitor_interval": 0})  # it may be made at exit
     with threadless(desc=f"wandb_rlvideo: {doing}", total=clips, unit="clip") as bar:
-        _bars.append(bar)
+        process.progress_bars.append(bar)
         try:
             yield bar
         finally:
-            _bars.remove(bar)
+            process.progress_bars.remove(bar)
 
 
 def count(number: int, noun: str) -> str:
@@ -61,7 +60,6 @@ def report(doing: str, error: Exception) -> None:
 class guard:
     """A context that reports an exception instead of raising it. Ctrl-C and exits pass through."""
 
-    # A class, since a generator would cost more than many an env's whole reset.
     def __init__(self, doing: str) -> None:
         self._doing = doing
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from collections.abc import Iterable
 
-from ._clips import listing
-from ._clips.clip import Clip, step_order
-from ._clips.lifecycle import flush
 from ._messages import count
+from ._store import listing
+from ._store.clip import Clip, step_order
 from ._viewer.players import players
+from ._wandb.lifecycle import flush
 
 
 def show(clips: Clip | Iterable[Clip] | None = None) -> None:

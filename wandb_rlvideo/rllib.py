@@ -10,14 +10,14 @@ from typing import Any, ClassVar, Literal
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from . import _checks
-from ._clips import lifecycle
-from ._clips.destination import check_key
-from ._clips.session import Session
 from ._envs.taps import Taps
 from ._messages import guard
 from ._recording.plan import split_options
 from ._remote.outbox import Outbox, Shipment
 from ._remote.receiver import Receiver
+from ._wandb import lifecycle
+from ._wandb.destination import check_key
+from ._wandb.session import Session
 
 __all__ = ["VideoCallback"]
 

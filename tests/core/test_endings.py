@@ -114,7 +114,7 @@ import multiprocessing
 with multiprocessing.get_context("fork").Pool(2) as pool:  # they outlive the clip
     if (child := os.fork()) == 0:
         wandb_rlvideo.flush()
-        from wandb_rlvideo._clips import lifecycle
+        from wandb_rlvideo._wandb import lifecycle
         lifecycle._at_exit()  # as at a normal exit, which would also end the parent's wandb
         os._exit(0)
     os.waitpid(child, 0)

@@ -11,10 +11,12 @@ LAYERS = [
     "_monitor",
     "_recording",
     "_envs",
-    "_clips",
+    "_wandb",
+    "_store",
     "_viewer _video",
     "_background",
     "_checks _messages",
+    "_process",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 

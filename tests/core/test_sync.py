@@ -23,8 +23,8 @@ from support.runs import (
     wait_for_orphans,
 )
 from wandb_rlvideo import flush, record
-from wandb_rlvideo._clips import receipts
-from wandb_rlvideo._clips.store import Store
+from wandb_rlvideo._store.store import Store
+from wandb_rlvideo._wandb import receipts
 
 THREE = [(5, 0, 10, 5), (10, 1, 10, 5), (15, 2, 10, 5)]
 

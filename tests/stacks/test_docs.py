@@ -11,7 +11,7 @@ import pytest
 from support.fake_wandb_server import FakeWandbServer
 from support.runs import ROOT, python, stored
 from wandb_rlvideo._cli import cli
-from wandb_rlvideo._clips import records
+from wandb_rlvideo._store.format import dumps, loads
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -60,7 +60,7 @@ def test_shell_sample_uses_real_commands_and_options(code):
 
 @pytest.mark.parametrize("text", blocks("json"))
 def test_the_sample_record_is_what_we_write(text):
-    assert json.loads(records.dumps(records.loads(text, Path()))) == json.loads(text)
+    assert json.loads(dumps(loads(text, Path()))) == json.loads(text)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)

@@ -10,9 +10,9 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from .._clips.listing import latest_run
-from .._clips.store import Store
 from .._recording.wrapper import record
+from .._store.listing import latest_run
+from .._store.store import Store
 from .._viewer.gallery import write_gallery
 from .login import start_run, where_it_went
 

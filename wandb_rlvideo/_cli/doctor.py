@@ -16,13 +16,13 @@ import imageio_ffmpeg
 import numpy as np
 
 from .. import _background
-from .._clips.destination import Destination
 from .._messages import describe
 from .._monitor.patching import ABSENT, Patcher, Target
 from .._monitor.scope import Scope
 from .._monitor.targets import TARGETS
 from .._video import ffmpeg, repair
-from .._video.encoder import Encoder, Look
+from .._video.encoder import Encoder, VideoFormat
+from .._wandb.destination import Destination
 from .errors import plain_errors
 
 _PACKAGES = """wandb-rlvideo wandb gymnasium gym numpy moviepy imageio imageio-ffmpeg av mediapy
@@ -79,7 +79,9 @@ def _status(target: Target, patcher: Patcher) -> str:
 
 def _encode_test_clip() -> str:
     with tempfile.TemporaryDirectory() as folder:
-        encoder = Encoder(Path(folder, "test.mp4"), Look(30, scale=1), _background.Line())
+        encoder = Encoder(
+            Path(folder, "test.mp4"), VideoFormat(30, scale=1), _background.TaskQueue()
+        )
         for shade in range(_TEST_FRAMES):
             encoder.write(np.full((75, 101, 3), 8 * shade, np.uint8))
         encoder.close()

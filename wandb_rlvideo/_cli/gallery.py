@@ -6,8 +6,8 @@ from pathlib import Path
 
 import click
 
-from .._clips.listing import clips, stores
 from .._messages import count
+from .._store.listing import clips, stores
 from .._viewer.gallery import write_gallery
 from .errors import plain_errors
 

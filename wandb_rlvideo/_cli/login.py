@@ -12,7 +12,7 @@ from urllib.parse import urlparse
 
 import click
 
-from .._clips import runs
+from .._wandb import runs
 
 
 def run_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import dataclasses
 import hashlib
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
-from .._clips.clip import Clip, clip_id_at
-from .._clips.records import Record
-from .._clips.store import Entry, Store
 from .._messages import say
+from .._store.clip import Clip, clip_id_at
+from .._store.draft import Draft
+from .._store.format import ClipRecord
+from .._store.store import Entry, Store
 from .._video import ffmpeg, repair
 
 _DIGEST_LENGTH = 16
@@ -27,7 +29,7 @@ def adopt(folder: Path, store: Store, key: str, *, dry_run: bool) -> list[Entry]
         if digest in known:
             entries.append(known[digest])
         elif dry_run:
-            entries.append(Entry(Record(clip, None), file))
+            entries.append(Entry(ClipRecord(clip, None), file))
         elif entry := _copy(clip, store):
             entries.append(entry)
             known[digest] = entry
@@ -46,16 +48,13 @@ def _videos(folder: Path) -> Iterator[Path]:
 
 def _copy(clip: Clip, store: Store) -> Entry | None:
     ffmpeg.executable()
-    try:
-        store.copy_in(clip.path, clip.id)
-        if frames := repair.make_playable(store.unfinished(clip.id)):
-            return store.add(
-                Record(Clip(path=clip.path, key=clip.key, id=clip.id, frames=frames), None)
-            )
-        reason = "it has no frames"
-    except ffmpeg.EncoderError as error:
-        reason = str(error)
-    finally:
-        store.drop_unfinished(clip.id)
+    reason = "it has no frames"
+    with Draft(store, clip.id) as draft:
+        draft.fill(clip.path)
+        try:
+            if frames := repair.make_playable(draft.path):
+                return draft.commit(dataclasses.replace(clip, frames=frames), None)
+        except ffmpeg.EncoderError as error:
+            reason = str(error)
     say(f"skipped {clip.path}: {reason}")
     return None

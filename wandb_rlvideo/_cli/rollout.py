@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
-from .._clips.clip import format_number
-from .._clips.destination import Destination
 from .._envs.layers import is_a
 from .._envs.tally import Episode, outcome
 from .._messages import describe
 from .._recording.evaluation import Evaluation, Policy
 from .._recording.plan import Plan
+from .._store.clip import format_number
+from .._wandb.destination import Destination
 from . import checkpoints
 from .errors import plain_errors
 from .login import run_options, start_run, where_it_went

@@ -10,19 +10,20 @@ from pathlib import Path
 
 import click
 
-from .._clips import locks, receipts, runs
-from .._clips.destination import check_key
-from .._clips.publisher import Publisher
-from .._clips.runs import RunRef
-from .._clips.store import Entry, Store
 from .._messages import count, describe, say
+from .._store import locks
+from .._store.format import RunRef
+from .._store.store import Entry, Store
+from .._wandb import receipts, runs
+from .._wandb.destination import check_key
+from .._wandb.publisher import Publisher
 from . import plain_videos
 from .errors import plain_errors
 from .login import is_online, run_options, start_run, where_it_went
 
 
 @dataclass
-class _Parcel:
+class _Upload:
     """What one run is to get."""
 
     run: RunRef | None  # None: a new one
@@ -63,42 +64,42 @@ def sync(
             entries = plain_videos.adopt(directory, store, key, dry_run=dry_run)
         else:
             place, entries = store.root, store.entries()
-    parcels = list(_parcels(store, entries, again))
+    uploads = list(_uploads(store, entries, again))
     if run_id:
-        parcels = _redirect(parcels, RunRef(run_id))
-    if not parcels:
+        uploads = _redirect(uploads, RunRef(run_id))
+    if not uploads:
         click.echo(f"Nothing to send: {count(len(entries), 'clip')} in {place}.")
-    for parcel in parcels:
-        where = f"run {parcel.run.id}" if parcel.run else "a new run"
-        amount = count(len(parcel.clips) + len(parcel.files), "clip")
+    for upload in uploads:
+        where = f"run {upload.run.id}" if upload.run else "a new run"
+        amount = count(len(upload.clips) + len(upload.files), "clip")
         if dry_run:
             click.echo(f"Would send {amount} to {where}:")
-            for entry in (*parcel.clips, *parcel.files):
+            for entry in (*upload.clips, *upload.files):
                 click.echo(f"  {shlex.quote(str(entry.clip.path))}  {entry.clip.caption}")
         else:
             with plain_errors():
-                click.echo(f"Sent {amount} to {where}. {_send(parcel, project, entity)}")
+                click.echo(f"Sent {amount} to {where}. {_send(upload, project, entity)}")
     if not dry_run:
         store.drop_stale_unfinished()
 
 
-def _parcels(store: Store, entries: list[Entry], again: bool) -> Iterator[_Parcel]:
+def _uploads(store: Store, entries: list[Entry], again: bool) -> Iterator[_Upload]:
     # A run that was resumed has a reference, and a log file, for each time that it was started.
     by_start: dict[RunRef | None, list[Entry]] = {}
     for entry in entries:
         by_start.setdefault(entry.record.run, []).append(entry)
-    by_run: dict[tuple[str | None, str] | None, _Parcel] = {}
+    by_run: dict[tuple[str | None, str] | None, _Upload] = {}
     for run, group in by_start.items():
         if run and locks.is_alive(store, run):
             say(f"run {run.id} is still going, and logs its own clips.")
             continue
-        parcel = by_run.setdefault((run.project, run.id) if run else None, _Parcel(run))
-        parcel.clips += [entry for entry in group if again or not entry.logged]
+        upload = by_run.setdefault((run.project, run.id) if run else None, _Upload(run))
+        upload.clips += [entry for entry in group if again or not entry.logged]
         if run and not again and (logged := [entry for entry in group if entry.logged]):
             missing = _check(run, logged)
-            parcel.clips += missing.rows
-            parcel.files += missing.files
-    return (parcel for parcel in by_run.values() if parcel.clips or parcel.files)
+            upload.clips += missing.rows
+            upload.files += missing.files
+    return (upload for upload in by_run.values() if upload.clips or upload.files)
 
 
 def _check(run: RunRef, logged: list[Entry]) -> receipts.Missing:
@@ -116,21 +117,21 @@ def _check(run: RunRef, logged: list[Entry]) -> receipts.Missing:
     return receipts.ask_log(run, logged)
 
 
-def _redirect(parcels: list[_Parcel], run: RunRef) -> list[_Parcel]:
-    known = next((p.run for p in parcels if p.run and p.run.id == run.id), run)
-    merged = _Parcel(known)
-    for parcel in parcels:
-        merged.clips += parcel.clips
-        (merged.files if parcel.run and parcel.run.id == run.id else merged.clips).extend(
-            parcel.files
+def _redirect(uploads: list[_Upload], run: RunRef) -> list[_Upload]:
+    known = next((p.run for p in uploads if p.run and p.run.id == run.id), run)
+    merged = _Upload(known)
+    for upload in uploads:
+        merged.clips += upload.clips
+        (merged.files if upload.run and upload.run.id == run.id else merged.clips).extend(
+            upload.files
         )
-    return [merged] if parcels else []
+    return [merged] if uploads else []
 
 
-def _send(parcel: _Parcel, project: str | None, entity: str | None) -> str:
+def _send(upload: _Upload, project: str | None, entity: str | None) -> str:
     from tqdm import tqdm
 
-    target = parcel.run
+    target = upload.run
     options = {"id": target.id, "resume": "allow"} if target else {"job_type": "videos"}
     if target:
         project, entity = project or target.project or None, entity or target.entity or None
@@ -138,9 +139,9 @@ def _send(parcel: _Parcel, project: str | None, entity: str | None) -> str:
         if runs.is_disabled(run):
             raise click.ClickException("W&B is disabled, so nothing was sent. See WANDB_MODE.")
         publisher = Publisher(run)
-        for entry in parcel.files:
+        for entry in upload.files:
             publisher.upload_file(entry.clip)
-        for entry in tqdm(sorted(parcel.clips, key=lambda e: e.clip.id), "Sending", unit="clip"):
+        for entry in tqdm(sorted(upload.clips, key=lambda e: e.clip.id), "Sending", unit="clip"):
             waiting = entry.release()
             publisher.accept(Entry(dataclasses.replace(waiting.record, commit=True), waiting.file))
             publisher.advance()

@@ -15,10 +15,10 @@ from functools import partial
 from types import FrameType
 from typing import Any, NamedTuple
 
-from .._clips import board
-from .._clips.destination import Destination
-from .._clips.session import Session
 from .._messages import guard, say_once
+from .._process import process
+from .._wandb.destination import Destination
+from .._wandb.session import Session
 from .layers import Env, attribute, is_env, is_gym3, is_proxy
 from .taps import Notes, Taps
 
@@ -46,8 +46,8 @@ class StepCounter:
 
     def advance(self, steps: int) -> None:
         self.steps += steps
-        if on_step:
-            on_step()
+        if process.broadcaster:
+            process.broadcaster.post()
 
     def rank(self) -> tuple[bool, bool, int]:
         return (self.source != "env", not self.evaluation, self.steps)
@@ -66,8 +66,6 @@ class StepCounter:
 
 _counters: Notes[StepCounter] = Notes()
 _by_session: weakref.WeakKeyDictionary[Session, list[StepCounter]] = weakref.WeakKeyDictionary()
-# Called before each counted step while there are worker processes to tell.
-on_step: Callable[[], None] | None = None
 
 
 def _leader(session: Session) -> StepCounter | None:
@@ -108,8 +106,8 @@ def counter_of(env: Env, taps: Taps) -> StepCounter:
 
 def _count(counter: StepCounter, size: int, step: Callable[[Any], Any], action: Any) -> Any:
     counter.steps += size  # not `advance`: the extra call shows beside a simple env's step
-    if on_step:
-        on_step()
+    if process.broadcaster:
+        process.broadcaster.post()
     return step(action)
 
 
@@ -135,7 +133,11 @@ class Clock:
     def now(self) -> Moment:
         destination, own = self.destination, self.counter
         session = destination.session()
-        if session.logged_elsewhere and board.parent and (posted := board.parent.step()):
+        if (
+            session.logged_elsewhere
+            and process.parent_channel
+            and (posted := process.parent_channel.step())
+        ):
             return Moment(*posted, session)
         if destination.step:
             with guard("the step= function"):

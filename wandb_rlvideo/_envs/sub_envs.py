@@ -9,8 +9,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from .. import _background
 from .._messages import describe
+from .._process import process
 from .layers import Env, is_a
 
 _AGENT_NAME = "wandb_rlvideo_agent"
@@ -111,16 +111,12 @@ class _Agent:
                 return None, RuntimeError(describe(error))
 
 
-_kept: dict[int, Any] = {}
-_background.after_fork(_kept.clear)
-
-
 def _keep(env: Env, number: int, factory: Callable[..., Any], *args: Any) -> None:
-    _kept[number] = factory(env, *args)
+    process.attached[number] = factory(env, *args)
 
 
 def _call_kept(env: Env, number: int, method: str, *args: Any) -> Any:
-    return getattr(_kept[number], method)(*args)
+    return getattr(process.attached[number], method)(*args)
 
 
 def sub_envs(vector: Env) -> list[SubEnv] | None:

@@ -2,24 +2,21 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
 from .. import _checks
-from .._clips import lifecycle
-from .._clips.destination import Destination
 from .._envs import clock
+from .._process import process
 from .._recording import monitored
 from .._video import ffmpeg
+from .._wandb import lifecycle
+from .._wandb.destination import Destination
 from . import stock, workers
 from .patching import Patcher
 from .scope import Globs, Scope, parse_globs
 from .targets import FAST_TARGETS, TARGETS
-
-_lock = threading.RLock()
-_active: Monitor | None = None
 
 
 def monitor(
@@ -55,7 +52,6 @@ def monitor(
         TypeError, ValueError: An argument is wrong.
         RuntimeError: ffmpeg can't be run.
     """
-    global _active
     destination = Destination(key, step, run, commit, None, max_disk_mb)
     included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
     _checks.flag("fast", fast)
@@ -63,10 +59,10 @@ def monitor(
     session = destination.session()
     if session.reference is None:
         clock.start_over(session)
-    with _lock:
-        _active = _active or Monitor(Scope(destination))
-        _active._configure(destination, included, excluded, fast)
-        return _active
+    with process.lock:
+        process.monitor = process.monitor or Monitor(Scope(destination))
+        process.monitor._configure(destination, included, excluded, fast)
+        return process.monitor
 
 
 class Monitor:
@@ -82,12 +78,11 @@ class Monitor:
 
     def close(self) -> None:
         """Undo the patches. Videos that are already written still reach their run."""
-        global _active
-        with _lock:
+        with process.lock:
             if self._scope.closed:
                 return
             self._scope.closed = True
-            _active = monitored.destination_for = None
+            process.monitor = monitored.destination_for = None
             self._scope.taps.remove()
             self._set_fast(False)
             self._patcher.undo()

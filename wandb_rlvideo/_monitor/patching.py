@@ -12,6 +12,7 @@ from typing import Any
 import wrapt
 
 from .._messages import describe, report
+from .._process import process
 from .scope import Scope
 
 Hook = Callable[[Any, Scope], Any]  # from the original to its replacement
@@ -36,12 +37,12 @@ class Patcher:
         self._targets: dict[str, list[Target]] = {}
         for target in targets:
             self._targets.setdefault(target.module, []).append(target)
-        _patchers.append(self)
+        process.patchers.append(self)
         for name in self._targets:
             if sys.modules.get(name):
                 self.patch(name, sys.modules[name])
-            elif name not in _awaited:
-                _awaited.add(name)
+            elif name not in process.awaited_modules:
+                process.awaited_modules.add(name)
                 wrapt.register_post_import_hook(partial(_on_import, name), name)
 
     def patch(self, name: str, module: ModuleType) -> None:
@@ -53,7 +54,7 @@ class Patcher:
                 report(f"patching {name}.{target.name}", error)
 
     def undo(self) -> None:
-        _patchers.remove(self)
+        process.patchers.remove(self)
         for owner, name, original, replacement in reversed(self._undo):
             if vars(owner).get(name) is not replacement:
                 continue  # someone has patched over ours, which now just passes calls on
@@ -75,12 +76,8 @@ class Patcher:
         return PATCHED
 
 
-# wrapt can't take a hook back, so one hook for each module serves every later Patcher.
-_patchers: list[Patcher] = []
-_awaited: set[str] = set()
-
-
 def _on_import(name: str, module: ModuleType) -> None:
-    _awaited.discard(name)
-    for patcher in _patchers:
+    """wrapt can't take a hook back, so one hook for each module serves every later Patcher."""
+    process.awaited_modules.discard(name)
+    for patcher in process.patchers:
         patcher.patch(name, module)

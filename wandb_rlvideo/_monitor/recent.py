@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._background import after_fork
-from .._clips.session import Session
 from .._envs.adapter import five_values
 from .._envs.clock import Clock, Moment
 from .._envs.layers import Env, wrapped
@@ -16,20 +13,18 @@ from .._envs.pictures import picture_path
 from .._envs.tally import Episode, Tally, outcome
 from .._envs.taps import Taps
 from .._messages import guard
+from .._process import process
+from .._wandb.session import Session
 from .intake import Facts
 
 
 @dataclass(eq=False)
-class _Recent:
+class RecentEpisode:
     episode: Episode
     moment: Moment
     renders: int
     has_pictures: bool  # whether its observations could have been the frames
     taken: bool = False
-
-
-_recent: deque[_Recent] = deque(maxlen=64)
-after_fork(_recent.clear)
 
 
 class EpisodeLog:
@@ -39,7 +34,7 @@ class EpisodeLog:
         self._clock = clock
         self._tally = Tally()
         self._renders = 0
-        self._ended: _Recent | None = None
+        self._ended: RecentEpisode | None = None
         self._has_pictures = picture_path(made.observation_space) is not None
         taps.add_to_step(made, self._step)
         taps.add(wrapped(made)[-1], "render", self._render)
@@ -59,8 +54,10 @@ class EpisodeLog:
     def _note_end(self, terminated: Any, truncated: Any, info: Any) -> None:
         if self._tally.running and (terminated or truncated):
             episode = self._tally.end(terminated, truncated, info)
-            self._ended = _Recent(episode, self._clock.now(), self._renders, self._has_pictures)
-            _recent.append(self._ended)
+            self._ended = RecentEpisode(
+                episode, self._clock.now(), self._renders, self._has_pictures
+            )
+            process.recent_episodes.append(self._ended)
 
     def _render(self, render: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         self._renders += 1
@@ -71,7 +68,9 @@ class EpisodeLog:
 
 def matcher(session: Session, lossy: bool) -> Facts:
     """Given a frame count, find the one episode that fits, among those that have ended by now."""
-    candidates = [recent for recent in _recent.copy() if recent.moment.session is session]
+    candidates = [
+        recent for recent in process.recent_episodes.copy() if recent.moment.session is session
+    ]
 
     def match(frames: int) -> dict[str, Any] | None:
         # A frame for each step, with or without the reset's, less one that moviepy may drop.

@@ -12,8 +12,6 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from .._clips import lifecycle
-from .._clips.session import Session
 from .._envs.adapter import reset_options
 from .._envs.choose import adapter_for
 from .._envs.clock import Clock, Moment, names_evaluation
@@ -22,6 +20,8 @@ from .._envs.layers import is_gym3, layers
 from .._envs.tally import Episode, outcome
 from .._envs.taps import Notes
 from .._messages import guard, report
+from .._wandb import lifecycle
+from .._wandb.session import Session
 from .intake import ClosedFile, take_in
 from .scope import Scope
 
@@ -166,9 +166,11 @@ class Watch(Audience):
         if session in (None, own_session):
             if self._filming and self._steps > self._steps_at_open:
                 self._other(functools.partial(_stop, self._recorder))
-            if self._fruitless and not own_session.why_no_clip:
+            if self._fruitless:
                 self._fruitless = False
-                own_session.why_no_clip = f"{type(self._recorder).__name__} wrote no video"
+                own_session.account.explain(
+                    f"{type(self._recorder).__name__} wrote no video", overrule=False
+                )
 
     def __del__(self) -> None:
         if self._ended:  # the script dropped the env without closing it

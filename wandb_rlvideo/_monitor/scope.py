@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from pathlib import Path
 
-from .._background import Line
-from .._clips.destination import Destination
+from .._background import TaskQueue
 from .._envs.taps import Taps
+from .._wandb.destination import Destination
 
 Globs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
@@ -24,7 +24,7 @@ class Scope:
     # Others may hold on to a hook that we have removed, so each one checks this.
     closed: bool = False
     taps: Taps = field(default_factory=Taps)
-    line: Line = field(default_factory=Line)
+    line: TaskQueue = field(default_factory=TaskQueue)
 
     def wants(self, file: Path) -> bool:
         included = self.include is None or _matches(file, self.include)

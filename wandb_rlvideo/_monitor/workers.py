@@ -13,19 +13,21 @@ from multiprocessing import util
 from typing import Any
 
 from .. import _background
-from .._clips import board, lifecycle
-from .._clips.session import Session
 from .._envs import clock
 from .._envs.layers import Env, is_a
 from .._envs.sub_envs import WorkerGone, sub_envs
 from .._messages import guard, report
+from .._process import process
+from .._wandb import lifecycle
+from .._wandb.session import Session
+from .._wandb.worker_channel import WorkerChannel
 from .scope import Scope
 
 _POST_SECONDS = 0.1
 
 
-class _Herald:
-    """Keeps the board up to date, and asks workers for their open clips when the run ends."""
+class Broadcaster:
+    """Keeps the channel up to date, and asks workers for their open clips when the run ends."""
 
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
@@ -40,16 +42,16 @@ class _Herald:
         """A learner that steps no env has no other moment at which to tell its actors."""
         while not self.scope.closed and threading.main_thread().is_alive():
             with self._lock, suppress(Exception):  # its variable may not exist yet
-                if board.own and (step := self.scope.destination.step):
-                    board.own.post_step(int(step()), "step")
+                if process.own_channel and (step := self.scope.destination.step):
+                    process.own_channel.post_step(int(step()), "step")
             time.sleep(_POST_SECONDS)
 
     def post(self) -> None:
         with self._lock:  # or an older step could overwrite a newer one
-            if board.own:
-                self._post(board.own)
+            if process.own_channel:
+                self._post(process.own_channel)
 
-    def _post(self, own: board.Board) -> None:
+    def _post(self, own: WorkerChannel) -> None:
         try:
             now = clock.Clock(self.scope.destination).now()
             # Until an env of ours has been stepped, the workers' own counts are the better ones.
@@ -69,42 +71,33 @@ class _Herald:
                         worker.run(_wrap_up_worker)
 
 
-_herald: _Herald | None = None
-
-
 def _wrap_up_worker(env: Env) -> None:
     lifecycle.wrap_up(None)
     _background.Backlog().wait()
 
 
 def stop() -> None:
-    global _herald
-    _herald = clock.on_step = None
-
-
-_background.after_fork(stop)
+    process.broadcaster = None
 
 
 def note_vector(env: Env) -> None:
-    if _herald and is_a(env, "AsyncVectorEnv", "SubprocVecEnv"):
-        _herald.vectors[id(env)] = env
-        _herald.post()
+    if process.broadcaster and is_a(env, "AsyncVectorEnv", "SubprocVecEnv"):
+        process.broadcaster.vectors[id(env)] = env
+        process.broadcaster.post()
 
 
-def _board_for_workers(scope: Scope) -> board.Board:
-    global _herald
-    if board.parent and scope.destination.session().logged_elsewhere:
-        return board.parent
-    if board.own is None:
-        board.own = board.Board.create()
+def _channel_for_workers(scope: Scope) -> WorkerChannel:
+    if process.parent_channel and scope.destination.session().logged_elsewhere:
+        return process.parent_channel
+    if process.own_channel is None:
+        process.own_channel = WorkerChannel.create()
         # After multiprocessing has ended its children. It runs in those children as well.
-        util.Finalize(None, shutil.rmtree, (board.own.folder, True), exitpriority=-1)
-    if _herald is None:
-        _herald = _Herald(scope)
-        clock.on_step = _herald.post
-    _herald.post()
+        util.Finalize(None, shutil.rmtree, (process.own_channel.folder, True), exitpriority=-1)
+    if process.broadcaster is None:
+        process.broadcaster = Broadcaster(scope)
+    process.broadcaster.post()
     lifecycle.arm_exit()
-    return board.own
+    return process.own_channel
 
 
 class _Boot:
@@ -119,18 +112,18 @@ class _Boot:
 
 def _boot(folder: str, start_monitor: Callable[[], object]) -> None:
     with guard("starting the monitor in a worker"):
-        board.parent = board.Board(folder)
+        process.parent_channel = WorkerChannel(folder)
         start_monitor()
 
 
 def process_start(original: Any, scope: Scope) -> Any:
     @functools.wraps(original)
-    def start(process: Any) -> Any:
+    def start(worker: Any) -> Any:
         if not scope.closed and scope.start_in_worker:
             with guard("preparing a worker process"):
-                folder = str(_board_for_workers(scope).folder)
-                process.wandb_rlvideo_boot = _Boot(folder, scope.start_in_worker)
-        return original(process)
+                folder = str(_channel_for_workers(scope).folder)
+                worker.wandb_rlvideo_boot = _Boot(folder, scope.start_in_worker)
+        return original(worker)
 
     return start
 
@@ -141,8 +134,8 @@ def wandb_init(original: Any, scope: Scope) -> Any:
     @functools.wraps(original)
     def init(*args: Any, **kwargs: Any) -> Any:
         run = original(*args, **kwargs)
-        if _herald:
-            _herald.post()
+        if process.broadcaster:
+            process.broadcaster.post()
         return run
 
     return init

@@ -6,9 +6,9 @@ import math
 import threading
 import time
 
-from .._clips.session import Session
 from .._envs.lane import Audience
 from .._envs.tally import Episode
+from .._wandb.session import Session
 from .plan import Plan
 from .recorder import Recorder, Take
 
@@ -114,7 +114,7 @@ class Director(Audience):
             wanted = bool(self._plan.keep(self.recorder.describe(take)))
         except Exception as error:
             take.footage.discard()
-            take.end.session.lose(take.id, "the keep= function", error)
+            take.end.session.account.lose("the keep= function", error)
             return
         if wanted:
             self.recorder.keep(take)

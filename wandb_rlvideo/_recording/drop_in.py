@@ -11,9 +11,6 @@ from typing import Any
 import gymnasium as gym
 
 from .. import _checks
-from .._clips import lifecycle
-from .._clips.destination import Destination
-from .._clips.session import Session
 from .._envs import clock
 from .._envs.lane import Audience
 from .._envs.single import SingleAdapter
@@ -21,8 +18,11 @@ from .._envs.tally import Episode
 from .._envs.taps import Taps
 from .._messages import guard, report
 from .._video import ffmpeg
-from .._video.encoder import Look
+from .._video.encoder import VideoFormat
 from .._video.frames import Frame, to_frame
+from .._wandb import lifecycle
+from .._wandb.destination import Destination
+from .._wandb.session import Session
 from . import monitored
 from .recorder import Recorder
 
@@ -177,7 +177,7 @@ class _Rig(Audience):
         lane.audience = self
         self._unmonitored = Destination()
         own_clock = clock.Clock(self._unmonitored, evaluation=evaluation)
-        self.recorder = Recorder(lane, own_clock, self._frame, Look(fps, scale=1))
+        self.recorder = Recorder(lane, own_clock, self._frame, VideoFormat(fps, scale=1))
         self._taps = Taps()
         lifecycle.register(self)
 

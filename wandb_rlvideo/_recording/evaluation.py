@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from .._clips.destination import Destination
 from .._envs.adapter import five_values, observation_in
 from .._envs.layers import Env
 from .._envs.single import SingleAdapter
 from .._envs.tally import Episode
+from .._wandb.destination import Destination
 from .director import Director
 from .plan import Plan
 from .recording import Recording

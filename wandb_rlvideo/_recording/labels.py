@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from .._clips.clip import format_number
 from .._envs.tally import Tally
+from .._store.clip import format_number
 from .._video.frames import to_array
 from .._video.overlay import Labels
 

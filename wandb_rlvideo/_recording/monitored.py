@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from pathlib import Path
 
-from .._clips.destination import Destination
+from .._wandb.destination import Destination
 
 # Set while a monitor is on. It returns None for a file that include= or exclude= filters out.
 destination_for: Callable[[Path], Destination | None] | None = None

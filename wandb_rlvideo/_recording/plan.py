@@ -7,8 +7,8 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from .. import _checks
-from .._clips.clip import Clip
-from .._clips.destination import Destination
+from .._store.clip import Clip
+from .._wandb.destination import Destination
 from .schedule import Schedule
 
 Frames = Literal["auto", "render", "obs"] | Callable[[Any], Any]

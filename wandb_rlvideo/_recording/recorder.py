@@ -8,14 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from .. import _background
-from .._clips.clip import Clip, new_clip_id
-from .._clips.session import Session
-from .._clips.store import Store
 from .._envs.clock import Clock, Moment
 from .._envs.lane import Lane
 from .._envs.tally import Episode, outcome
-from .._video.encoder import Encoder, Look
+from .._store.clip import Clip, new_clip_id
+from .._store.draft import Draft
+from .._store.store import Store
+from .._video.encoder import Encoder, VideoFormat
 from .._video.overlay import Labels
+from .._wandb.session import Session
 from .camera import Camera
 from .labels import Progress, own_labels
 from .plan import Overlay
@@ -47,7 +48,7 @@ class Recorder:
         lane: Lane,
         clock: Clock,
         camera: Camera | None,
-        look: Look,
+        look: VideoFormat,
         *,
         overlay: Overlay = False,
         replayer: Replayer | None = None,
@@ -60,7 +61,7 @@ class Recorder:
         self._camera, self._look, self._overlay = camera, look, overlay
         self._replayer = replayer
         self._env_index = env_index
-        self._line = _background.Line()
+        self._line = _background.TaskQueue()
         self._progress = Progress()
 
     def begin(self, now: Moment, file: Path | None = None, publish: bool = True) -> Take:
@@ -117,7 +118,7 @@ class Recorder:
             self.end()
             take.footage.discard()
             self.clips += 1
-            take.end.session.lose(take.id, doing, error)
+            take.end.session.account.lose(doing, error)
 
     def describe(self, take: Take) -> Clip:
         reference = take.end.session.reference
@@ -142,34 +143,38 @@ class Recorder:
         """Send an ended take to the store, in the background."""
         session = take.end.session
         self.clips += 1
-        session.underway.add(take.id)
+        session.account.expect(take.id)
         try:
             take.footage.close()
             take.footage.then(partial(self._store, take, self.describe(take), session))
         except Exception as error:
             take.footage.discard()
-            session.lose(take.id, take.footage.activity, error)
+            session.account.settle(take.id)
+            session.account.lose(take.footage.activity, error)
 
     def wait(self) -> None:
         """Wait until the takes that were filmed live are complete."""
         _background.Backlog(self._line).wait()
 
     def _store(self, take: Take, clip: Clip, session: Session) -> None:
-        doing = take.footage.activity
-        try:
-            take.footage.produce()
-            doing = "storing a clip"
+        draft = Draft(take.store, take.id)
+
+        def complete() -> Clip | None:
             if take.file:
                 take.footage.path.replace(take.file)
                 if not take.publish:
-                    session.underway.discard(take.id)
-                    return
-                take.store.copy_in(take.file, take.id)
-            clip = dataclasses.replace(clip, frames=take.footage.frames)
-            session.add(take.store, clip, self.clock.destination.commit)
+                    return None
+                draft.fill(take.file)
+            return dataclasses.replace(clip, frames=take.footage.frames)
+
+        try:
+            take.footage.produce()
         except Exception as error:
-            take.store.drop_unfinished(take.id)
-            session.lose(take.id, doing, error)
+            with draft:
+                session.account.settle(take.id)
+                session.account.lose(take.footage.activity, error)
+        else:
+            session.store(draft, complete, own_row=self.clock.destination.commit)
 
     def _add_tape(self, take: Take, replay: Replay, *, ended: bool) -> None:
         try:

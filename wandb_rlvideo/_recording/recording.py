@@ -2,14 +2,11 @@
 
 from __future__ import annotations
 
+import os
 import weakref
 from collections.abc import Mapping
 from typing import Any
 
-from .. import _background
-from .._clips import lifecycle
-from .._clips.destination import Destination
-from .._clips.session import Session
 from .._envs import clock
 from .._envs.choose import adapter_for
 from .._envs.lane import Onlooker
@@ -17,7 +14,10 @@ from .._envs.layers import Env
 from .._envs.taps import Taps
 from .._messages import guard, report
 from .._video import ffmpeg
-from .._video.encoder import Look
+from .._video.encoder import VideoFormat
+from .._wandb import lifecycle
+from .._wandb.destination import Destination
+from .._wandb.session import Session
 from .camera import Camera, camera_for, grid_camera
 from .director import Director
 from .plan import Plan
@@ -83,7 +83,7 @@ class Recording:
         fruitless = not any(director.recorder.clips for director in self.directors)
         if fruitless and not self._explained and session in (None, own_session):
             self._explained = True
-            own_session.why_no_clip = own_session.why_no_clip or self.directors[0].why_no_clip
+            own_session.account.explain(self.directors[0].why_no_clip, overrule=False)
 
     def close(self) -> None:
         with guard("closing the recorder"):
@@ -112,7 +112,7 @@ class Recording:
     def _set_up(self, plan: Plan) -> list[Director]:
         adapter = self.adapter
         indices = plan.indices(adapter.num_envs)
-        look = Look(plan.fps or adapter.fps(), None if plan.scale == "auto" else plan.scale)
+        look = VideoFormat(plan.fps or adapter.fps(), None if plan.scale == "auto" else plan.scale)
         replayers = {
             index: Replayer(adapter.sub_env(index), look, plan)
             for index in (indices if plan.replay else ())
@@ -146,4 +146,4 @@ def _after_fork() -> None:
         recording.after_fork()
 
 
-_background.after_fork(_after_fork)
+os.register_at_fork(after_in_child=_after_fork)

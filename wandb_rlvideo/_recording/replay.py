@@ -19,17 +19,16 @@ from .._envs.layers import Env, wrapped
 from .._envs.sub_envs import SubEnv
 from .._envs.tape import Tape, snapshot
 from .._messages import describe
+from .._process import process
 from .._video import ffmpeg
-from .._video.encoder import Look
+from .._video.encoder import VideoFormat
 from .plan import Plan
 
 MOST_WAITING = 32
 DIVERGED = 3  # the worker's exit code
 _START_PATIENCES = 6  # the worker has to import the env, at low priority
 
-_line = _background.Line()  # one worker at a time, for all recorders
-_waiting: set[Replay] = set()
-_background.after_fork(_waiting.clear)
+_line = _background.TaskQueue()  # one worker at a time, for all recorders
 
 
 class Diverged(RuntimeError):
@@ -40,7 +39,7 @@ class Diverged(RuntimeError):
 class Job:
     blueprint: bytes  # pickled: the env's constructor and its keywords
     path: Path
-    look: Look
+    look: VideoFormat
     overlay: bool
     most_frames: int | None
     episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # index, global step
@@ -49,7 +48,7 @@ class Job:
 class Replayer:
     """What the replays of one env share. Raises ValueError if the env can't be rebuilt."""
 
-    def __init__(self, sub_env: SubEnv | None, look: Look, plan: Plan) -> None:
+    def __init__(self, sub_env: SubEnv | None, look: VideoFormat, plan: Plan) -> None:
         if sub_env is None:
             raise ValueError(
                 "replay=True needs a Gymnasium env, or a sync or async vector env of them. "
@@ -111,9 +110,9 @@ class Replay:
         pass
 
     def then(self, task: Callable[[], None]) -> None:
-        if len(_waiting) >= MOST_WAITING:
+        if len(process.waiting_replays) >= MOST_WAITING:
             raise RuntimeError(f"{MOST_WAITING} replays are waiting already; ask for fewer clips")
-        _waiting.add(self)
+        process.waiting_replays.add(self)
         _line.submit(task)
 
     def produce(self) -> None:
@@ -123,7 +122,7 @@ class Replay:
             self._replayer.diverged = True
             raise
         finally:
-            _waiting.discard(self)
+            process.waiting_replays.discard(self)
 
 
 def _run_worker(job: Job) -> int:
@@ -133,35 +132,35 @@ def _run_worker(job: Job) -> int:
         (folder / "job").write_bytes(pickle.dumps(job))
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         with (folder / "log").open("wb") as log:
-            process = ffmpeg.start_helper(
+            worker = ffmpeg.start_helper(
                 [sys.executable, "-m", f"{__package__}.replay_worker", name],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
                 env={**os.environ, "PYTHONPATH": search_path},
             )
-        _wait_while_alive(process, folder / "heartbeat")
+        _wait_while_alive(worker, folder / "heartbeat")
         verdict = (folder / "verdict").read_text() if (folder / "verdict").exists() else ""
-        if process.returncode == 0:
+        if worker.returncode == 0:
             return int(verdict)
-        if process.returncode == DIVERGED:
+        if worker.returncode == DIVERGED:
             raise Diverged(
                 f"{verdict}, so the clip was not logged. The env has state or randomness that "
                 'its reset and np_random don\'t cover. With render_mode="rgb_array", later clips '
                 "are filmed live."
             )
         last_words = ffmpeg.last_words((folder / "log").read_bytes())
-        raise RuntimeError(f"the replay worker exited with code {process.returncode}: {last_words}")
+        raise RuntimeError(f"the replay worker exited with code {worker.returncode}: {last_words}")
 
 
-def _wait_while_alive(process: subprocess.Popen[bytes], heartbeat: Path) -> None:
+def _wait_while_alive(worker: subprocess.Popen[bytes], heartbeat: Path) -> None:
     patience = _START_PATIENCES * _background.patience()
     beats = -1
     while True:
         with suppress(subprocess.TimeoutExpired):
-            process.wait(patience)
+            worker.wait(patience)
             return
         previous, beats = beats, heartbeat.stat().st_size if heartbeat.exists() else -1
         if beats == previous:
-            ffmpeg.kill(process)
+            ffmpeg.kill(worker)
             raise RuntimeError(f"the replay worker made no progress for {patience:g} s")

@@ -55,7 +55,7 @@ def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
 
 def main(folder: Path) -> int:
     job: Job = pickle.loads((folder / "job").read_bytes())
-    encoder = Encoder(job.path, job.look, _background.Line())
+    encoder = Encoder(job.path, job.look, _background.TaskQueue())
     try:
         film(job, encoder, os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT))
         encoder.close()

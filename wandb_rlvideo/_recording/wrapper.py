@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import wrapt
 
-from .._clips.destination import Destination
 from .._envs import clock
 from .._envs.adapter import reset_options
 from .._envs.single import SingleAdapter
 from .._envs.taps import takes_action_only
+from .._process import process
+from .._wandb.destination import Destination
 from .plan import EnvIndex, Frames, Keep, Overlay, Plan
 from .recording import Recording
 
@@ -194,8 +195,8 @@ class _RecordedSingle(Recorded):
         def step(action: Any) -> Any:
             nonlocal quiet
             counter.steps += 1
-            if clock.on_step:
-                clock.on_step()
+            if process.broadcaster:
+                process.broadcaster.post()
             result = env.step(action)
             if not quiet or result[2] or result[-2]:
                 catch_up(counter.steps - 1)

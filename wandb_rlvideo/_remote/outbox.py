@@ -6,7 +6,6 @@ import dataclasses
 import shutil
 import tempfile
 import weakref
-from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -14,21 +13,21 @@ from pathlib import Path
 from typing import Any
 
 from .. import _background
-from .._clips.clip import Clip
-from .._clips.destination import Destination
-from .._clips.session import Session
-from .._clips.store import Store
 from .._envs.layers import Env
 from .._messages import describe
 from .._recording.plan import Plan
 from .._recording.recording import Recording
 from .._recording.wrapper import wrap
+from .._store.clip import Clip
+from .._store.store import Store
+from .._wandb.destination import Destination
+from .._wandb.session import Session
 
 
 @dataclass
 class Shipment:
     clips: list[tuple[Clip, bytes]] = field(default_factory=list)
-    lost: Counter[str] = field(default_factory=Counter)
+    lost: dict[str, int] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
 
@@ -87,7 +86,7 @@ class Outbox:
             if self._session:
                 for recording in self._recordings:
                     recording.wait()
-                shipment.lost = self._session.take_losses()
+                shipment.lost = self._session.account.take_losses()
                 for entry in self._session.home.entries():
                     shipment.clips.append((entry.clip, entry.clip.path.read_bytes()))
                     entry.remove()

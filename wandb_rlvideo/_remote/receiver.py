@@ -6,14 +6,15 @@ import dataclasses
 import functools
 import io
 import zlib
-from collections import Counter
 from typing import Any
 
-from .._clips.destination import Destination
-from .._clips.publisher import metadata
-from .._clips.runs import RunRef
-from .._clips.session import Session, how_to_sync
 from .._messages import count, say, say_once
+from .._store.clip import Clip
+from .._store.draft import Draft
+from .._store.format import RunRef
+from .._wandb.destination import Destination
+from .._wandb.publisher import metadata
+from .._wandb.session import Session, how_to_sync
 from .outbox import Shipment
 
 
@@ -24,28 +25,24 @@ class Receiver:
         self._destination = destination
         self._trial = None
         if trial:
-            self._trial = Session(RunRef(f"tune-{zlib.crc32(trial.encode()):08x}", name=trial))
-            self._trial.logged_elsewhere = True
+            reference = RunRef(f"tune-{zlib.crc32(trial.encode()):08x}", name=trial)
+            self._trial = Session(reference, logged_elsewhere=True)
 
     def receive(self, shipment: Shipment, step: int, source: str) -> None:
         destination, session = self._destination, self._session()
         store = destination.store(session)
-        session.why_no_clip = "no env runner finished a clip"
-        session.add_losses(shipment.lost)
+        session.account.explain("no env runner finished a clip")
+        session.account.add_losses(shipment.lost)
         for error in shipment.errors:
             say_once(error, f"an env runner can't film, and training goes on. {error}")
         for clip, video in shipment.clips:
-            if not destination.has_room(session):
-                session.add_losses(Counter({"the store was over max_disk_mb": 1}))
-                continue
-            try:
-                store.unfinished(clip.id).parent.mkdir(parents=True, exist_ok=True)
-                store.unfinished(clip.id).write_bytes(video)
+            if destination.has_room(session):
+                draft = Draft(store, clip.id)
                 stamped = dataclasses.replace(clip, global_step=step, step_source=source)
-                session.add(store, stamped, destination.commit)
-            except OSError as error:
-                store.drop_unfinished(clip.id)
-                session.lose(clip.id, "storing a clip", error)
+                complete = functools.partial(_filled, draft, video, stamped)
+                session.store(draft, complete, own_row=destination.commit)
+            else:
+                session.account.add_losses({"the store was over max_disk_mb": 1})
 
     def mention_leftovers(self) -> None:
         """Call as a trial ends: there will be no more results to carry its clips."""
@@ -71,6 +68,11 @@ class Receiver:
     def _session(self) -> Session:
         session = self._destination.session()
         return self._trial if self._trial and session.reference is None else session
+
+
+def _filled(draft: Draft, video: bytes, clip: Clip) -> Clip:
+    draft.fill(video)
+    return clip
 
 
 def _travelling_video(data: bytes, caption: str) -> Any:

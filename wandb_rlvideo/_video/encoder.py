@@ -24,22 +24,22 @@ _LEAST_WEIGHT = 512 << 10
 
 
 @dataclass(frozen=True)
-class Look:
+class VideoFormat:
     fps: float
     scale: int | None  # None: automatic
 
 
 class Encoder:
-    """The caller's thread only copies frames. ffmpeg is started, fed and awaited on `line`."""
+    """The caller's thread only copies frames. ffmpeg is started, fed and awaited on `queue`."""
 
     activity = "encoding a clip"
 
-    def __init__(self, path: Path, look: Look, line: _background.Line) -> None:
+    def __init__(self, path: Path, video_format: VideoFormat, queue: _background.TaskQueue) -> None:
         self.path = path
         self.frames = 0
         self.error: Exception | None = None
-        self._look = look
-        self._line = line
+        self._format = video_format
+        self._queue = queue
         self._shape: tuple[int, ...] = ()
         self._scale = 1
         self._batch: Frame | None = None
@@ -66,25 +66,25 @@ class Encoder:
         if not self._closed:
             self._closed = True
             self._submit_batch()
-            self._line.submit(partial(self._attempt, self._finish))
+            self._queue.submit(partial(self._attempt, self._finish))
 
     def then(self, task: Callable[[], None]) -> None:
-        self._line.submit(task)
+        self._queue.submit(task)
 
     def produce(self) -> None:
-        """On the line, after `close`: raise unless the file is complete."""
+        """On the queue, after `close`: raise unless the file is complete."""
         if self.error:
             raise self.error
 
     def discard(self) -> None:
         self._discarded = True
         self._batch = None
-        self._line.submit(self._clean_up)
+        self._queue.submit(self._clean_up)
 
     def _adapt_size(self, frame: Frame) -> Frame:
         height, width, _ = frame.shape
         if not self._shape:
-            self._scale = self._look.scale or auto_scale(height, width)
+            self._scale = self._format.scale or auto_scale(height, width)
             check_size(height * self._scale, width * self._scale)
             self._shape = frame.shape
             return frame
@@ -99,7 +99,7 @@ class Encoder:
         batch, labels, self._batch, self._labels = self._batch, self._labels, None, []
         if batch is not None and labels:
             task = partial(self._attempt, partial(self._encode, batch[: len(labels)], labels))
-            self._line.submit(task, max(batch.nbytes, _LEAST_WEIGHT))
+            self._queue.submit(task, max(batch.nbytes, _LEAST_WEIGHT))
 
     def _attempt(self, work: Callable[[], None]) -> None:
         if self._discarded or self.error:
@@ -122,7 +122,7 @@ class Encoder:
 
     def _send(self, batch: Frame, scale: int) -> None:
         _, height, width, _ = batch.shape
-        self._pipe = self._pipe or ffmpeg.Pipe(self.path, height, width, self._look.fps, scale)
+        self._pipe = self._pipe or ffmpeg.Pipe(self.path, height, width, self._format.fps, scale)
         self._pipe.write(batch.reshape(-1).data)
 
     def _finish(self) -> None:

@@ -7,40 +7,21 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import imageio_ffmpeg
 
 from .. import _background
+from .._process import process
 
 _NICENESS = 10
 _PIPE_BYTES = 1 << 20
 # Half the CPU of "veryfast", which can't keep up with a simple renderer. A constant quantiser needs
 # no look-ahead, and the three tools that "ultrafast" drops win back most of the size for free.
 _X264 = "-preset ultrafast -qp 29 -threads 1 -x264-params cabac=1:8x8dct=1:partitions=p8x8"
-
-# A forked child that kept a pipe open would keep its ffmpeg waiting for ever.
-_open_pipes: set[IO[bytes]] = set()
-_pipes_lock = threading.RLock()
-
-
-def _drop_inherited_pipes() -> None:
-    global _pipes_lock
-    _pipes_lock = threading.RLock()
-    while _open_pipes:
-        _open_pipes.pop().close()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(
-        before=lambda: _pipes_lock.acquire(),
-        after_in_parent=lambda: _pipes_lock.release(),
-        after_in_child=_drop_inherited_pipes,
-    )
 
 
 class EncoderError(RuntimeError):
@@ -99,40 +80,40 @@ def start_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[byt
     # The child inherits the mask, which covers the moment before it has left our group.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        with _pipes_lock:
-            process: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
+        with process.pipes_lock:
+            helper: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     with suppress(OSError):
-        os.setpriority(os.PRIO_PROCESS, process.pid, _NICENESS)
-    return process
+        os.setpriority(os.PRIO_PROCESS, helper.pid, _NICENESS)
+    return helper
 
 
-def wait_for(process: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, str]:
+def wait_for(helper: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, str]:
     """Return ffmpeg's stdout and stderr once it has exited with 0."""
     try:
-        stdout, stderr = process.communicate(timeout=seconds)
+        stdout, stderr = helper.communicate(timeout=seconds)
     except subprocess.TimeoutExpired as timeout:
-        kill(process)
+        kill(helper)
         raise EncoderError(_hung(seconds, timeout.stderr)) from None
-    if process.returncode != 0:
-        raise EncoderError(f"ffmpeg exited with code {process.returncode}: {last_words(stderr)}")
+    if helper.returncode != 0:
+        raise EncoderError(f"ffmpeg exited with code {helper.returncode}: {last_words(stderr)}")
     return stdout, stderr.decode(errors="replace")
 
 
-def kill(process: subprocess.Popen[bytes]) -> None:
-    _stop(process)
-    process.wait()
-    for stream in (process.stdout, process.stderr):
+def kill(helper: subprocess.Popen[bytes]) -> None:
+    _stop(helper)
+    helper.wait()
+    for stream in (helper.stdout, helper.stderr):
         if stream:
             stream.close()
 
 
-def _stop(process: subprocess.Popen[bytes]) -> None:
-    if sys.platform != "win32" and process.poll() is None:
+def _stop(helper: subprocess.Popen[bytes]) -> None:
+    if sys.platform != "win32" and helper.poll() is None:
         with suppress(OSError):
-            os.killpg(process.pid, signal.SIGKILL)  # the executable may be a script around ffmpeg
-    process.kill()
+            os.killpg(helper.pid, signal.SIGKILL)  # the executable may be a script around ffmpeg
+    helper.kill()
 
 
 def _hung(seconds: float, stderr: bytes | None) -> str:
@@ -159,7 +140,7 @@ class Pipe:
         ]
         path.parent.mkdir(parents=True, exist_ok=True)
         self._timed_out = False
-        with _pipes_lock:
+        with process.pipes_lock:
             self._process = start_helper(
                 command,
                 stdin=subprocess.PIPE,
@@ -169,7 +150,7 @@ class Pipe:
             )
             assert self._process.stdin
             self._input, self._process.stdin = self._process.stdin, None
-            _open_pipes.add(self._input)
+            process.pipes.add(self._input)
         if sys.platform == "linux":
             import fcntl
 
@@ -202,6 +183,6 @@ class Pipe:
         _stop(self._process)
 
     def _close_input(self) -> None:
-        with _pipes_lock:
-            _open_pipes.discard(self._input)
+        with process.pipes_lock:
+            process.pipes.discard(self._input)
             self._input.close()

@@ -15,7 +15,7 @@ from .html import render
 from .players import run_label
 
 if TYPE_CHECKING:
-    from .._clips.clip import Clip
+    from .._store.clip import Clip
 
 
 def write_gallery(clips: Sequence[Clip], page: Path) -> Path:

@@ -10,7 +10,7 @@ from .._messages import count
 from .html import render
 
 if TYPE_CHECKING:
-    from .._clips.clip import Clip
+    from .._store.clip import Clip
 
 MOST_PLAYERS = 12
 MOST_BYTES = 8_000_000

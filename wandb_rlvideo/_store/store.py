@@ -7,7 +7,6 @@ import hashlib
 import os
 import re
 import secrets
-import shutil
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,21 +14,19 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .._messages import describe, say_once
-from . import records
 from .clip import Clip
-from .records import DamagedRecord, Record
-from .runs import RunRef
+from .format import ClipRecord, DamagedRecord, RunRef, dumps, loads
 
 FOLDER_NAME = "rlvideo"
 WAITING, LOGGED = "waiting", "logged"
-_STALE_SECONDS = 7 * 24 * 3600  # a `keep="best"` favourite can lie there for a whole window
+_STALE_SECONDS = 7 * 24 * 3600  # the best clip so far can lie there for a whole window
 
 
 @dataclass(frozen=True)
 class Entry:
     """A record and its file. The folder that the file is in says whether it was logged."""
 
-    record: Record
+    record: ClipRecord
     file: Path
 
     @property
@@ -54,7 +51,7 @@ class Entry:
 
     def assign(self, run: RunRef) -> Entry:
         entry = Entry(self.record.for_run(run), self.file)
-        write_atomically(entry.file, records.dumps(entry.record))
+        write_atomically(entry.file, dumps(entry.record))
         return entry
 
     def remove(self) -> None:
@@ -94,12 +91,8 @@ class Store:
             )
 
     def unfinished(self, clip_id: str) -> Path:
-        """Where a clip is encoded. Nothing takes a file there for a clip."""
+        """Where a draft lies. Nothing takes a file there for a clip."""
         return self.root / "unfinished" / f"{clip_id}.part"
-
-    def drop_unfinished(self, clip_id: str) -> None:
-        with suppress(OSError):
-            self.unfinished(clip_id).unlink()
 
     def drop_stale_unfinished(self) -> None:
         """Remove what killed processes left half-written. `entries()` rescues what is whole."""
@@ -107,10 +100,6 @@ class Store:
             with suppress(OSError):
                 if time.time() - file.stat().st_mtime > _STALE_SECONDS:
                     file.unlink()
-
-    def copy_in(self, file: Path, clip_id: str) -> None:
-        self.unfinished(clip_id).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(file, self.unfinished(clip_id))
 
     def run_folder(self, run: RunRef | None) -> Path:
         if run is None:
@@ -126,27 +115,15 @@ class Store:
         name = f"{_file_name(clip.key)}{step}-{clip.id}.mp4"
         return dataclasses.replace(clip, path=self.run_folder(run) / name)
 
-    def add(self, record: Record) -> Entry:
-        """Take in the clip whose video lies, complete, at `unfinished(clip.id)`."""
-        clip = self.place(record.clip, record.run)
-        record = dataclasses.replace(record, clip=clip).for_run(record.run)
-        entry = Entry(record, clip.path.parent / WAITING / f"{clip.id}.json")
-        with self.unfinished(clip.id).open("rb+") as video:
-            os.fsync(video.fileno())
-        # The record goes first: after a crash in between, `read` completes the move.
-        write_atomically(entry.file, records.dumps(record))
-        self._move_video(clip)
-        return entry
-
     def read(self, file: Path) -> Entry:
         """Raises DamagedRecord, or FileNotFoundError if another process just moved `file`."""
         text = file.read_bytes()
         try:
-            entry = Entry(records.loads(text, file.parent.parent), file)
+            entry = Entry(loads(text, file.parent.parent), file)
         except (ValueError, KeyError, TypeError, AttributeError) as error:
             raise DamagedRecord(f"{file} is damaged ({describe(error)})") from None
         if not entry.clip.path.is_file():
-            self._move_video(entry.clip)
+            self.move_video(entry.clip)
             if not entry.clip.path.is_file():
                 raise DamagedRecord(f"{file} has lost its video, {entry.clip.path.name}")
         return entry
@@ -185,7 +162,8 @@ class Store:
             return []
         return [name for name in names if name.endswith(".json")]
 
-    def _move_video(self, clip: Clip) -> None:
+    def move_video(self, clip: Clip) -> None:
+        """Give a draft whose record is written its place."""
         with suppress(FileNotFoundError):  # a reader was quicker
             self.unfinished(clip.id).replace(clip.path)
 

@@ -10,14 +10,13 @@ import os
 import tempfile
 from pathlib import Path
 
-from .._background import after_fork
-from .runs import RunRef
-from .store import Store, write_atomically
+from .._store.format import RunRef
+from .._store.store import Store, write_atomically
 
 _STEP_SOURCES = (None, "env", "step", "sb3", "rllib", "checkpoint")
 
 
-class Board:
+class WorkerChannel:
     """The owner posts its step and its run. Workers post the stores that they have written to."""
 
     def __init__(self, folder: str) -> None:
@@ -26,7 +25,7 @@ class Board:
             self._cells = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
 
     @classmethod
-    def create(cls) -> Board:
+    def create(cls) -> WorkerChannel:
         folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
         Path(folder, "step").write_bytes(bytes(16))
         return cls(folder)
@@ -53,15 +52,3 @@ class Board:
 
     def stores(self) -> list[Store]:
         return [Store(Path(json.loads(file.read_text()))) for file in self.folder.glob("*.store")]
-
-
-own: Board | None = None  # the board that this process keeps for its workers
-parent: Board | None = None  # the board of the process that this one works for
-
-
-def _become_child() -> None:
-    global own, parent
-    own, parent = None, own or parent
-
-
-after_fork(_become_child)

@@ -9,14 +9,16 @@ from typing import IO
 
 from .. import _background
 from .._messages import guard
-from . import board, locks, runs
+from .._process import process
+from .._store import locks
+from .._store.store import WAITING, Store
+from . import runs
 from .publisher import Publisher
-from .store import WAITING, Store
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS = 0.05, 1.0
 
 
-class Courier:
+class PublisherThread:
     """Clips from this process, from its workers and from before a resume all come this way."""
 
     def __init__(self, run: runs.Run, after_round: Callable[[bool], None]) -> None:
@@ -66,8 +68,8 @@ class Courier:
         return sum(len(store.waiting_names(self._run)) for store in self._stores.copy())
 
     def _collect(self) -> None:
-        if board.own:
-            self._stores.update(board.own.stores())
+        if process.own_channel:
+            self._stores.update(process.own_channel.stores())
         waiting = {n: s for s in self._stores.copy() for n in s.waiting_names(self._run)}
         self._accepted &= waiting.keys()
         for name in sorted(waiting.keys() - self._accepted):

@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .._messages import count, say_once
+from .._store.clip import Clip, new_clip_id
+from .._store.store import Entry
 from . import runs
-from .clip import Clip, new_clip_id
-from .store import Entry
 
 _PILE = 3
 # wandb reads TensorBoard files for the first time after 10 s, and then every 5 s.
@@ -91,8 +91,11 @@ class Publisher:
             source = io.BytesIO(clip.path.read_bytes())  # a link would break when we prune
         return wandb.Video(source, caption=clip.caption or None, format="mp4")
 
+    def _summary(self, name: str) -> object:
+        return self._run.summary.get(name)  # type: ignore[no-untyped-call]
+
     def _may_send(self, name: str, key: _Key) -> bool:
-        if key.open_clip_id and self._run.summary.get(f"{name}/clip_id") == key.open_clip_id:
+        if key.open_clip_id and self._summary(f"{name}/clip_id") == key.open_clip_id:
             key.open_clip_id = None
         if key.open_clip_id and key.waiting[0][0].record.commit:
             self._run.log({}, commit=True)
@@ -133,7 +136,7 @@ class Publisher:
             return  # its rows are on their way
         # A burst from an encoder that has caught up is no sign of a silent script.
         newer_than_row = key.waiting[-_PILE][0].clip.id > key.opened
-        if newer_than_row or (self.logged == 1 and self._run.summary.get("_step") is None):
+        if newer_than_row or (self.logged == 1 and self._summary("_step") is None):
             say_once(
                 "pile",
                 f"{count(len(key.waiting), 'clip')} under {name!r} are waiting for the script to "
@@ -143,13 +146,13 @@ class Publisher:
 
     def _await_tensorboard(self) -> None:
         """Let the script's last TensorBoard rows in first, so that ours don't displace them."""
-        before = self._run.summary.get("_step")
+        before = self._summary("_step")
         seconds = _TENSORBOARD_FIRST_SECONDS if before is None else _TENSORBOARD_LATER_SECONDS
         give_up = time.monotonic() + seconds
         latest = before
         while time.monotonic() < give_up:
             time.sleep(0.25)
-            previous, latest = latest, self._run.summary.get("_step")
+            previous, latest = latest, self._summary("_step")
             if before != latest == previous:
                 return
 

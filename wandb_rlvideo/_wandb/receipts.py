@@ -10,8 +10,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .runs import RunRef
-from .store import Entry
+from .._store.format import RunRef
+from .._store.store import Entry
 
 _CLEAN_ENDS = ("finished", "failed", "killed")  # the client told the server, after its last row
 _MOST_ROWS = 100_000

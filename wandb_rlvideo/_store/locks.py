@@ -6,7 +6,7 @@ import sys
 from contextlib import suppress
 from typing import IO
 
-from .runs import RunRef
+from .format import RunRef
 from .store import Store
 
 _NAME = "alive.lock"

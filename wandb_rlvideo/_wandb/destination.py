@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _background, _checks
+from .._store.store import Store
 from . import lifecycle, runs
 from .session import Session
-from .store import Store
 
 # Keys become file names and URLs, and some wandb versions silently skip others.
 _KEY_PART = r"[^\W_][\w .,=+@()-]*"

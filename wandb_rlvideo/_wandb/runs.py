@@ -5,23 +5,15 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-Run = Any  # a wandb.Run; wandb is slow to import, and env workers don't need it
+from .._store.format import RunRef
 
-
-@dataclass(frozen=True)
-class RunRef:
-    """Enough to find a run again from another process, or on another day."""
-
-    id: str
-    name: str | None = None
-    project: str | None = None
-    entity: str | None = None
-    offline: bool = False
-    log_file: str | None = None  # its run-*.wandb
+if TYPE_CHECKING:
+    from wandb.sdk.wandb_run import Run as Run
+else:
+    Run = Any  # wandb is slow to import, and env workers don't need it
 
 
 def live_run() -> Run | None:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any
 
 from .clip import Clip
-from .runs import RunRef
 
 FORMAT = 1
 
@@ -39,17 +38,29 @@ class DamagedRecord(ValueError):
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRef:
+    """Enough to find a run again from another process, or on another day."""
+
+    id: str
+    name: str | None = None
+    project: str | None = None
+    entity: str | None = None
+    offline: bool = False
+    log_file: str | None = None  # its run-*.wandb
+
+
+@dataclass(frozen=True)
+class ClipRecord:
     clip: Clip
     run: RunRef | None
     commit: bool = False
 
-    def for_run(self, run: RunRef | None) -> Record:
+    def for_run(self, run: RunRef | None) -> ClipRecord:
         names: dict[str, Any] = {"run_id": run and run.id, "run_name": run and run.name}
-        return Record(dataclasses.replace(self.clip, **names), run, self.commit)
+        return ClipRecord(dataclasses.replace(self.clip, **names), run, self.commit)
 
 
-def dumps(record: Record) -> str:
+def dumps(record: ClipRecord) -> str:
     clip = {name: getattr(record.clip, name) for name in _CLIP_FIELDS}
     clip["episode_return"] = _spell(clip["episode_return"])
     if returns := clip["agent_returns"]:
@@ -59,7 +70,7 @@ def dumps(record: Record) -> str:
     return json.dumps({**head, "run": run, "clip": clip}, indent=1, allow_nan=False)
 
 
-def loads(text: str | bytes, video_folder: Path) -> Record:
+def loads(text: str | bytes, video_folder: Path) -> ClipRecord:
     """Raises ValueError, KeyError, TypeError or AttributeError on a damaged record."""
     data = json.loads(text)
     if data["format"] != FORMAT:
@@ -76,7 +87,9 @@ def loads(text: str | bytes, video_folder: Path) -> Record:
     if not fields["id"].isalnum() or Path(data["video"]).name != data["video"]:
         raise ValueError("it points outside its folder")
     clip = Clip(path=video_folder / data["video"], **fields)
-    return Record(clip, None, bool(data["commit"])).for_run(data["run"] and RunRef(**data["run"]))
+    return ClipRecord(clip, None, bool(data["commit"])).for_run(
+        data["run"] and RunRef(**data["run"])
+    )
 
 
 def _spell(number: float | None) -> float | str | None:

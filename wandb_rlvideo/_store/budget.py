@@ -2,23 +2,12 @@
 
 from __future__ import annotations
 
-import threading
 from contextlib import suppress
 from pathlib import Path
 
-from .._background import after_fork
 from .._messages import say_once
+from .._process import process
 from .store import LOGGED, Store
-
-_lock = threading.Lock()
-
-
-def _renew_lock() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-after_fork(_renew_lock)
 
 
 class Budget:
@@ -31,7 +20,7 @@ class Budget:
         self._sizes: dict[str, int] = {}  # by record name, so that each record is read once
 
     def enforce(self) -> None:
-        with _lock:
+        with process.budget_lock:
             files = {file.name: file for file in self._store.record_files()}
             self._sizes = {
                 name: self._sizes.get(name) or self._measure(files[name]) for name in sorted(files)

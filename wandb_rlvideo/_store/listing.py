@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import os
 
-from . import lifecycle
+from .._process import process
 from .clip import Clip
-from .session import Session
 from .store import Store
 
 
@@ -14,7 +13,7 @@ def stores(directory: str | os.PathLike[str] | None) -> list[Store]:
     if directory is not None:
         return [Store.find(directory)]
     default = Store.default()
-    found = {store.root.resolve(): store for store in lifecycle.homes.get(default, ())}
+    found = {store.root.resolve(): store for store in process.run_stores.get(default, ())}
     return list((found | {default.root.resolve(): default}).values())
 
 
@@ -32,7 +31,7 @@ def clips(directory: str | os.PathLike[str] | None = None) -> list[Clip]:
 
 def latest_run() -> tuple[list[Clip], int]:
     """The clips of the run that recorded last, and how many others its store has."""
-    candidates = [Session.last_store] if Session.last_store else []
+    candidates = [process.last_store] if process.last_store else []
     for store in (*candidates, *stores(None)):
         if found := [entry.clip for entry in store.entries()]:
             latest = [clip for clip in found if clip.run_id == found[-1].run_id]

@@ -7,62 +7,47 @@ import functools
 import os
 import signal
 import sys
-import threading
 import weakref
 from multiprocessing import parent_process, util
 from typing import Any, Protocol
 
 from .. import _background
 from .._messages import guard
-from . import board, runs
+from .._process import process
+from .._store.store import FOLDER_NAME, Store
+from . import runs
 from .session import Session
-from .store import FOLDER_NAME, Store
 
 
-class Source(Protocol):
+class ClipSource(Protocol):
     """Something that may be in the middle of a clip."""
 
     def wrap_up(self, session: Session | None) -> None:
         """End the open clip if it belongs to `session`. None stands for every session."""
 
 
-class _Process:
-    """A forked child starts afresh: the parent's runs and open clips are not its own."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-        self.by_run: weakref.WeakKeyDictionary[Any, Session] = weakref.WeakKeyDictionary()
-        self.by_parent_run: dict[tuple[runs.RunRef | None, Store], Session] = {}
-        self.unfinished: list[Session] = []
-        self.no_run = Session(None)
-        self.sources: weakref.WeakSet[Source] = weakref.WeakSet()
-        self.worker_exit: util.Finalize | None = None
-
-
-_process = _Process()
-_background.after_fork(lambda: _Process.__init__(_process))
-# For each working directory's store, those of the runs that were started there with dir=.
-homes: dict[Store, set[Store]] = {}
-
-
 def session_for(run: runs.Run | None = None) -> Session:
     """The session of `run`, or else of the live run, or else the one for clips with no run."""
     run = runs.live_run() if run is None else run
-    session = None if run is None else _process.by_run.get(run)
+    session = None if run is None else process.run_sessions.get(run)
     if session:
         return session
-    if board.parent and (run is None or not runs.is_ours(run)):
-        posted = board.parent.run()
-        if posted not in _process.by_parent_run:
-            _process.by_parent_run[posted] = Session(*posted)
-            _process.by_parent_run[posted].logged_elsewhere = True
-        return _process.by_parent_run[posted]
+    if process.parent_channel and (run is None or not runs.is_ours(run)):
+        posted = process.parent_channel.run()
+        return process.worker_sessions.setdefault(posted, Session(*posted, logged_elsewhere=True))
     if run is None:
-        return _process.no_run
-    with _process.lock:
-        if run not in _process.by_run:
-            _process.by_run[run] = _adopt(run)
-        return _process.by_run[run]
+        return _runless_session()
+    with process.lock:
+        if run not in process.run_sessions:
+            process.run_sessions[run] = _adopt(run)
+        return process.run_sessions[run]
+
+
+def _runless_session() -> Session:
+    if process.runless_session is None:
+        with process.lock:
+            process.runless_session = process.runless_session or Session(None)
+    return process.runless_session
 
 
 def _adopt(run: runs.Run) -> Session:
@@ -70,7 +55,7 @@ def _adopt(run: runs.Run) -> Session:
         session = Session(None)
     else:
         home = Store(runs.wandb_folder(run) / FOLDER_NAME)
-        homes.setdefault(Store.default(), set()).add(home)
+        process.run_stores.setdefault(Store.default(), set()).add(home)
         if runs.is_finished(run) or not runs.is_ours(run):
             return Session(runs.reference(run), home)
         session = Session(runs.reference(run), home, run)
@@ -78,19 +63,19 @@ def _adopt(run: runs.Run) -> Session:
         with guard("hooking into the run's finish"):
             runs.before_finish(run, functools.partial(_finish, session))
             _hook_teardown()
-    _process.unfinished.append(session)
+    process.unfinished_sessions.append(session)
     arm_exit()
     return session
 
 
-def register(source: Source) -> None:
-    with _process.lock:
-        _process.sources.add(source)
-    if not _process.unfinished:
+def register(source: ClipSource) -> None:
+    with process.lock:
+        process.clip_sources.add(source)
+    if not process.unfinished_sessions:
         arm_exit()
-    if parent_process() is not None and _process.worker_exit is None:
+    if parent_process() is not None and process.worker_exit is None:
         # multiprocessing's children skip atexit.
-        _process.worker_exit = util.Finalize(None, _at_exit, exitpriority=100)
+        process.worker_exit = util.Finalize(None, _at_exit, exitpriority=100)
 
 
 def arm_exit() -> None:
@@ -98,13 +83,13 @@ def arm_exit() -> None:
 
     It must also precede weakref's, which removes temporary folders that the last clips need.
     """
-    weakref.finalize(_process, lambda: None).detach()  # the first finalizer registers that handler
+    weakref.finalize(process, lambda: None).detach()  # the first finalizer registers that handler
     atexit.unregister(_at_exit)
     atexit.register(_at_exit)
 
 
 def sessions() -> list[Session]:
-    return [*_process.unfinished, _process.no_run]
+    return [*process.unfinished_sessions, _runless_session()]
 
 
 def flush() -> None:
@@ -119,8 +104,8 @@ def flush() -> None:
 
 
 def wrap_up(session: Session | None) -> None:
-    with _process.lock:
-        sources = list(_process.sources)
+    with process.lock:
+        sources = list(process.clip_sources)
     for source in sources:
         with guard("closing the open clip"):
             source.wrap_up(session)
@@ -131,8 +116,8 @@ def _finish(session: Session) -> None:
         with guard("finishing the run's clips"):  # an exception would abort run.finish()
             wrap_up(session)
             session.finish()
-        if session in _process.unfinished:
-            _process.unfinished.remove(session)
+        if session in process.unfinished_sessions:
+            process.unfinished_sessions.remove(session)
 
 
 def _at_exit() -> None:
@@ -155,7 +140,7 @@ def _hook_teardown() -> None:
 
     @functools.wraps(teardown)
     def finish_clips_first(*args: Any, **kwargs: Any) -> Any:
-        for session in list(_process.unfinished):
+        for session in list(process.unfinished_sessions):
             _finish(session)
         return teardown(*args, **kwargs)
 

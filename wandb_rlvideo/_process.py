@@ -1,0 +1,86 @@
+"""All the state that the package keeps for a process, and what becomes of it at a fork."""
+
+from __future__ import annotations
+
+import os
+import threading
+import weakref
+from collections import Counter, deque
+from collections.abc import Callable, Hashable
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from multiprocessing.util import Finalize
+
+    from ._background import Task, TaskQueue
+    from ._monitor.monitor import Monitor
+    from ._monitor.patching import Patcher
+    from ._monitor.recent import RecentEpisode
+    from ._monitor.workers import Broadcaster
+    from ._store.format import RunRef
+    from ._store.store import Store
+    from ._wandb.lifecycle import ClipSource
+    from ._wandb.runs import Run
+    from ._wandb.session import Session
+    from ._wandb.worker_channel import WorkerChannel
+
+
+class Process:
+    def __init__(self) -> None:
+        """A forked child keeps these, as it keeps the patched classes and the envs."""
+        self.said: set[Hashable] = set()
+        self.refused_files: set[Path] = set()
+        self.monitor: Monitor | None = None
+        self.patchers: list[Patcher] = []
+        self.awaited_modules: set[str] = set()
+        self.last_store: Store | None = None  # where a clip was last put
+        # For each working directory's store, those of the runs that were started there with dir=.
+        self.run_stores: dict[Store, set[Store]] = {}
+        self.parent_channel: WorkerChannel | None = None  # set in a worker
+        self.start_afresh()
+
+    def start_afresh(self) -> None:
+        """A forked child has none of the threads, and the runs and clips are not its own."""
+        self.lock = threading.RLock()
+        self.progress_bars: list[Any] = []
+
+        self.tasks_changed = threading.Condition()
+        self.tasks: dict[TaskQueue, deque[Task]] = {}  # for each queue that has a thread
+        self.queued_bytes: Counter[TaskQueue] = Counter()
+        self.deadlines: dict[Callable[[], None], float] = {}
+        self.pipes: set[IO[bytes]] = set()  # to ffmpeg
+        self.pipes_lock = threading.RLock()
+        self.budget_lock = threading.Lock()
+        self.forget_runs()
+
+    def forget_runs(self) -> None:
+        self.run_sessions: weakref.WeakKeyDictionary[Run, Session] = weakref.WeakKeyDictionary()
+        self.worker_sessions: dict[tuple[RunRef | None, Store], Session] = {}
+        self.runless_session: Session | None = None
+        self.unfinished_sessions: list[Session] = []
+        self.clip_sources: weakref.WeakSet[ClipSource] = weakref.WeakSet()
+        self.worker_exit: Finalize | None = None
+        self.own_channel: WorkerChannel | None = None  # set once there are workers
+        self.broadcaster: Broadcaster | None = None  # posts to that channel
+
+        self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
+        self.waiting_replays: set[object] = set()
+        self.attached: dict[int, object] = {}  # in an env's worker, what the parent keeps there
+
+    def after_fork(self) -> None:
+        pipes = self.pipes
+        self.parent_channel = self.own_channel or self.parent_channel
+        self.start_afresh()
+        for pipe in pipes:  # or its ffmpeg would wait for us for ever
+            pipe.close()
+
+
+process = Process()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: process.pipes_lock.acquire(),  # so that no pipe is open and unlisted
+        after_in_parent=lambda: process.pipes_lock.release(),
+        after_in_child=process.after_fork,
+    )

@@ -1,0 +1,1 @@
+"""Finished clips: what they are, and where they are kept. Knows nothing of wandb."""

@@ -1,0 +1,49 @@
+"""The one way into a store."""
+
+from __future__ import annotations
+
+import dataclasses
+import os
+import shutil
+from contextlib import suppress
+from pathlib import Path
+
+from .clip import Clip, new_clip_id
+from .format import ClipRecord, RunRef, dumps
+from .store import WAITING, Entry, Store, write_atomically
+
+
+class Draft:
+    """A video that is not yet a clip. Leaving its `with` block drops it, unless it is committed."""
+
+    def __init__(self, store: Store, clip_id: str | None = None) -> None:
+        self.store = store
+        self.id = clip_id or new_clip_id()
+        self.path = store.unfinished(self.id)
+
+    def fill(self, video: Path | bytes) -> None:
+        """Take a copy of a finished video. An encoder writes to `path` by itself."""
+        self.path.parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(video, bytes):
+            self.path.write_bytes(video)
+        else:
+            shutil.copyfile(video, self.path)
+
+    def commit(self, clip: Clip, run: RunRef | None, *, own_row: bool = False) -> Entry:
+        """Make the complete video a clip that waits for `run`."""
+        clip = self.store.place(dataclasses.replace(clip, id=self.id), run)
+        record = ClipRecord(clip, run, own_row).for_run(run)
+        entry = Entry(record, clip.path.parent / WAITING / f"{clip.id}.json")
+        with self.path.open("rb+") as video:
+            os.fsync(video.fileno())
+        # The record goes first: after a crash in between, a reader completes the move.
+        write_atomically(entry.file, dumps(record))
+        self.store.move_video(clip)
+        return entry
+
+    def __enter__(self) -> Draft:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with suppress(OSError):
+            self.path.unlink()

@@ -1,0 +1,1 @@
+"""How clips get from the store to their W&B run, however that run ends."""

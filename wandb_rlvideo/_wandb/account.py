@@ -1,0 +1,55 @@
+"""The line at a run's end that says what became of every clip."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from .._messages import count, report, say
+
+
+class Account:
+    def __init__(self) -> None:
+        self._underway: set[str] = set()  # ids of clips that have ended but are not yet stored
+        self._lost: Counter[str] = Counter()
+        self._why_no_clip: str | None = None
+
+    @property
+    def underway(self) -> int:
+        return len(self._underway)
+
+    def expect(self, clip_id: str) -> None:
+        self._underway.add(clip_id)
+
+    def settle(self, clip_id: str) -> None:
+        self._underway.discard(clip_id)
+
+    def lose(self, doing: str, error: Exception) -> None:
+        """Count a clip that will not reach the store, and warn."""
+        self.add_losses({f"{doing} failed": 1})
+        report(doing, error)
+
+    def add_losses(self, lost: dict[str, int]) -> None:
+        self._lost.update(lost)
+
+    def take_losses(self) -> dict[str, int]:
+        lost, self._lost = self._lost, Counter()
+        return lost
+
+    def explain(self, why_no_clip: str, *, overrule: bool = True) -> None:
+        """Give the reason to print if the run ends with no clip at all."""
+        if overrule or self._why_no_clip is None:
+            self._why_no_clip = why_no_clip
+
+    def close(self, logged: int, kept: int, why_kept: str) -> None:
+        """Print the account, and start a new one."""
+        lost, why_no_clip, self._why_no_clip = self.take_losses(), self._why_no_clip, None
+        reasons = [f"{number:,} lost: {why}." for why, number in lost.items()]
+        if self.underway:
+            reasons.append(f"{self.underway:,} not encoded before the wait ran out.")
+        if kept:
+            reasons.append(f"{kept:,} kept: {why_kept}")
+        recorded = logged + kept + self.underway + sum(lost.values())
+        if recorded:
+            say(" ".join([f"{count(recorded, 'clip')} recorded, {logged:,} logged.", *reasons]))
+        elif why_no_clip:
+            say(f"0 clips recorded, 0 logged: {why_no_clip}.")
