@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
     from ._monitor.workers import Broadcaster
+    from ._steps.counter import StepCounter
     from ._store.format import RunRef
     from ._store.store import Store
     from ._wandb.lifecycle import ClipSource
@@ -60,6 +61,7 @@ class Process:
         self.runless_session: Session | None = None
         self.unfinished_sessions: list[Session] = []
         self.clip_sources: weakref.WeakSet[ClipSource] = weakref.WeakSet()
+        self.step_counters: dict[Session, list[StepCounter]] = {}
         self.worker_exit: Finalize | None = None
         self.own_channel: WorkerChannel | None = None  # set once there are workers
         self.broadcaster: Broadcaster | None = None  # posts to that channel

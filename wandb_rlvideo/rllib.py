@@ -15,6 +15,7 @@ from ._messages import guard
 from ._recording.plan import split_options
 from ._remote.outbox import Outbox, Shipment
 from ._remote.receiver import Receiver
+from ._steps.clock import Clock, Moment
 from ._wandb import lifecycle
 from ._wandb.destination import check_key
 from ._wandb.session import Session
@@ -124,7 +125,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
     def _collect(self, *, evaluation: bool, wrap_up: bool = False) -> None:
         with self._lock, guard("fetching clips from the env runners"):
             for shipment in self._fetch(evaluation=evaluation, wrap_up=wrap_up):
-                self._receiver.receive(shipment, *self._step())
+                self._receiver.receive(shipment, self._now())
 
     def _fetch(self, *, evaluation: bool, wrap_up: bool = False) -> list[Shipment]:
         import ray
@@ -134,7 +135,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         if group is None or not self._keys[evaluation]:
             return []
         remote = [i for i in group.healthy_worker_ids() if i <= (self._runners or i)]
-        ship = functools.partial(_ship, self._step()[0], wrap_up)
+        ship = functools.partial(_ship, self._now().step, wrap_up)
         shipments = [ship(group.local_env_runner)]
         if remote and ray.is_initialized():
             shipments += group.foreach_env_runner(
@@ -142,14 +143,15 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
             )
         return [shipment for shipment in shipments if shipment]
 
-    def _step(self) -> tuple[int, str]:
+    def _now(self) -> Moment:
+        return Clock(self._lifetime_steps).now(self._destination)
+
+    def _lifetime_steps(self) -> tuple[int, str]:
         """The driver's count. A runner's own is stale, and is 0 on an evaluation runner."""
-        if self._destination.step:
-            return int(self._destination.step()), "step"
         lifetime = ("env_runners", "num_env_steps_sampled_lifetime")
         return int(self._algorithm.metrics.peek(lifetime, default=0)), "rllib"
 
 
-def _ship(step: int, wrap_up: bool, env_runner: Any) -> Shipment | None:
+def _ship(step: int | None, wrap_up: bool, env_runner: Any) -> Shipment | None:
     outbox: Outbox | None = getattr(env_runner, _OUTBOX, None)
     return outbox.ship(step, wrap_up=wrap_up) if outbox else None

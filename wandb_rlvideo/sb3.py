@@ -15,12 +15,12 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
 from . import _checks
-from ._envs.clock import StepCounter
 from ._envs.vector import row_of
 from ._messages import guard
 from ._recording.evaluation import Evaluation, sb3_policy
 from ._recording.plan import split_options
 from ._recording.recording import Recording
+from ._steps.counter import StepCounter
 
 __all__ = ["VideoCallback"]
 
@@ -42,7 +42,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         _checks.flag("deterministic", deterministic)
         self._plan, self._destination = split_options(options)
         self._deterministic = deterministic
-        self._counter = StepCounter("sb3")  # for other recorders, such as one on an evaluation env
+        self._counter = StepCounter(self, "sb3")  # for other recorders, as on an evaluation env
         self._filming: Any = None  # the model or policy
         self._given_step: int | None = None
         self._training: Recording | None = None
@@ -55,9 +55,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             is_vector = isinstance(eval_env, VecEnv)
             self._eval_env = eval_env if is_vector else DummyVecEnv([lambda: eval_env])
             self._evaluation = Evaluation(
-                self._eval_env, self._plan, self._destination, one_clip=True
+                self._eval_env, self._plan, self._destination, self._step, one_clip=True
             )
-            self._evaluation.recording.clock.framework = self._step
 
     def request_clip(self) -> None:
         """Make a clip due now."""
@@ -91,8 +90,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         if self._evaluation is None:
             self._check_sees_every_step()
             self._close_training()
-            self._training = Recording(self.training_env, self._plan, self._destination)
-            self._training.clock.framework = self._step
+            self._training = Recording(self.training_env, self._plan, self._destination, self._step)
 
     def _on_training_start(self) -> None:
         self._check_sees_every_step()
@@ -150,7 +148,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self._earlier, self._training = self._training, None
 
     def _count_steps(self) -> None:
-        self._counter.steps = self.model.num_timesteps
+        self._counter.set(self.model.num_timesteps)
 
     def _step(self) -> tuple[int | None, str | None]:
         if self._given_step is not None:

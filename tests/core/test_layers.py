@@ -11,6 +11,7 @@ LAYERS = [
     "_monitor",
     "_recording",
     "_envs",
+    "_steps",
     "_wandb",
     "_store",
     "_viewer _video",

@@ -63,12 +63,12 @@ def rollout(
     env = _make_env(env_name)
     loaded.check_fits(env, env_name)
     policy = _normalising(loaded.policy, vec_normalize) if vec_normalize else loaded.policy
-    with plain_errors():
-        plan, destination = Plan(episodes=episodes, overlay=overlay), Destination(key, commit=True)
-        evaluation = Evaluation(env, plan, destination, one_clip=False)
     source = "checkpoint" if step is None else "step"
     step = loaded.step if step is None else step
-    evaluation.recording.clock.framework = lambda: (step, None if step is None else source)
+    answer = (step, None if step is None else source)
+    with plain_errors():
+        plan, destination = Plan(episodes=episodes, overlay=overlay), Destination(key, commit=True)
+        evaluation = Evaluation(env, plan, destination, lambda: answer, one_clip=False)
 
     existing = {"id": run_id, "resume": "must"} if run_id else {"job_type": "rollout"}
     with start_run(**existing, **where) as run:

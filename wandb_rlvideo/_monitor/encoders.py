@@ -13,9 +13,9 @@ from typing import Any
 
 import wrapt
 
-from .._envs.clock import Clock
 from .._envs.tally import Episode, outcome
 from .._messages import describe, guard
+from .._steps.clock import Clock
 from .._video.repair import SUFFIXES
 from . import recent, recorders
 from .intake import ClosedFile, take_in
@@ -72,7 +72,7 @@ def _video_path(path: Any) -> Path | None:
 def _report(scope: Scope, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
     if recorders.claim(file):
         return
-    moment = Clock(scope.destination).now()
+    moment = Clock().now(scope.destination)
     if stated:
         take_in(scope, file, moment, lambda frames: outcome(stated))
     else:

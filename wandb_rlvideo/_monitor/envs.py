@@ -7,10 +7,11 @@ import weakref
 from collections.abc import Callable
 from typing import Any
 
-from .._envs import clock
+from .._envs.counting import EnvClock, envs_on_stack
 from .._envs.layers import Env, is_plumbing
 from .._envs.taps import Notes
 from .._messages import guard
+from .._steps.counter import StepCounter
 from . import recorders, workers
 from .recent import EpisodeLog
 from .scope import Scope
@@ -30,14 +31,13 @@ def _before(original: Any, scope: Scope, listener: Callable[[Any], None]) -> Any
 class _Clocks:
     def __init__(self, scope: Scope) -> None:
         self._scope = scope
-        self._clocks: Notes[clock.Clock] = Notes()
+        self._clocks: Notes[EnvClock] = Notes()
 
-    def follow(self, env: Env) -> clock.Clock:
+    def follow(self, env: Env) -> EnvClock:
         own = self._clocks.get(env)
         if own is None:
-            self._clocks.set(env, own := clock.Clock(self._scope.destination))
-        own.destination = self._scope.destination
-        own.follow(env, self._scope.taps)
+            self._clocks.set(env, own := EnvClock())
+        own.follow(env, self._scope.destination.session(), self._scope.taps)
         return own
 
 
@@ -75,17 +75,17 @@ def made_reset(original: Any, scope: Scope) -> Any:
         log = known() if known else None
         if log is None:
             made = env
-            for caller in clock.envs_on_stack():
+            for caller in envs_on_stack():
                 if is_plumbing(caller) and caller.env is made:
                     made = caller
-            log = EpisodeLog(made, own_clock, scope.taps)
+            log = EpisodeLog(made, own_clock, scope)
             logs.set(env, weakref.ref(log))
         log.start()
 
     return _before(original, scope, listener)
 
 
-_sb3_counters: Notes[clock.StepCounter] = Notes()
+_sb3_counters: Notes[StepCounter] = Notes()
 
 
 def sb3_event(original: Any, scope: Scope) -> Any:
@@ -100,8 +100,8 @@ def sb3_event(original: Any, scope: Scope) -> Any:
         with guard("counting steps"):
             model = callback.model
             if (counter := _sb3_counters.get(model)) is None:
-                _sb3_counters.set(model, counter := clock.StepCounter("sb3"))
-            counter.steps = model.num_timesteps + (model.n_envs if ahead else 0)
+                _sb3_counters.set(model, counter := StepCounter(model, "sb3"))
+            counter.set(model.num_timesteps + (model.n_envs if ahead else 0))
             counter.join(scope.destination.session())
 
     @functools.wraps(original)

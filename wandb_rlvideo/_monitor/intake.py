@@ -9,9 +9,9 @@ from multiprocessing import parent_process
 from pathlib import Path
 from typing import Any
 
-from .._envs.clock import Moment
 from .._messages import say_once
 from .._process import process
+from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair

@@ -7,9 +7,9 @@ from functools import partial
 from typing import Any
 
 from .. import _checks
-from .._envs import clock
 from .._process import process
 from .._recording import monitored
+from .._steps.counter import start_training
 from .._video import ffmpeg
 from .._wandb import lifecycle
 from .._wandb.destination import Destination
@@ -56,9 +56,7 @@ def monitor(
     included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
     _checks.flag("fast", fast)
     ffmpeg.executable()
-    session = destination.session()
-    if session.reference is None:
-        clock.start_over(session)
+    start_training(destination.session())
     with process.lock:
         process.monitor = process.monitor or Monitor(Scope(destination))
         process.monitor._configure(destination, included, excluded, fast)

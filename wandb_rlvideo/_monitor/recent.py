@@ -7,15 +7,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._envs.adapter import five_values
-from .._envs.clock import Clock, Moment
 from .._envs.layers import Env, wrapped
 from .._envs.pictures import picture_path
 from .._envs.tally import Episode, Tally, outcome
-from .._envs.taps import Taps
 from .._messages import guard
 from .._process import process
+from .._steps.clock import Clock, Moment
 from .._wandb.session import Session
 from .intake import Facts
+from .scope import Scope
 
 
 @dataclass(eq=False)
@@ -30,7 +30,8 @@ class RecentEpisode:
 class EpisodeLog:
     """Tallies one env's episodes. Only those that could have been filmed are remembered."""
 
-    def __init__(self, made: Env, clock: Clock, taps: Taps) -> None:
+    def __init__(self, made: Env, clock: Clock, scope: Scope) -> None:
+        self._scope, taps = scope, scope.taps
         self._clock = clock
         self._tally = Tally()
         self._renders = 0
@@ -55,7 +56,7 @@ class EpisodeLog:
         if self._tally.running and (terminated or truncated):
             episode = self._tally.end(terminated, truncated, info)
             self._ended = RecentEpisode(
-                episode, self._clock.now(), self._renders, self._has_pictures
+                episode, self._clock.now(self._scope.destination), self._renders, self._has_pictures
             )
             process.recent_episodes.append(self._ended)
 

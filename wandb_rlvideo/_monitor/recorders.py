@@ -14,12 +14,14 @@ from typing import Any
 
 from .._envs.adapter import reset_options
 from .._envs.choose import adapter_for
-from .._envs.clock import Clock, Moment, names_evaluation
+from .._envs.counting import EnvClock
 from .._envs.lane import Audience, Onlooker
 from .._envs.layers import is_gym3, layers
 from .._envs.tally import Episode, outcome
 from .._envs.taps import Notes
 from .._messages import guard, report
+from .._steps.clock import Moment
+from .._steps.counter import names_evaluation
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
@@ -106,7 +108,7 @@ class Watch(Audience):
         self._fruitless = True
         folder = os.path.basename(str(kind.folder(recorder)))
         names = f"{folder} {vars(recorder).get('name_prefix')}"
-        self._clock = Clock(scope.destination, evaluation=names_evaluation(names))
+        self._clock = EnvClock(evaluation=names_evaluation(names))
         self._adapter = adapter_for(recorder if is_gym3(recorder) else layers(recorder)[1])
         self._lead, *others = map(self._adapter.follow, kind.shown(recorder))
         self._lead.audience = self
@@ -148,7 +150,7 @@ class Watch(Audience):
 
     def on_step(self) -> None:
         if self._filming:
-            self._last_end = self._clock.now()
+            self._last_end = self._clock.now(self._scope.destination)
 
     def on_end(self, episode: Episode) -> None:
         self._steps_at_boundary = self._steps
@@ -203,8 +205,7 @@ class Watch(Audience):
             if self._pid != os.getpid():  # a forked child has made this env its own
                 self._pid, self._ended = os.getpid(), []
                 lifecycle.register(self)
-            self._clock.destination = self._scope.destination
-            self._clock.follow(self._recorder, self._scope.taps)
+            self._clock.follow(self._recorder, self._scope.destination.session(), self._scope.taps)
         return self._other(reset_and_follow)
 
     def _other(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -222,15 +223,14 @@ class Watch(Audience):
             if not self._filming:
                 self._ended, self._opened = [], None
             elif self._opened is None:
-                self._opened = (self._episode, self._clock.now().step)
+                self._opened = (self._episode, self._clock.now(self._scope.destination).step)
                 self._steps_at_open = self._steps
 
     def _moment(self) -> Moment:
         """When the video ended. A recorder may close it much later, at its next reset."""
         if self._ended and self._last_end and self._steps_at_boundary == self._steps:
             return self._last_end
-        self._clock.destination = self._scope.destination
-        return self._clock.now()
+        return self._clock.now(self._scope.destination)
 
     def _hand_in(self) -> None:
         self._lead.settle()

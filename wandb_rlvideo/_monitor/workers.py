@@ -13,11 +13,11 @@ from multiprocessing import util
 from typing import Any
 
 from .. import _background
-from .._envs import clock
 from .._envs.layers import Env, is_a
 from .._envs.sub_envs import WorkerGone, sub_envs
 from .._messages import guard, report
 from .._process import process
+from .._steps.clock import Clock
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .._wandb.worker_channel import WorkerChannel
@@ -53,7 +53,7 @@ class Broadcaster:
 
     def _post(self, own: WorkerChannel) -> None:
         try:
-            now = clock.Clock(self.scope.destination).now()
+            now = Clock().now(self.scope.destination)
             # Until an env of ours has been stepped, the workers' own counts are the better ones.
             is_known = now.source != "env" or now.step
             own.post_step(now.step or 0, now.source if is_known else None)

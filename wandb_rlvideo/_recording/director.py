@@ -34,11 +34,11 @@ class Director(Audience):
             if recorder.take:
                 self._capture(stepped=False)
                 return
-            now = recorder.clock.now()
+            now = recorder.now()
             due = self.schedule.take_due(now.step, recorder.lane.tally.index, time.monotonic())
             if due:
                 self._close_window()
-            if (due or self._ranks) and recorder.clock.destination.has_room(now.session):
+            if (due or self._ranks) and recorder.destination.has_room(now.session):
                 self._episodes = 0
                 recorder.begin(now)
                 recorder.lane.watched |= self._plan.max_frames is not None
@@ -63,7 +63,7 @@ class Director(Audience):
         with self._lock:
             recorder = self.recorder
             held = recorder.take or (self._favourite[1] if self._favourite else None)
-            if session is None or (held.end if held else recorder.clock.now()).session is session:
+            if session is None or (held.end if held else recorder.now()).session is session:
                 recorder.lane.settle()
                 self._end_take(mid_episode=recorder.lane.tally.running)
                 self._close_window()

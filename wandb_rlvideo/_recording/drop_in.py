@@ -11,12 +11,13 @@ from typing import Any
 import gymnasium as gym
 
 from .. import _checks
-from .._envs import clock
+from .._envs.counting import EnvClock
 from .._envs.lane import Audience
 from .._envs.single import SingleAdapter
 from .._envs.tally import Episode
 from .._envs.taps import Taps
 from .._messages import guard, report
+from .._steps.counter import names_evaluation
 from .._video import ffmpeg
 from .._video.encoder import VideoFormat
 from .._video.frames import Frame, to_frame
@@ -163,7 +164,7 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
     def _own_rig(self) -> _Rig:
         if self._rig is None or self._rig.pid != os.getpid():
             names = f"{os.path.basename(self.video_folder)} {self.name_prefix}"
-            self._rig = _Rig(self.env, self.frames_per_sec, clock.names_evaluation(names))
+            self._rig = _Rig(self.env, self.frames_per_sec, names_evaluation(names))
         return self._rig
 
 
@@ -176,22 +177,24 @@ class _Rig(Audience):
         lane = self.adapter.follow(0)
         lane.audience = self
         self._unmonitored = Destination()
-        own_clock = clock.Clock(self._unmonitored, evaluation=evaluation)
-        self.recorder = Recorder(lane, own_clock, self._frame, VideoFormat(fps, scale=1))
+        self._clock = EnvClock(evaluation=evaluation)
+        self.recorder = Recorder(
+            lane, self._clock, self._unmonitored, self._frame, VideoFormat(fps, scale=1)
+        )
         self._taps = Taps()
         lifecycle.register(self)
 
     def before_reset(self, wrapper: RecordVideo) -> None:
         with guard("counting steps"):
-            self.recorder.clock.follow(wrapper, self._taps)
+            self._clock.follow(wrapper, self.recorder.destination.session(), self._taps)
 
     def begin(self, file: Path, episode: int) -> None:
-        own_clock, ask_monitor = self.recorder.clock, monitored.destination_for
+        recorder, ask_monitor = self.recorder, monitored.destination_for
         destination = ask_monitor(file) if ask_monitor else self._unmonitored
-        own_clock.destination = destination or own_clock.destination
-        now = own_clock.now()
+        recorder.destination = destination or recorder.destination
+        now = recorder.now()
         wanted = destination and (ask_monitor or now.session.reference)
-        publish = bool(wanted) and own_clock.destination.has_room(now.session)
+        publish = bool(wanted) and recorder.destination.has_room(now.session)
         self.recorder.begin(now, file, publish).episode = episode
 
     def on_end(self, episode: Episode) -> None:

@@ -13,6 +13,7 @@ from .._envs.adapter import five_values, observation_in
 from .._envs.layers import Env
 from .._envs.single import SingleAdapter
 from .._envs.tally import Episode
+from .._steps.sources import Answer
 from .._wandb.destination import Destination
 from .director import Director
 from .plan import Plan
@@ -24,7 +25,15 @@ Policy = Callable[[Any, Any], Any]  # from an observation, and whether it is an 
 class Evaluation:
     """`env` is a single env or an SB3 VecEnv. With `keep=`, each episode is a candidate."""
 
-    def __init__(self, env: Env, plan: Plan, destination: Destination, *, one_clip: bool) -> None:
+    def __init__(
+        self,
+        env: Env,
+        plan: Plan,
+        destination: Destination,
+        framework: Callable[[], Answer],
+        *,
+        one_clip: bool,
+    ) -> None:
         self._env, self._episodes = env, plan.episodes
         separate = plan.keep is not None or not one_clip
         films_all = callable(plan.keep) or (plan.keep is None and not one_clip)
@@ -35,7 +44,7 @@ class Evaluation:
             every_episodes=1 if films_all else sys.maxsize,
             episodes=1 if separate else plan.episodes,
         )
-        self.recording = Recording(env, plan, destination)
+        self.recording = Recording(env, plan, destination, framework)
         self._stops_at_cut = not separate
         self._just_ended: list[Director] = []
 

@@ -8,14 +8,15 @@ from functools import partial
 from pathlib import Path
 
 from .. import _background
-from .._envs.clock import Clock, Moment
 from .._envs.lane import Lane
 from .._envs.tally import Episode, outcome
+from .._steps.clock import Clock, Moment
 from .._store.clip import Clip, new_clip_id
 from .._store.draft import Draft
 from .._store.store import Store
 from .._video.encoder import Encoder, VideoFormat
 from .._video.overlay import Labels
+from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .camera import Camera
 from .labels import Progress, own_labels
@@ -47,6 +48,7 @@ class Recorder:
         self,
         lane: Lane,
         clock: Clock,
+        destination: Destination,
         camera: Camera | None,
         look: VideoFormat,
         *,
@@ -56,6 +58,7 @@ class Recorder:
     ) -> None:
         self.lane = lane
         self.clock = clock
+        self.destination = destination
         self.take: Take | None = None
         self.clips = 0
         self._camera, self._look, self._overlay = camera, look, overlay
@@ -64,8 +67,11 @@ class Recorder:
         self._line = _background.TaskQueue()
         self._progress = Progress()
 
+    def now(self) -> Moment:
+        return self.clock.now(self.destination)
+
     def begin(self, now: Moment, file: Path | None = None, publish: bool = True) -> Take:
-        clip_id, store = new_clip_id(), self.clock.destination.store(now.session)
+        clip_id, store = new_clip_id(), self.destination.store(now.session)
         path = file.with_name(f".{clip_id}.part") if file else store.unfinished(clip_id)
         footage: Encoder | Replay
         if self._replayer and not (self._replayer.diverged and self._camera):
@@ -86,7 +92,7 @@ class Recorder:
             return
         doing = "taking a frame"
         try:
-            take.end = self.clock.now()
+            take.end = self.now()
             take.stepped |= stepped
             if isinstance(take.footage, Replay):
                 take.footage.frames += not take.cut
@@ -125,7 +131,7 @@ class Recorder:
         clip = Clip(
             id=take.id,
             path=take.footage.path,
-            key=self.clock.destination.key,
+            key=self.destination.key,
             global_step=take.end.step,
             start_step=take.start.step,
             step_source=take.end.source,
@@ -174,12 +180,12 @@ class Recorder:
                 session.account.settle(take.id)
                 session.account.lose(take.footage.activity, error)
         else:
-            session.store(draft, complete, own_row=self.clock.destination.commit)
+            session.store(draft, complete, own_row=self.destination.commit)
 
     def _add_tape(self, take: Take, replay: Replay, *, ended: bool) -> None:
         try:
             if not (ended or self.lane.watched):  # no event has said how far it has come
-                take.end = self.clock.now()._replace(session=take.end.session)
+                take.end = self.now()._replace(session=take.end.session)
             replay.add(self.lane.tape(), take.episode + replay.episodes, take.end.step)
             take.stepped |= replay.has_steps()
         except Exception as error:

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import os
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from .._envs import clock
 from .._envs.choose import adapter_for
+from .._envs.counting import EnvClock
 from .._envs.lane import Onlooker
 from .._envs.layers import Env
 from .._envs.taps import Taps
 from .._messages import guard, report
+from .._steps.counter import names_evaluation, start_training
+from .._steps.sources import Answer
 from .._video import ffmpeg
 from .._video.encoder import VideoFormat
 from .._wandb import lifecycle
@@ -28,10 +30,17 @@ _recordings: weakref.WeakSet[Recording] = weakref.WeakSet()
 
 
 class Recording:
-    def __init__(self, env: Env, plan: Plan, destination: Destination) -> None:
+    def __init__(
+        self,
+        env: Env,
+        plan: Plan,
+        destination: Destination,
+        framework: Callable[[], Answer] | None = None,
+    ) -> None:
         """Raises if `env` can't be recorded this way. After this, nothing does."""
         self.adapter = adapter_for(env)
-        self.clock = clock.Clock(destination, evaluation=clock.names_evaluation(destination.key))
+        self.clock = EnvClock(framework, evaluation=names_evaluation(destination.key))
+        self._destination = destination
         self._taps = Taps()
         self._explained = self._closed = False
         ffmpeg.executable()
@@ -42,8 +51,8 @@ class Recording:
             raise
         session = destination.session()
         destination.store(session).check_writable()
-        if session.reference is None and not clock.names_evaluation(destination.key):
-            clock.start_over(session)  # with no run to tell trainings apart, this is a new one
+        if not names_evaluation(destination.key):
+            start_training(session)
         _recordings.add(self)
         lifecycle.register(self)
         self._registered = True
@@ -56,7 +65,7 @@ class Recording:
             if self._closed:  # many envs work on after `close`, and evaluation helpers rely on it
                 self._closed = False
                 self.adapter.reopen()
-            self.clock.follow(env, self._taps)
+            self.clock.follow(env, self._destination.session(), self._taps)
 
     def after_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         with guard("following the env's reset"):
@@ -79,7 +88,7 @@ class Recording:
         for director in self.directors:
             with guard("closing the open clip"):
                 director.wrap_up(session, then_start_over)
-        own_session = self.clock.destination.session()
+        own_session = self._destination.session()
         fruitless = not any(director.recorder.clips for director in self.directors)
         if fruitless and not self._explained and session in (None, own_session):
             self._explained = True
@@ -128,6 +137,7 @@ class Recording:
             recorder = Recorder(
                 lane,
                 self.clock,
+                self._destination,
                 camera,
                 look,
                 overlay=plan.overlay,

@@ -10,11 +10,10 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import wrapt
 
-from .._envs import clock
 from .._envs.adapter import reset_options
+from .._envs.counting import counts_itself
 from .._envs.single import SingleAdapter
 from .._envs.taps import takes_action_only
-from .._process import process
 from .._wandb.destination import Destination
 from .plan import EnvIndex, Frames, Keep, Overlay, Plan
 from .recording import Recording
@@ -119,7 +118,7 @@ class Recorded(_Proxy):  # type: ignore[misc]
     def __init__(self, env: Any, recording: Recording) -> None:
         super().__init__(env)
         self._self_recording = recording
-        self._self_counter = clock.counts_itself(self)
+        self._self_counter = counts_itself(self)
         self._self_batch_size = recording.adapter.batch_size()
         # An env that is dropped without `close` must not leave its ffmpeg waiting.
         weakref.finalize(self, recording.wrap_up, None).atexit = False
@@ -194,9 +193,7 @@ class _RecordedSingle(Recorded):
 
         def step(action: Any) -> Any:
             nonlocal quiet
-            counter.steps += 1
-            if process.broadcaster:
-                process.broadcaster.post()
+            counter.advance(1)
             result = env.step(action)
             if not quiet or result[2] or result[-2]:
                 catch_up(counter.steps - 1)

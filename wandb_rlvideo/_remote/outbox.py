@@ -46,7 +46,7 @@ class Outbox:
     def __init__(self) -> None:
         self._recordings: list[Recording] = []
         self._errors: list[str] = []
-        self._step = 0
+        self._step: int | None = 0
         self._session: Session | None = None
 
     @contextmanager
@@ -62,8 +62,9 @@ class Outbox:
             folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
             weakref.finalize(self, shutil.rmtree, folder, True)
             self._session = Session(None, Store(Path(folder)))
-        recording = Recording(env, plan, _Private(key, own_session=self._session))
-        recording.clock.framework = lambda: (self._step, None)
+        recording = Recording(
+            env, plan, _Private(key, own_session=self._session), lambda: (self._step, None)
+        )
         self._recordings.append(recording)
         return wrap(env, recording)
 
@@ -74,7 +75,7 @@ class Outbox:
         for index in plan.indices(len(envs)):
             envs[index] = self.film(envs[index], dataclasses.replace(plan, env_index=0), key)
 
-    def ship(self, step: int, *, wrap_up: bool) -> Shipment:
+    def ship(self, step: int | None, *, wrap_up: bool) -> Shipment:
         """Hand over the clips that have ended, and take note of the training step."""
         shipment = Shipment()
         with self.catching_errors():

@@ -9,6 +9,7 @@ import zlib
 from typing import Any
 
 from .._messages import count, say, say_once
+from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._store.format import RunRef
@@ -28,7 +29,7 @@ class Receiver:
             reference = RunRef(f"tune-{zlib.crc32(trial.encode()):08x}", name=trial)
             self._trial = Session(reference, logged_elsewhere=True)
 
-    def receive(self, shipment: Shipment, step: int, source: str) -> None:
+    def receive(self, shipment: Shipment, now: Moment) -> None:
         destination, session = self._destination, self._session()
         store = destination.store(session)
         session.account.explain("no env runner finished a clip")
@@ -38,7 +39,7 @@ class Receiver:
         for clip, video in shipment.clips:
             if destination.has_room(session):
                 draft = Draft(store, clip.id)
-                stamped = dataclasses.replace(clip, global_step=step, step_source=source)
+                stamped = dataclasses.replace(clip, global_step=now.step, step_source=now.source)
                 complete = functools.partial(_filled, draft, video, stamped)
                 session.store(draft, complete, own_row=destination.commit)
             else:
