@@ -41,6 +41,10 @@ class TaskQueue:
         with guard("background work"):
             task()
 
+    def wait(self) -> None:
+        """Wait for the tasks that are queued now."""
+        Backlog(self).wait()
+
     def _start_thread(self) -> bool:
         try:
             threading.Thread(target=self._work, name="wandb_rlvideo", daemon=True).start()

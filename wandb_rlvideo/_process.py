@@ -10,6 +10,8 @@ from collections.abc import Callable, Hashable
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any
 
+from ._identity_map import IdentityMap
+
 if TYPE_CHECKING:
     from multiprocessing.util import Finalize
 
@@ -17,6 +19,7 @@ if TYPE_CHECKING:
     from ._monitor.monitor import Monitor
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
+    from ._monitor.state import MonitorState
     from ._monitor.workers import Broadcaster
     from ._steps.counter import StepCounter
     from ._store.format import RunRef
@@ -33,8 +36,12 @@ class Process:
         self.said: set[Hashable] = set()
         self.refused_files: set[Path] = set()
         self.monitor: Monitor | None = None
+        self.monitor_state: MonitorState | None = None
         self.patchers: list[Patcher] = []
         self.awaited_modules: set[str] = set()
+        # Each with the interception that advances it, or with None if its env does.
+        self.env_counters: IdentityMap[tuple[StepCounter, weakref.finalize[..., Any] | None]]
+        self.env_counters = IdentityMap()
         self.last_store: Store | None = None  # where a clip was last put
         # For each working directory's store, those of the runs that were started there with dir=.
         self.run_stores: dict[Store, set[Store]] = {}
@@ -44,6 +51,7 @@ class Process:
     def start_afresh(self) -> None:
         """A forked child has none of the threads, and the runs and clips are not its own."""
         self.lock = threading.RLock()
+        self.intercept_lock = threading.RLock()
         self.progress_bars: list[Any] = []
 
         self.tasks_changed = threading.Condition()
@@ -67,15 +75,18 @@ class Process:
         self.broadcaster: Broadcaster | None = None  # posts to that channel
 
         self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
+        self.replay_queue: TaskQueue | None = None
         self.waiting_replays: set[object] = set()
         self.attached: dict[int, object] = {}  # in an env's worker, what the parent keeps there
 
     def after_fork(self) -> None:
-        pipes = self.pipes
+        pipes, sources = self.pipes, list(self.clip_sources)
         self.parent_channel = self.own_channel or self.parent_channel
         self.start_afresh()
         for pipe in pipes:  # or its ffmpeg would wait for us for ever
             pipe.close()
+        for source in sources:
+            source.forget()
 
 
 process = Process()

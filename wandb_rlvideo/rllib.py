@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import functools
 import threading
+import weakref
 from collections.abc import Callable
 from typing import Any, ClassVar, Literal
 
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from . import _checks
-from ._envs.taps import Taps
+from ._envs.intercept import Interceptions
 from ._messages import guard
-from ._recording.plan import split_options
+from ._recorder.options import split_options
 from ._remote.outbox import Outbox, Shipment
 from ._remote.receiver import Receiver
 from ._steps.clock import Clock, Moment
@@ -51,7 +52,8 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
     def __init__(self, **options: Any) -> None:
         super().__init__()
         self._configure(**(self._preset | options))
-        self._algorithm: Any = None
+        self._algorithm: Callable[[], Any] = lambda: None  # a weak reference
+        self._interceptions = Interceptions()
         self._lock = threading.RLock()  # evaluation may run beside training
 
     def _configure(
@@ -66,7 +68,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         _checks.flag("training", training)
         _checks.flag("evaluation", evaluation)
         self._runners = None if runners == "all" else _checks.whole_number("runners", runners)
-        self._plan, destination = split_options(options)
+        self._options, destination = split_options(options)
         evaluation_key = f"eval/{destination.key}" if evaluation_key is None else evaluation_key
         check_key(evaluation_key)
         self._keys = {False: training and destination.key, True: evaluation and evaluation_key}
@@ -79,14 +81,14 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         outbox = vars(env_runner).setdefault(_OUTBOX, Outbox())
         with outbox.catching_errors():  # an exception here would have the worker restarted
             if type(env_runner.env).__name__.endswith("VectorMultiAgentEnv"):
-                outbox.film_sub_envs(env_runner.env.envs, self._plan, key)
+                outbox.film_sub_envs(env_runner.env.envs, self._options, key)
             else:
-                env_runner.env = outbox.film(env_runner.env, self._plan, key)
+                env_runner.env = outbox.film(env_runner.env, self._options, key)
 
     def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is its default")
-        self._algorithm = algorithm
+        self._algorithm = weakref.ref(algorithm)
         # Tune's storage is the one sign of a trial: RLlib drops the trial's id.
         trial = getattr(getattr(algorithm, "_storage", None), "trial_dir_name", None)
         self._receiver = Receiver(self._destination, trial)
@@ -96,14 +98,14 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
                     f"VideoCallback: {shipment.errors[0]} In RLlib, that is "
                     'config.environment(..., env_config={"render_mode": "rgb_array"}).'
                 )
-        Taps().add(algorithm, "cleanup", self._cleanup)
+        self._interceptions.add(algorithm, "cleanup", self._cleanup)
         lifecycle.register(self)
 
     def on_evaluate_start(self, **_: Any) -> None:
         self._collect(evaluation=True)  # which tells the runners the step, for their schedules
 
     def on_evaluate_end(self, **_: Any) -> None:
-        self._collect(evaluation=True, wrap_up=self._plan.keep is None)
+        self._collect(evaluation=True, wrap_up=self._options.keep is None)
 
     def on_train_result(self, *, result: dict[str, Any], **_: Any) -> None:
         self._collect(evaluation=False)
@@ -112,14 +114,18 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
 
     def wrap_up(self, session: Session | None) -> None:
         """Fetch the clips that are still open, as the run or the algorithm ends."""
-        if self._algorithm and session in (None, self._destination.session()):
+        if self._algorithm() and session in (None, self._destination.session()):
             for evaluation in (False, True):
                 self._collect(evaluation=evaluation, wrap_up=True)
 
-    def _cleanup(self, cleanup: Callable[[], None]) -> None:
+    def forget(self) -> None:
+        """A forked child has no clips of ours to drop."""
+
+    def _cleanup(self, _: object, cleanup: Callable[[], None]) -> None:
         self.wrap_up(None)
         self._receiver.mention_leftovers()
-        self._algorithm = None
+        self._algorithm = lambda: None
+        self._interceptions.remove()
         cleanup()
 
     def _collect(self, *, evaluation: bool, wrap_up: bool = False) -> None:
@@ -130,7 +136,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
     def _fetch(self, *, evaluation: bool, wrap_up: bool = False) -> list[Shipment]:
         import ray
 
-        algorithm = self._algorithm
+        algorithm = self._algorithm()
         group = algorithm.eval_env_runner_group if evaluation else algorithm.env_runner_group
         if group is None or not self._keys[evaluation]:
             return []
@@ -149,7 +155,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
     def _lifetime_steps(self) -> tuple[int, str]:
         """The driver's count. A runner's own is stale, and is 0 on an evaluation runner."""
         lifetime = ("env_runners", "num_env_steps_sampled_lifetime")
-        return int(self._algorithm.metrics.peek(lifetime, default=0)), "rllib"
+        return int(self._algorithm().metrics.peek(lifetime, default=0)), "rllib"
 
 
 def _ship(step: int | None, wrap_up: bool, env_runner: Any) -> Shipment | None:

@@ -15,11 +15,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
 from . import _checks
+from ._env_recording.env_recorder import EnvRecorder
+from ._env_recording.evaluation import Evaluation, sb3_policy
 from ._envs.vector import row_of
 from ._messages import guard
-from ._recording.evaluation import Evaluation, sb3_policy
-from ._recording.plan import split_options
-from ._recording.recording import Recording
+from ._recorder.options import split_options
 from ._steps.counter import StepCounter
 
 __all__ = ["VideoCallback"]
@@ -40,22 +40,22 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
     def __init__(self, eval_env: Any = None, *, deterministic: bool = True, **options: Any) -> None:
         super().__init__()
         _checks.flag("deterministic", deterministic)
-        self._plan, self._destination = split_options(options)
+        self._options, self._destination = split_options(options)
         self._deterministic = deterministic
         self._counter = StepCounter(self, "sb3")  # for other recorders, as on an evaluation env
         self._filming: Any = None  # the model or policy
         self._given_step: int | None = None
-        self._training: Recording | None = None
-        self._earlier: Recording | None = None  # that of the last `learn`
+        self._training: EnvRecorder | None = None
+        self._earlier: EnvRecorder | None = None  # that of the last `learn`
         self._evaluation: Evaluation | None = None
-        self._schedule = self._plan.schedule()
+        self._schedule = self._options.schedule()
         self._training_episodes = 0
         self._filmed_at: int | None = None
         if eval_env is not None:
             is_vector = isinstance(eval_env, VecEnv)
             self._eval_env = eval_env if is_vector else DummyVecEnv([lambda: eval_env])
             self._evaluation = Evaluation(
-                self._eval_env, self._plan, self._destination, self._step, one_clip=True
+                self._eval_env, self._options, self._destination, self._step, one_clip=True
             )
 
     def request_clip(self) -> None:
@@ -90,7 +90,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         if self._evaluation is None:
             self._check_sees_every_step()
             self._close_training()
-            self._training = Recording(self.training_env, self._plan, self._destination, self._step)
+            self._training = EnvRecorder(
+                self.training_env, self._options, self._destination, self._step
+            )
 
     def _on_training_start(self) -> None:
         self._check_sees_every_step()
@@ -100,12 +102,12 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self._count_steps()
             self._counter.join(self._destination.session())
             if not goes_on:
-                self._schedule, self._filmed_at = self._plan.schedule(), None
+                self._schedule, self._filmed_at = self._options.schedule(), None
             elif self._training and self._earlier:
-                self._training.go_on_from(self._earlier)
+                self._training.continue_from(self._earlier)
             if self._training and is_fresh:  # SB3 has just reset the env
-                for index, lane in self._training.adapter.lanes.items():
-                    lane.join(row_of(self.model._last_obs, index))
+                for index, tracker in self._training.adapter.trackers.items():
+                    tracker.join(row_of(self.model._last_obs, index))
 
     def _check_sees_every_step(self) -> None:
         if self._evaluation is None and self.parent is not None:
@@ -117,9 +119,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
     def _on_step(self) -> bool:
         self._count_steps()
         if self._training:
-            with guard("following the env's step"):
-                names = ("new_obs", "rewards", "dones", "infos")
-                self._training.after_step(tuple(self.locals[name] for name in names))
+            names = ("new_obs", "rewards", "dones", "infos")
+            self._training.after_step(tuple(map(self.locals.get, names)))
         elif self._is_due():
             self._film_model()
         return True
@@ -130,9 +131,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self._film_model()
 
     def _is_due(self) -> bool:
-        if self.parent is not None and not self._plan.has_schedule:
+        if self.parent is not None and not self._options.has_schedule:
             return True
-        if self._plan.every_episodes:
+        if self._options.every_episodes:
             self._training_episodes += int(np.sum(self.locals.get("dones", 0)))
         return self._schedule.take_due(
             self.num_timesteps, self._training_episodes, time.monotonic()

@@ -9,8 +9,10 @@ LAYERS = [
     "_cli sb3 rllib _show",
     "_remote",
     "_monitor",
-    "_recording",
+    "_env_recording",
+    "_replay",
     "_envs",
+    "_recorder",
     "_steps",
     "_wandb",
     "_store",
@@ -18,6 +20,7 @@ LAYERS = [
     "_background",
     "_checks _messages",
     "_process",
+    "_identity_map",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}
 

@@ -1,4 +1,4 @@
-"""Tallies and schedules, over every order of events that hypothesis can think of."""
+"""Returns and schedules, over every order of events that hypothesis can think of."""
 
 import itertools
 
@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from support.painted import Clipped, Lives, PaintedEnv
-from wandb_rlvideo._envs.choose import adapter_for
-from wandb_rlvideo._envs.lane import Audience
-from wandb_rlvideo._recording.schedule import Schedule
+from wandb_rlvideo._envs.registry import adapter_for
+from wandb_rlvideo._recorder.schedule import Schedule
+from wandb_rlvideo._recorder.step import StepListener
 
 PERIODS = st.none() | st.integers(1, 50)
 
@@ -23,12 +23,15 @@ def test_a_clip_is_due_exactly_when_a_threshold_has_been_crossed(lengths, steps,
         assert schedule.take_due(step, episode, time=0.0) == bool(expected)
 
 
-class Endings(Audience):
-    def __init__(self):
-        self.seen = []
+class Endings(StepListener):
+    is_filming = False
 
-    def on_end(self, episode):
-        self.seen.append((episode.score, episode.length))
+    def __init__(self, is_filming):
+        self.seen, self.is_filming = [], is_filming
+
+    def on_step(self, step):
+        if step.episode.ended:
+            self.seen.append((step.episode.score, step.episode.length))
 
 
 class Scripted(PaintedEnv):
@@ -64,13 +67,12 @@ def test_any_sequence_of_resets_and_dones_gives_the_true_returns(events, wrap, w
     base = Scripted()
     env = wrap(base)
     adapter = adapter_for(env)
-    lane = adapter.follow(0)
-    lane.audience, lane.watched = Endings(), watched
+    adapter.follow(0, endings := Endings(watched))
     adapter.on_reset(env.reset(), {})
     for event in events:
         if event != "reset":
             adapter.on_step(result := env.step(event))
         if event == "reset" or result[2]:
             adapter.on_reset(env.reset(), {})
-    lane.settle()
-    assert lane.audience.seen == base.games
+    adapter.trackers[0].settle()
+    assert endings.seen == base.games

@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from support.painted import PaintedEnv
-from wandb_rlvideo._envs.tape import TapeDeck, checksum
+from wandb_rlvideo._envs.tape import TapeRecorder, checksum
 
 
 def taped(actions):
-    deck = TapeDeck(env := PaintedEnv())
+    deck = TapeRecorder(env := PaintedEnv())
     env.reset()
     for action in actions:
         env.step(action)

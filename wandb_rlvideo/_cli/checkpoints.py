@@ -16,8 +16,8 @@ from typing import Any
 import click
 import numpy as np
 
+from .._env_recording.evaluation import Policy, sb3_policy
 from .._messages import describe
-from .._recording.evaluation import Policy, sb3_policy
 
 _RLLIB_MODULES = Path("learner_group", "learner", "rl_module")
 

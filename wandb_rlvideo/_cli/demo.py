@@ -10,7 +10,7 @@ import click
 import numpy as np
 from numpy.typing import NDArray
 
-from .._recording.wrapper import record
+from .._env_recording.record import record
 from .._store.listing import latest_run
 from .._store.store import Store
 from .._viewer.gallery import write_gallery

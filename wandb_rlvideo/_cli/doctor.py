@@ -18,11 +18,10 @@ import numpy as np
 from .. import _background
 from .._messages import describe
 from .._monitor.patching import ABSENT, Patcher, Target
-from .._monitor.scope import Scope
+from .._monitor.state import MonitorState
 from .._monitor.targets import TARGETS
 from .._video import ffmpeg, repair
 from .._video.encoder import Encoder, VideoFormat
-from .._wandb.destination import Destination
 from .errors import plain_errors
 
 _PACKAGES = """wandb-rlvideo wandb gymnasium gym numpy moviepy imageio imageio-ffmpeg av mediapy
@@ -40,7 +39,7 @@ def doctor() -> None:
             versions[package] = metadata.version(package)
     _section("Versions", versions)
 
-    patcher = Patcher(TARGETS, Scope(Destination()))
+    patcher = Patcher(TARGETS, MonitorState())
     _section("Recorders and encoders", {t.label: _status(t, patcher) for t in TARGETS if t.label})
     patcher.undo()
 
@@ -86,7 +85,7 @@ def _encode_test_clip() -> str:
             encoder.write(np.full((75, 101, 3), 8 * shade, np.uint8))
         encoder.close()
         _background.Backlog().wait()
-        encoder.produce()
+        encoder.complete()
         contents = repair.inspect(encoder.path)
     if contents != repair.Contents(_TEST_FRAMES, playable=True):
         raise ffmpeg.EncoderError(f"{_TEST_FRAMES} frames went in, and out came {contents}")

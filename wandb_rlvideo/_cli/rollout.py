@@ -8,11 +8,11 @@ from typing import Any
 
 import click
 
+from .._env_recording.evaluation import Evaluation, Policy
 from .._envs.layers import is_a
-from .._envs.tally import Episode, outcome
 from .._messages import describe
-from .._recording.evaluation import Evaluation, Policy
-from .._recording.plan import Plan
+from .._recorder.episode import Episode, outcome
+from .._recorder.options import RecordOptions
 from .._store.clip import format_number
 from .._wandb.destination import Destination
 from . import checkpoints
@@ -67,8 +67,11 @@ def rollout(
     step = loaded.step if step is None else step
     answer = (step, None if step is None else source)
     with plain_errors():
-        plan, destination = Plan(episodes=episodes, overlay=overlay), Destination(key, commit=True)
-        evaluation = Evaluation(env, plan, destination, lambda: answer, one_clip=False)
+        options, destination = (
+            RecordOptions(episodes=episodes, overlay=overlay),
+            Destination(key, commit=True),
+        )
+        evaluation = Evaluation(env, options, destination, lambda: answer, one_clip=False)
 
     existing = {"id": run_id, "resume": "must"} if run_id else {"job_type": "rollout"}
     with start_run(**existing, **where) as run:

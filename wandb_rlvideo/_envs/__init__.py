@@ -1,1 +1,1 @@
-"""Following envs of any API. Autoreset modes and Atari lives are settled here, and only here."""
+"""From an env of any API to steps. Autoreset modes and Atari lives are settled here only."""

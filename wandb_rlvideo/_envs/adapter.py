@@ -1,34 +1,55 @@
-"""What every adapter is, and what they all need to know of gym's versions."""
+"""What the file of an env API has to say: how to know the env, wrap it, count it and read it."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import weakref
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
-from typing import Any
+from typing import Any, ClassVar
 
-from .lane import Lane
-from .layers import Env, attribute, wrapped
+from .._recorder.step import StepListener
+from .._video.encoder import DEFAULT_FPS
+from .gym_versions import can_render, render
+from .layers import Env, attribute, is_a, wrapped
 from .sub_envs import SubEnv
-
-_DEFAULT_FPS = 30
+from .tracker import EpisodeTracker
 
 
 class Adapter:
-    """Feeds what an env's `reset` and `step` returned to the lanes that are being followed."""
+    """Passes what an env's methods returned to a tracker for each sub-env that is followed."""
 
-    step_method = "step"  # the one through which every step's result passes
+    description: ClassVar[str]  # for the message that refuses other envs
+    class_names: ClassVar[
+        tuple[str, ...]
+    ] = ()  # of the API's base classes, since we don't import its library
+    # The methods that reset the env, that move the global step, and that return a step's result.
+    # Of several, the first that a class has must be one through which every step passes.
+    reset_methods: ClassVar[tuple[str, ...]] = ("reset",)
+    counted_methods: ClassVar[tuple[str, ...]] = ("step",)
+    result_methods: ClassVar[tuple[str, ...]] = ("step",)
+    # "module:Class.method" for each reset at which `monitor()` starts to count such an env.
+    monitored_resets: ClassVar[tuple[str, ...]] = ()
+    resets_itself: ClassVar[bool] = False
+    has_workers = False
 
     def __init__(self, env: Env) -> None:
-        self.env = env
-        self.lanes: dict[int, Lane] = {}
+        self._env = weakref.ref(env)  # only the user keeps an env alive
+        self.trackers: dict[int, EpisodeTracker] = {}
         self.num_envs = 1
 
-    def follow(self, index: int, *, replay: bool = False) -> Lane:
-        self.lanes[index] = self._new_lane(index, replay)
-        # The first lane goes last, so that a grid sees every sub-env's new picture.
-        self.lanes = dict(sorted(self.lanes.items(), reverse=True))
-        return self.lanes[index]
+    @property
+    def env(self) -> Env:
+        return self._env()
+
+    @classmethod
+    def matches(cls, env: Env) -> bool:
+        return is_a(wrapped(env)[-1], *cls.class_names)  # scripts put gym.Wrappers around anything
+
+    @classmethod
+    def batch_size(cls, env: Env) -> int:
+        """How far each step moves the global step."""
+        return int(attribute(env, "num_envs") or 1)
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         raise NotImplementedError
@@ -36,14 +57,10 @@ class Adapter:
     def on_step(self, result: Any) -> None:
         raise NotImplementedError
 
-    def batch_size(self) -> int:
-        """How far each step moves the global step."""
-        return self.num_envs
-
-    def can_render(self) -> bool:
+    def can_render(self, indices: Sequence[int]) -> bool:
         return can_render(self.env)
 
-    def render(self, index: int) -> Any:
+    def render(self, index: int) -> object:
         return render(self.env)
 
     def one_render(self) -> AbstractContextManager[None]:
@@ -58,68 +75,31 @@ class Adapter:
         """That of one sub-env."""
         return getattr(self.env, "observation_space", None)
 
+    def shown(self, observation: Any) -> object:
+        """The part of a sub-env's observation that `observation_space` describes."""
+        return observation
+
     def fps(self) -> float:
         metadata = self._metadata()
         fps = metadata.get("render_fps") or metadata.get("video.frames_per_second")
-        return float(fps) if fps and 0 < fps < 1e4 else _DEFAULT_FPS
+        return float(fps) if fps and 0 < fps < 1e4 else DEFAULT_FPS
+
+    def follow(self, index: int, listener: StepListener, *, replay: bool = False) -> None:
+        self.trackers[index] = self._new_tracker(index, listener, replay)
+        # The first sub-env goes last, so that a grid sees the new picture of every other.
+        self.trackers = dict(sorted(self.trackers.items(), reverse=True))
 
     def close(self) -> None:
-        for lane in self.lanes.values():
-            lane.close()
+        """Leave the env as it was."""
+        for tracker in self.trackers.values():
+            tracker.close()
 
     def reopen(self) -> None:
-        for lane in self.lanes.values():
-            lane.reopen()
+        for tracker in self.trackers.values():
+            tracker.reopen()
 
     def _metadata(self) -> Mapping[str, Any]:
         return attribute(self.env, "metadata") or {}
 
-    def _new_lane(self, index: int, replay: bool) -> Lane:
-        return Lane(partial(self.render, index))
-
-
-def can_render(env: Env) -> bool:
-    return attribute(env, "render_mode") in ("rgb_array", "rgb_array_list") or _takes_mode(env)
-
-
-def render(env: Env) -> Any:
-    if _takes_mode(env):
-        return env.render(mode="rgb_array")
-    if attribute(env, "render_mode") != "rgb_array_list":
-        return env.render()
-    picture = env.unwrapped.render()  # asking the wrapper would empty the user's list
-    return picture[-1] if isinstance(picture, list) else picture
-
-
-def _takes_mode(env: Env) -> bool:
-    """Whether this is gym before 0.26, where `render` is told the mode at each call."""
-    base = wrapped(env)[-1]
-    code = getattr(getattr(base.__class__, "render", None), "__code__", None)
-    if code is None or "mode" not in code.co_varnames[: code.co_argcount]:
-        return False
-    metadata = getattr(base, "metadata", None) or {}
-    modes = [*metadata.get("render.modes", ()), *metadata.get("render_modes", ())]
-    return "rgb_array" in modes and getattr(base, "render_mode", None) is None
-
-
-def reset_options(keywords: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Copy `options=` before the reset, which takes "reset_mask" out of it."""
-    options = keywords.get("options")
-    return dict(options) if isinstance(options, Mapping) else {}
-
-
-def observation_in(reset_result: Any) -> Any:
-    """Gymnasium's `reset` returns (observation, info), and older APIs the observation alone."""
-    has_info = isinstance(reset_result, tuple) and len(reset_result) == 2
-    return (
-        reset_result[0] if has_info and isinstance(reset_result[1], dict | list) else reset_result
-    )
-
-
-def five_values(step_result: Any) -> Any:
-    """Spell any result of a single env's `step` the way that Gymnasium does."""
-    if len(step_result) >= 5:  # Safety-Gymnasium puts a cost after the reward
-        return (*step_result[:2], *step_result[-3:])
-    observation, reward, done, info = step_result
-    truncated = bool(done) and bool(info.get("TimeLimit.truncated"))
-    return observation, reward, bool(done) and not truncated, truncated, info
+    def _new_tracker(self, index: int, listener: StepListener, replay: bool) -> EpisodeTracker:
+        return EpisodeTracker(listener, partial(self.render, index))

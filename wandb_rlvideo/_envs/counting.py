@@ -8,14 +8,18 @@ from functools import partial
 from types import FrameType
 from typing import Any
 
+from .._process import process
 from .._steps.clock import Clock
 from .._steps.counter import StepCounter
 from .._steps.sources import Answer
 from .._wandb.session import Session
-from .layers import Env, attribute, is_env, is_gym3
-from .taps import Notes, Taps
+from .adapter import Adapter
+from .intercept import Interceptions
+from .layers import Env, first_method, is_a
+from .registry import APIS, api_of
 
-_ENV_CALLS = frozenset(("reset", "reset_wait", "step", "step_wait", "act"))
+_ENV_CLASSES = {name for api in APIS for name in api.class_names}
+_ENV_CALLS = {name for api in APIS for name in (*api.reset_methods, *api.result_methods)}
 
 
 class EnvClock(Clock):
@@ -28,50 +32,49 @@ class EnvClock(Clock):
         self._evaluation = evaluation
         self._steps_at_last_reset = -1
 
-    def follow(self, env: Env, session: Session, taps: Taps) -> None:
+    def follow(self, env: Env, session: Session, interceptions: Interceptions) -> None:
         """Call as `env` is being reset, from within whatever wraps it."""
         counter = self._counter
         if counter is None or counter.is_nested or counter.steps == self._steps_at_last_reset:
             chain = [env, *envs_on_stack()]
-            for inner in filter(None, map(_counters.get, chain)):
+            for inner in filter(None, map(process.env_counters.get, chain)):
                 inner[0].mark(nested=True)
-            counter = self._counter = _counter_of(chain[-1], taps)
+            counter = self._counter = _counter_of(chain[-1], interceptions)
             counter.mark(evaluation=self._evaluation)
         self._steps_at_last_reset = counter.steps
         counter.join(session)
 
 
-_counters: Notes[tuple[StepCounter, Callable[[], object] | None]] = Notes()
-
-
 def counts_itself(env: Env) -> StepCounter:
     """Return the counter of an env that advances it on its own."""
-    _counters.set(env, (counter := StepCounter(env), None))
+    process.env_counters.set(env, (counter := StepCounter(env), None))
     return counter
 
 
-def _counter_of(env: Env, taps: Taps) -> StepCounter:
-    known = _counters.get(env)
-    if known and (known[1] is None or known[1]()):
+def _counter_of(env: Env, interceptions: Interceptions) -> StepCounter:
+    known = process.env_counters.get(env)
+    # The interception is gone if the monitor or recorder that placed it has been closed.
+    if known and (known[1] is None or known[1].alive):
         return known[0]
-    counter = known[0] if known else StepCounter(env)
-    size = int(env.num if is_gym3(env) else attribute(env, "num_envs") or 1)
-    name = "act" if is_gym3(env) else "step_async"
-    if not hasattr(env.__class__, name):
-        name = "step"
-    _counters.set(env, (counter, taps.add_to_step(env, partial(_count, counter, size), name)))
+    counter, api = known[0] if known else StepCounter(env), api_of(env) or Adapter
+    count = partial(_count, counter, api.batch_size(env))
+    interception = interceptions.add(env, first_method(env, api.counted_methods), count)
+    process.env_counters.set(env, (counter, interception))
     return counter
 
 
-def _count(counter: StepCounter, size: int, step: Callable[[Any], Any], action: Any) -> Any:
+def _count(
+    counter: StepCounter, size: int, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any
+) -> Any:
     counter.advance(size)
-    return step(action)
+    return step(*args, **kwargs)
 
 
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
     frame: FrameType | None = sys._getframe()
     while frame:
-        if frame.f_code.co_name in _ENV_CALLS and is_env(caller := frame.f_locals.get("self")):
+        caller = frame.f_locals.get("self") if frame.f_code.co_name in _ENV_CALLS else None
+        if is_a(caller, *_ENV_CLASSES):
             yield caller
         frame = frame.f_back

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 Env = Any
 
 _MISSING = object()
-_ENV_CLASSES = ("Env", "VectorEnv", "VecEnv", "ParallelEnv", "AECEnv", "ToBaselinesVecEnv")
 # What `gym.make` adds. These leave rewards as they are, and end an episode only for good.
 _PLUMBING = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 
@@ -22,16 +22,13 @@ def is_a(thing: object, *class_names: str) -> bool:
     return not _ancestry(thing.__class__).isdisjoint(class_names)  # type: ignore[arg-type]
 
 
-def is_env(thing: object) -> bool:
-    return is_a(thing, *_ENV_CLASSES)
-
-
-def is_gym3(env: Env) -> bool:
-    return all(hasattr(env.__class__, name) for name in ("act", "observe", "get_info"))
-
-
 def is_plumbing(layer: Env) -> bool:
     return is_a(layer, *_PLUMBING)
+
+
+def first_method(env: Env, names: Sequence[str]) -> str:
+    """The first of `names` that the class of `env` has."""
+    return next((name for name in names if hasattr(env.__class__, name)), "step")
 
 
 def layers(env: Env) -> list[Env]:
@@ -68,7 +65,7 @@ def attribute(env: Env, name: str, default: Any = None) -> Any:
 
 
 def _own(layer: Env, name: str, default: Any) -> Any:
-    # Some wrappers warn if asked to forward a name, and a look at `__dict__` slows an object down.
+    # Not `getattr`, since some wrappers warn if asked to forward a name.
     try:
         if is_proxy(layer):
             return _own(layer.__wrapped__, name, default)

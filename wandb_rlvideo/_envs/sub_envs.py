@@ -5,13 +5,14 @@ from __future__ import annotations
 import itertools
 import pickle
 import sys
+import weakref
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
 from .._messages import describe
 from .._process import process
-from .layers import Env, is_a
+from .layers import Env
 
 _AGENT_NAME = "wandb_rlvideo_agent"
 _handle_numbers = itertools.count()
@@ -43,13 +44,13 @@ class Handle:
 
 class LocalEnv(SubEnv):
     def __init__(self, env: Env) -> None:
-        self._env = env
+        self._env = weakref.ref(env)
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        return function(self._env, *args)
+        return function(self._env(), *args)
 
     def attach(self, factory: Callable[..., Any], *args: Any) -> Handle:
-        attached = factory(self._env, *args)
+        attached = factory(self._env(), *args)
         return Handle(lambda method, *args: getattr(attached, method)(*args))
 
 
@@ -57,11 +58,11 @@ class WorkerGone(RuntimeError):
     """The worker has exited, or is in the middle of another request."""
 
 
-class _WorkerEnv(SubEnv):
+class WorkerEnv(SubEnv):
     """Uses the vector env's own "call a method" request, but on this one worker's pipe."""
 
     def __init__(self, vector: Env, index: int) -> None:
-        self._vector, self._index = vector, index
+        self._vector, self._index = weakref.ref(vector), index
         self._has_agent = False
 
     def run(self, function: Callable[..., Any], *args: Any) -> Any:
@@ -79,21 +80,20 @@ class _WorkerEnv(SubEnv):
         return Handle(lambda method, *args: self.run(_call_kept, number, method, *args))
 
     def _request(self, method: str, *args: Any) -> Any:
-        vector = self._vector
-        is_sb3 = hasattr(vector, "remotes")
-        pipe = (vector.remotes if is_sb3 else vector.parent_pipes)[self._index]
-        busy = vector.waiting if is_sb3 else vector._state.value != "default"
-        if vector.closed or busy or pipe is None:
+        vector = self._vector()
+        if vector is None or vector.closed or self._is_busy(vector):
             raise WorkerGone("the vector env is closed or in mid-step")
         try:
-            pipe.send(("env_method" if is_sb3 else "_call", (method, args, {})))
             # No time-out: an answer left in the pipe would be taken for the next step's.
-            reply = pipe.recv()
+            return self._call(vector, (method, args, {}))
         except (OSError, EOFError) as error:
             raise WorkerGone(describe(error)) from None
-        if not is_sb3 and not reply[1]:
-            raise WorkerGone("the env's worker has failed")
-        return reply if is_sb3 else reply[0]
+
+    def _is_busy(self, vector: Env) -> bool:
+        raise NotImplementedError
+
+    def _call(self, vector: Env, request: object) -> Any:
+        raise NotImplementedError
 
 
 class _Agent:
@@ -117,14 +117,3 @@ def _keep(env: Env, number: int, factory: Callable[..., Any], *args: Any) -> Non
 
 def _call_kept(env: Env, number: int, method: str, *args: Any) -> Any:
     return getattr(process.attached[number], method)(*args)
-
-
-def sub_envs(vector: Env) -> list[SubEnv] | None:
-    """The sub-envs of an unwrapped vector env; None if they aren't Python envs within reach."""
-    if is_a(vector, "SyncVectorEnv", "DummyVecEnv"):
-        return [LocalEnv(env) for env in vector.envs]
-    # gym's first AsyncVectorEnv and baselines' SubprocVecEnv can't call a method in a worker.
-    can_call = hasattr(vector.__class__, "call_async") or hasattr(vector.__class__, "env_method")
-    if can_call and is_a(vector, "AsyncVectorEnv", "SubprocVecEnv"):
-        return [_WorkerEnv(vector, index) for index in range(vector.num_envs)]
-    return None

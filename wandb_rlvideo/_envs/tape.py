@@ -13,8 +13,8 @@ from xxhash import xxh3_64_intdigest
 
 from .._messages import describe
 from .._video.frames import to_array
+from .intercept import Interceptions
 from .layers import Env, as_made, wrapped
-from .taps import Taps
 
 _NUMERIC = (np.ndarray, np.generic, float, int)
 
@@ -22,7 +22,7 @@ _NUMERIC = (np.ndarray, np.generic, float, int)
 @dataclass
 class Tape:
     start: bytes  # pickled: the env's random state, and the arguments of its reset
-    actions: list[Any] = field(default_factory=list)
+    actions: list[object] = field(default_factory=list)
     checksums: array[int] = field(default_factory=lambda: array("Q"))  # the reset's, then steps'
     # The steps after which a live recorder would take a frame: under frame skip, not all.
     frames_after: array[int] = field(default_factory=lambda: array("I"))
@@ -40,18 +40,16 @@ class Tape:
             marks.append(steps)
 
 
-class TapeDeck:
+class TapeRecorder:
     """Tapes every episode of `env` at its base, and keeps only the current one."""
 
     def __init__(self, env: Env) -> None:
-        self._base = wrapped(env)[-1]
         self._tape: Tape | None = None
-        self._taps = Taps()
-        made = as_made(env)
-        self._taps.add_to_step(made, self._step)
-        self._taps.add(made, "reset", self._reset)
-        self._taps.add(env, "step", self._mark)
-        self._taps.add(env, "reset", self._mark)
+        self._interceptions = Interceptions()
+        self._interceptions.add(as_made(env), "step", self._step)
+        self._interceptions.add(as_made(env), "reset", self._reset)
+        self._interceptions.add(env, "step", self._mark)
+        self._interceptions.add(env, "reset", self._mark)
 
     def tape(self) -> Tape | None:
         if self._tape:
@@ -59,26 +57,27 @@ class TapeDeck:
         return self._tape
 
     def close(self) -> None:
-        self._taps.remove()
+        self._interceptions.remove()
 
-    def _reset(self, reset: Callable[..., Any], **kwargs: Any) -> Any:
+    def _reset(self, made: Env, reset: Callable[..., Any], /, **kwargs: Any) -> Any:
         try:
-            self._tape = Tape(pickle.dumps((snapshot(self._base), kwargs)))
+            self._tape = Tape(pickle.dumps((snapshot(wrapped(made)[-1]), kwargs)))
         except Exception as error:
             self._tape = Tape(b"", fault=f"its start could not be saved ({describe(error)})")
         result = reset(**kwargs)
         self._note(self._tape, result[:1])
         return result
 
-    def _step(self, step: Callable[..., Any], action: Any) -> Any:
+    def _step(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         tape = self._tape
         if tape is None:
-            return step(action)
+            return step(*args, **kwargs)
         try:
+            (action,) = (*args, *kwargs.values())[:1]
             tape.actions.append(_copy_of(action))  # first, as an env may change it in place
         except Exception as error:
             tape.fault = f"an action could not be saved ({describe(error)})"
-        result = step(action)
+        result = step(*args, **kwargs)
         self._note(tape, result[:3])  # not `truncated`, which the time limit sets
         return result
 
@@ -88,7 +87,7 @@ class TapeDeck:
         except Exception as error:
             tape.fault = f"an observation could not be checked ({describe(error)})"
 
-    def _mark(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _mark(self, _: Env, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         result = method(*args, **kwargs)
         if self._tape:
             self._tape.mark_frame()
@@ -109,7 +108,7 @@ def restore(base: Env, state: Mapping[str, Any]) -> None:
     base.np_random = state["np_random"]
 
 
-def _copy_of(action: Any) -> Any:
+def _copy_of(action: object) -> object:
     """Raises if the action can't travel to the worker. The usual kinds skip that slow proof."""
     if type(action) is np.ndarray and not action.dtype.hasobject:
         return action.copy()
@@ -118,11 +117,11 @@ def _copy_of(action: Any) -> Any:
     return pickle.loads(pickle.dumps(action))
 
 
-def checksum(observation: Any, reward: Any = 0.0, terminated: Any = False) -> int:
+def checksum(observation: object, reward: object = 0.0, terminated: object = False) -> int:
     return _digest(observation, _digest(reward, bool(terminated)))
 
 
-def _digest(value: Any, running: int) -> int:
+def _digest(value: object, running: int) -> int:
     if isinstance(value, _NUMERIC):
         data = np.asarray(value)
     elif isinstance(value, Mapping):

@@ -1,21 +1,22 @@
-"""The adapter for vector envs that step all their sub-envs together."""
+"""What the APIs of vector envs have in common."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
-
+from .._recorder.step import StepListener
 from .._video.frames import to_array
-from .adapter import Adapter, can_render, observation_in, render
-from .lane import Lane
-from .layers import Env, attribute, is_a, layers
-from .probed_lane import ProbedLane
-from .sub_envs import SubEnv, sub_envs
-from .taps import Taps
+from .adapter import Adapter
+from .gym_versions import can_render, observation_in, render
+from .intercept import Interceptions
+from .layers import Env, attribute, is_a, layers, wrapped
+from .probed_tracker import ProbedTracker
+from .sub_envs import SubEnv, WorkerEnv
+from .tracker import EpisodeTracker
 
 _LAST_OBSERVATION_KEYS = ("final_obs", "final_observation", "terminal_observation")
 
@@ -23,53 +24,63 @@ _LAST_OBSERVATION_KEYS = ("final_obs", "final_observation", "terminal_observatio
 def unwrap(env: Env) -> Env:
     """The vector env beneath all wrappers."""
     found = [layer for layer in layers(env) if attribute(layer, "num_envs") is not None]
-    return found[-1]
+    return found[-1] if found else env
 
 
 class VectorAdapter(Adapter):
-    """Gymnasium's and gym's vector envs, and SB3's and baselines' VecEnvs, such as procgen."""
+    """Wrappers of one API may lie around an env of another, so the base can match too."""
+
+    reset_methods: ClassVar[tuple[str, ...]] = ("reset", "reset_wait")
+    counted_methods: ClassVar[tuple[str, ...]] = ("step_async", "step")
+    result_methods: ClassVar[tuple[str, ...]] = ("step_wait", "step")
+    resets_itself = True
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.base = unwrap(env)
         self.num_envs = int(attribute(env, "num_envs"))
-        if is_a(env, "VecEnv"):
-            self.step_method = "step_wait"
-        self._sub_envs = sub_envs(self.base)
+        self._base = weakref.ref(unwrap(env))
+        self._sub_envs = self._find_sub_envs()
+        self.has_workers = any(isinstance(each, WorkerEnv) for each in self._sub_envs)
         self._autoreset = self._autoreset_mode()
         self._resets_next: set[int] = set()
         self._raw_rewards: Any = None
         self._render_all: Callable[[], Any] = self._draw
-        self._taps = Taps()
-        self._tap_base()
+        self._interceptions = Interceptions()
+
+    @property
+    def base(self) -> Env:
+        return self._base()
+
+    @classmethod
+    def matches(cls, env: Env) -> bool:
+        is_single = is_a(wrapped(env)[-1], "Env")  # which may have a vector env inside
+        return super().matches(env) or (not is_single and super().matches(unwrap(env)))
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         observations, mask = observation_in(result), options.get("reset_mask")
         for index, row in self._rows(result):
             if mask is None or mask[index]:
                 self._resets_next.discard(index)
-                self.lanes[index].reset(row_of(observations, row))
+                self.trackers[index].reset(row_of(observations, row))
 
     def on_step(self, result: Any) -> None:
         rewards = result[1] if self._raw_rewards is None else self._raw_rewards
         for index, row in self._rows(result):
-            lane, observation = self.lanes[index], row_of(result[0], row)
+            tracker, observation = self.trackers[index], row_of(result[0], row)
             if index in self._resets_next:
                 self._resets_next.discard(index)
-                lane.reset(observation)
+                tracker.reset(observation)
             elif result[2][row] or (len(result) == 5 and result[3][row]):
                 self._on_done(index, row, observation, rewards[row], result)
             else:
-                lane.step(observation, rewards[row], False, False, None)
+                tracker.step(observation, rewards[row])
 
-    def can_render(self) -> bool:
+    def can_render(self, indices: Sequence[int]) -> bool:
         if self._sub_envs:
-            return all(self._sub_envs[index].run(can_render) for index in self.lanes)
-        if self._procgen():
-            return "rgb" in self._procgen().get_info()[0]
+            return all(self._sub_envs[index].run(can_render) for index in indices)
         return bool(attribute(self.env, "render_mode") == "rgb_array")
 
-    def render(self, index: int) -> Any:
+    def render(self, index: int) -> object:
         pictures = self._render_all()
         one_for_all = not isinstance(pictures, tuple | list) and to_array(pictures).ndim < 4
         return pictures if one_for_all else pictures[index]
@@ -88,17 +99,24 @@ class VectorAdapter(Adapter):
     def observation_space(self) -> Any:
         return attribute(self.env, "single_observation_space") or super().observation_space()
 
+    def follow(self, index: int, listener: StepListener, *, replay: bool = False) -> None:
+        if not self.trackers:
+            self._listen_for_rewards()
+        super().follow(index, listener, replay=replay)
+
     def close(self) -> None:
         super().close()
-        self._taps.remove()
+        self._interceptions.remove()
         self._raw_rewards = None
 
     def reopen(self) -> None:
         super().reopen()
-        self._tap_base()
+        self._listen_for_rewards()
 
-    def _on_done(self, index: int, row: int, observation: Any, reward: Any, result: Any) -> None:
-        lane, info = self.lanes[index], info_of(result[-1], row)
+    def _on_done(
+        self, index: int, row: int, observation: object, reward: object, result: Any
+    ) -> None:
+        tracker, info = self.trackers[index], info_of(result[-1], row)
         last = next((info[key] for key in _LAST_OBSERVATION_KEYS if key in info), None)
         if len(result) == 5:
             terminated, truncated = result[2][row], result[3][row]
@@ -107,58 +125,50 @@ class VectorAdapter(Adapter):
             terminated = not truncated
         if self._autoreset == "SameStep":
             info = info.get("final_info") or info
-            lane.step_and_reset(last, reward, terminated, truncated, info, observation)
+            tracker.step_and_reset(last, reward, (terminated, truncated, info), observation)
         else:
-            lane.step(observation, reward, terminated, truncated, info)
+            tracker.step(observation, reward, (terminated, truncated, info))
             if self._autoreset == "NextStep":
                 self._resets_next.add(index)
 
     def _draw(self) -> Any:
-        if self._procgen():
-            return [info["rgb"] for info in self._procgen().get_info()]
         return self.env.get_images() if is_a(self.env, "VecEnv") else render(self.env)
 
     def _rows(self, result: Any) -> Iterable[tuple[int, int]]:
         """The followed sub-envs that `result` speaks of, each with its row there."""
-        return zip(self.lanes, self.lanes, strict=True)
+        return zip(self.trackers, self.trackers, strict=True)
 
     def _autoreset_mode(self) -> str:
-        # The attribute first: some versions share one metadata dict between vector envs.
-        mode = attribute(self.env, "autoreset_mode") or super()._metadata().get("autoreset_mode")
-        if mode is not None and is_a(self.base, "VectorEnv"):
-            return str(getattr(mode, "value", mode))
-        # From Gymnasium 1.0 on, a VectorEnv is no longer an Env, and resets at the next step.
-        is_modern = is_a(self.base, "VectorEnv") and not is_a(self.base, "Env")
-        return "NextStep" if is_modern else "SameStep"
+        """A value of Gymnasium's AutoresetMode."""
+        return "SameStep"
+
+    def _find_sub_envs(self) -> list[SubEnv]:
+        """Empty if they are not Python envs within reach."""
+        return []
 
     def _metadata(self) -> Mapping[str, Any]:
         if self._sub_envs:
             return self._sub_envs[0].run(attribute, "metadata") or {}
         return super()._metadata()
 
-    def _new_lane(self, index: int, replay: bool) -> Lane:
+    def _new_tracker(self, index: int, listener: StepListener, replay: bool) -> EpisodeTracker:
         if self._sub_envs:
-            return ProbedLane(self._sub_envs[index], replay)
-        return super()._new_lane(index, replay)
+            return ProbedTracker(listener, self._sub_envs[index], replay)
+        return super()._new_tracker(index, listener, replay)
 
-    def _tap_base(self) -> None:
-        if self._sub_envs is None and self.base is not self.env:
+    def _listen_for_rewards(self) -> None:
+        if not self._sub_envs and self.base is not self.env:
             waits = hasattr(self.base.__class__, "step_wait") and not is_a(self.base, "VectorEnv")
-            self._taps.add(self.base, "step_wait" if waits else "step", self._note_rewards)
+            self._interceptions.add(self.base, "step_wait" if waits else "step", self._note_rewards)
 
-    def _note_rewards(self, step: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _note_rewards(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Keep the rewards from before a wrapper such as VecNormalize changes them."""
         result = step(*args, **kwargs)
         self._raw_rewards = to_array(result[1]).copy()
         return result
 
-    def _procgen(self) -> Any:
-        return self.base.env if is_a(self.base, "ToBaselinesVecEnv") else None
-
 
 def row_of(batch: Any, row: int) -> Any:
-    if isinstance(batch, np.ndarray):  # first, since asking about Mapping is slow
-        return batch[row]
     if isinstance(batch, Mapping):
         return {key: row_of(value, row) for key, value in batch.items()}
     if isinstance(batch, tuple):

@@ -13,13 +13,13 @@ from typing import Any
 
 import wrapt
 
-from .._envs.tally import Episode, outcome
 from .._messages import describe, guard
+from .._recorder.episode import Episode, outcome
 from .._steps.clock import Clock
 from .._video.repair import SUFFIXES
 from . import recent, recorders
 from .intake import ClosedFile, take_in
-from .scope import Scope
+from .state import MonitorState
 
 # Notes on a writer. They go in its own __dict__, since they must last until its __del__.
 _CLOSED, _WRITTEN, _FAILURE = (
@@ -44,23 +44,26 @@ _thread = _Thread()
 
 @contextmanager
 def _closing(
-    scope: Scope, path: Any, episodes: Callable[[], list[Episode]] = list, lossy: bool = False
+    state: MonitorState,
+    path: Any,
+    episodes: Callable[[], list[Episode]] = list,
+    lossy: bool = False,
 ) -> Iterator[_Closing]:
     outer = _thread.closing
-    _thread.closing = state = outer or _Closing()
+    _thread.closing = closing = outer or _Closing()
     if _thread.exit_error:
-        state.failure = f"its writer was closed by {describe(_thread.exit_error)}"
+        closing.failure = f"its writer was closed by {describe(_thread.exit_error)}"
     try:
-        yield state
+        yield closing
     except BaseException as error:
-        state.failure = f"its writer raised {describe(error)}"
+        closing.failure = f"its writer raised {describe(error)}"
         raise
     finally:
         _thread.closing = outer
-        if outer is None and not scope.closed:
+        if outer is None and not state.closed:
             with guard("logging a video file"):
                 if video := _video_path(path):
-                    _report(scope, ClosedFile(video, state.failure), episodes(), lossy)
+                    _report(state, ClosedFile(video, closing.failure), episodes(), lossy)
 
 
 def _video_path(path: Any) -> Path | None:
@@ -69,14 +72,14 @@ def _video_path(path: Any) -> Path | None:
     return Path(os.path.abspath(path)) if Path(path).suffix.lower() in SUFFIXES else None
 
 
-def _report(scope: Scope, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
+def _report(state: MonitorState, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
     if recorders.claim(file):
         return
-    moment = Clock().now(scope.destination)
+    moment = Clock().now(state.destination)
     if stated:
-        take_in(scope, file, moment, lambda frames: outcome(stated))
+        take_in(state, file, moment, lambda frames: outcome(stated))
     else:
-        take_in(scope, file, moment, recent.matcher(moment.session, lossy))
+        take_in(state, file, moment, recent.matcher(moment.session, lossy))
 
 
 @dataclass(frozen=True)
@@ -89,10 +92,10 @@ class WriterClose:
     episodes: Callable[[Any], list[Episode]] = lambda writer: []
     lossy: bool = False  # whether the last frame can go missing
 
-    def __call__(self, original: Any, scope: Scope) -> Any:
+    def __call__(self, original: Any, state: MonitorState) -> Any:
         @functools.wraps(original)
         def close(writer: Any, *args: Any, **kwargs: Any) -> Any:
-            if scope.closed or vars(writer).get(_CLOSED):
+            if state.closed or vars(writer).get(_CLOSED):
                 return original(writer, *args, **kwargs)
             vars(writer)[_CLOSED] = True
             try:
@@ -104,18 +107,18 @@ class WriterClose:
             except AttributeError:  # its constructor failed, or its library has changed
                 return original(writer, *args, **kwargs)
             episodes = functools.partial(self.episodes, writer)
-            with _closing(scope, path, episodes, self.lossy) as state:
+            with _closing(state, path, episodes, self.lossy) as closing:
                 result = original(writer, *args, **kwargs)
                 if empty or _FAILURE in vars(writer):
-                    state.failure = vars(writer).get(_FAILURE, "it has no frames")
+                    closing.failure = vars(writer).get(_FAILURE, "it has no frames")
                 elif code := getattr(process, "returncode", None):
-                    state.failure = f"its ffmpeg exited with code {code}"
+                    closing.failure = f"its ffmpeg exited with code {code}"
             return result
 
         return close
 
 
-def writer_exit(original: Any, scope: Scope) -> Any:
+def writer_exit(original: Any, state: MonitorState) -> Any:
     """For `__exit__`: a writer that is left by an exception has failed, whenever it closes."""
 
     @functools.wraps(original)
@@ -131,7 +134,7 @@ def writer_exit(original: Any, scope: Scope) -> Any:
     return exit_
 
 
-def writer_append(original: Any, scope: Scope) -> Any:
+def writer_append(original: Any, state: MonitorState) -> Any:
     """For a writer that doesn't count its frames: see `nothing_appended`."""
 
     @functools.wraps(original)
@@ -157,23 +160,23 @@ def stated_episodes(recorder: Any) -> list[Episode]:
         ]
     try:
         rows = [row.get("episode", row) for row in stated or ()]
-        return [Episode(0, float(row["r"]), int(row["l"])) for row in rows]
+        return [Episode(length=int(row["l"]), score=float(row["r"])) for row in rows]
     except (AttributeError, KeyError, TypeError, ValueError):
         return []
 
 
-def mute(original: Any, scope: Scope) -> Any:
+def mute(original: Any, state: MonitorState) -> Any:
     """For code whose files are logged already, such as `wandb.Video(array)`."""
 
     @functools.wraps(original)
     def muted(*args: Any, **kwargs: Any) -> Any:
-        with _closing(scope, None):
+        with _closing(state, None):
             return original(*args, **kwargs)
 
     return muted
 
 
-def frame_generator(original: Any, scope: Scope) -> Any:
+def frame_generator(original: Any, state: MonitorState) -> Any:
     """For `imageio_ffmpeg.write_frames`, whose writer is a generator."""
 
     @functools.wraps(original)
@@ -184,16 +187,16 @@ def frame_generator(original: Any, scope: Scope) -> Any:
             while True:
                 writer.send((yield))
         except BaseException as error:
-            with _closing(scope, path) as state:
+            with _closing(state, path) as closing:
                 writer.close()
                 if not isinstance(error, GeneratorExit):
-                    state.failure = f"its writer raised {describe(error)}"
+                    closing.failure = f"its writer raised {describe(error)}"
             raise
 
     return write_frames
 
 
-def opencv_class(original: Any, scope: Scope) -> Any:
+def opencv_class(original: Any, state: MonitorState) -> Any:
     """For `cv2.VideoWriter`, which doesn't remember its file, and closes it when deleted."""
 
     # Not a subclass: OpenCV frees those wrongly, and the process crashes later.
@@ -215,9 +218,9 @@ def opencv_class(original: Any, scope: Scope) -> Any:
 
         def release(self) -> None:
             path, self._path = self._path, None
-            with _closing(scope, path) as state:
+            with _closing(state, path) as closing:
                 if not self._writer.isOpened():
-                    state.failure = "OpenCV could not open it"
+                    closing.failure = "OpenCV could not open it"
                 self._writer.release()
 
         def __del__(self) -> None:
@@ -227,7 +230,7 @@ def opencv_class(original: Any, scope: Scope) -> Any:
     return VideoWriter
 
 
-def pyav_open(original: Any, scope: Scope) -> Any:
+def pyav_open(original: Any, state: MonitorState) -> Any:
     """For `av.open`: its containers are compiled, and in most versions can't be patched."""
 
     class Output(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -236,18 +239,18 @@ def pyav_open(original: Any, scope: Scope) -> Any:
         def close(self) -> None:
             path, self._self_path = self._self_path, None
             has_video = path and self.__wrapped__.streams.video
-            with _closing(scope, path if has_video else None):
+            with _closing(state, path if has_video else None):
                 self.__wrapped__.close()
 
         def __enter__(self) -> Any:
             return self
 
-        __exit__ = writer_exit(lambda self, *_: self.close(), scope)
+        __exit__ = writer_exit(lambda self, *_: self.close(), state)
 
     @functools.wraps(original)
     def open_(file: Any, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
         container = original(file, mode, *args, **kwargs)
-        if scope.closed or mode != "w" or _video_path(file) is None:
+        if state.closed or mode != "w" or _video_path(file) is None:
             return container
         output = Output(container)
         output._self_path = file

@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any
 
 from .._envs.counting import EnvClock, envs_on_stack
 from .._envs.layers import Env, is_plumbing
-from .._envs.taps import Notes
+from .._identity_map import IdentityMap
 from .._messages import guard
+from .._process import process
 from .._steps.counter import StepCounter
-from . import recorders, workers
+from . import recorders
 from .recent import EpisodeLog
-from .scope import Scope
+from .state import MonitorState
 
 
-def _before(original: Any, scope: Scope, listener: Callable[[Any], None]) -> Any:
+def _before(original: Any, state: MonitorState, listener: Callable[[Any], None]) -> Any:
     @functools.wraps(original)
     def hooked(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if not scope.closed:
+        if not state.closed:
             with guard("counting steps"):
                 listener(self)
         return original(self, *args, **kwargs)
@@ -28,67 +28,56 @@ def _before(original: Any, scope: Scope, listener: Callable[[Any], None]) -> Any
     return hooked
 
 
-class _Clocks:
-    def __init__(self, scope: Scope) -> None:
-        self._scope = scope
-        self._clocks: Notes[EnvClock] = Notes()
-
-    def follow(self, env: Env) -> EnvClock:
-        own = self._clocks.get(env)
-        if own is None:
-            self._clocks.set(env, own := EnvClock())
-        own.follow(env, self._scope.destination.session(), self._scope.taps)
-        return own
+def _count(env: Env, state: MonitorState) -> EnvClock:
+    clock = state.clocks.get(env)
+    if clock is None:
+        state.clocks.set(env, clock := EnvClock())
+    clock.follow(env, state.destination.session(), state.interceptions)
+    return clock
 
 
-def vector_reset(original: Any, scope: Scope) -> Any:
-    clocks = _Clocks(scope)
+def counted_reset(original: Any, state: MonitorState) -> Any:
+    """For the resets that an env API lists in `monitored_resets`."""
 
     def listener(env: Env) -> None:
-        clocks.follow(env)
-        workers.note_vector(env)
+        _count(env, state)
+        if process.broadcaster:
+            process.broadcaster.add_vector(env)
 
-    return _before(original, scope, listener)
+    return _before(original, state, listener)
 
 
-def base_reset(original: Any, scope: Scope) -> Any:
+def base_reset(original: Any, state: MonitorState) -> Any:
     """For `Env.reset`, which envs call to seed themselves. It finds those not from `gym.make`."""
-    clocks = _Clocks(scope)
 
     def listener(env: Env) -> None:
         if getattr(env, "spec", None) is None and not recorders.inside_recorder():
-            clocks.follow(env)
+            _count(env, state)
 
-    return _before(original, scope, listener)
+    return _before(original, state, listener)
 
 
-def made_reset(original: Any, scope: Scope) -> Any:
+def made_reset(original: Any, state: MonitorState) -> Any:
     """For `OrderEnforcing.reset`, since `gym.make` puts that wrapper around every env."""
-    clocks = _Clocks(scope)
-    logs: Notes[weakref.ref[EpisodeLog]] = Notes()
+    logs: IdentityMap[EpisodeLog] = IdentityMap()
 
     def listener(env: Env) -> None:
         if recorders.inside_recorder():
             return
-        own_clock = clocks.follow(env)
-        known = logs.get(env)
-        log = known() if known else None
+        own_clock = _count(env, state)
+        log = logs.get(env)
         if log is None:
             made = env
             for caller in envs_on_stack():
                 if is_plumbing(caller) and caller.env is made:
                     made = caller
-            log = EpisodeLog(made, own_clock, scope)
-            logs.set(env, weakref.ref(log))
+            logs.set(env, log := EpisodeLog(made, own_clock, state))
         log.start()
 
-    return _before(original, scope, listener)
+    return _before(original, state, listener)
 
 
-_sb3_counters: Notes[StepCounter] = Notes()
-
-
-def sb3_event(original: Any, scope: Scope) -> Any:
+def sb3_event(original: Any, state: MonitorState) -> Any:
     """For a callback's events, at which we read SB3's own counter.
 
     SB3 adds to it after the env's step, during which a recorder ends its video. So while a step
@@ -99,14 +88,14 @@ def sb3_event(original: Any, scope: Scope) -> Any:
     def count(callback: Any, ahead: bool) -> None:
         with guard("counting steps"):
             model = callback.model
-            if (counter := _sb3_counters.get(model)) is None:
-                _sb3_counters.set(model, counter := StepCounter(model, "sb3"))
+            if (counter := state.model_counters.get(model)) is None:
+                state.model_counters.set(model, counter := StepCounter(model, "sb3"))
             counter.set(model.num_timesteps + (model.n_envs if ahead else 0))
-            counter.join(scope.destination.session())
+            counter.join(state.destination.session())
 
     @functools.wraps(original)
     def event(callback: Any, *args: Any, **kwargs: Any) -> Any:
-        if scope.closed or not hasattr(callback, "model"):
+        if state.closed or not hasattr(callback, "model"):
             return original(callback, *args, **kwargs)
         count(callback, ahead=False)
         result = original(callback, *args, **kwargs)

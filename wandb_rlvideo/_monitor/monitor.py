@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 from .. import _checks
 from .._process import process
-from .._recording import monitored
 from .._steps.counter import start_training
 from .._video import ffmpeg
 from .._wandb import lifecycle
 from .._wandb.destination import Destination
-from . import stock, workers
+from .._wandb.runs import Run
+from . import stock
 from .patching import Patcher
-from .scope import Globs, Scope, parse_globs
+from .state import Globs, MonitorState, parse_globs
 from .targets import FAST_TARGETS, TARGETS
 
 
@@ -23,7 +22,7 @@ def monitor(
     *,
     key: str = "videos",
     step: Callable[[], int] | None = None,
-    run: Any = None,
+    run: Run | None = None,
     commit: bool = False,
     include: Globs = None,
     exclude: Globs = None,
@@ -58,7 +57,7 @@ def monitor(
     ffmpeg.executable()
     start_training(destination.session())
     with process.lock:
-        process.monitor = process.monitor or Monitor(Scope(destination))
+        process.monitor = process.monitor or Monitor()
         process.monitor._configure(destination, included, excluded, fast)
         return process.monitor
 
@@ -66,25 +65,22 @@ def monitor(
 class Monitor:
     """The patches that `monitor()` made."""
 
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self) -> None:
         stock.undo_wandb_hook()
-        self._scope = scope
-        self._patcher = Patcher(TARGETS, scope)
+        self._state = process.monitor_state = MonitorState()
+        self._patcher = Patcher(TARGETS, self._state)
         self._fast_patcher: Patcher | None = None
-        monitored.destination_for = lambda file: scope.destination if scope.wants(file) else None
         lifecycle.arm_exit()
 
     def close(self) -> None:
         """Undo the patches. Videos that are already written still reach their run."""
         with process.lock:
-            if self._scope.closed:
+            if self._state.closed:
                 return
-            self._scope.closed = True
-            process.monitor = monitored.destination_for = None
-            self._scope.taps.remove()
+            process.monitor = process.monitor_state = process.broadcaster = None
+            self._state.close()
             self._set_fast(False)
             self._patcher.undo()
-            workers.stop()
 
     def __enter__(self) -> Monitor:
         return self
@@ -99,20 +95,17 @@ class Monitor:
         exclude: tuple[str, ...],
         fast: bool,
     ) -> None:
-        scope = self._scope
-        scope.destination, scope.include, scope.exclude = destination, include, exclude
         # A worker gets its run and its step from this process.
         options = {name: getattr(destination, name) for name in ("key", "commit", "max_disk_mb")}
-        scope.start_in_worker = partial(
-            monitor, include=include, exclude=exclude, fast=fast, **options
-        )
+        in_worker = partial(monitor, include=include, exclude=exclude, fast=fast, **options)
+        self._state.configure(destination, include, exclude, in_worker)
         self._set_fast(fast)
 
     def _set_fast(self, fast: bool) -> None:
         if fast and not self._fast_patcher:
             import gymnasium  # noqa: F401  # ours subclasses its Wrapper, so it must load first
 
-            self._fast_patcher = Patcher(FAST_TARGETS, self._scope)
+            self._fast_patcher = Patcher(FAST_TARGETS, self._state)
         elif self._fast_patcher and not fast:
             self._fast_patcher.undo()
             self._fast_patcher = None

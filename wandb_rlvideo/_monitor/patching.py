@@ -13,9 +13,9 @@ import wrapt
 
 from .._messages import describe, report
 from .._process import process
-from .scope import Scope
+from .state import MonitorState
 
-Hook = Callable[[Any, Scope], Any]  # from the original to its replacement
+Hook = Callable[[Any, MonitorState], Any]  # from the original to its replacement
 
 PATCHED, ABSENT = "patched", "absent from this version"
 _INHERITED = object()
@@ -30,9 +30,9 @@ class Target:
 
 
 class Patcher:
-    def __init__(self, targets: Sequence[Target], scope: Scope) -> None:
+    def __init__(self, targets: Sequence[Target], state: MonitorState) -> None:
         self.outcomes: dict[Target, str] = {}
-        self._scope = scope
+        self._state = state
         self._undo: list[tuple[Any, str, Any, Any]] = []
         self._targets: dict[str, list[Target]] = {}
         for target in targets:
@@ -70,7 +70,7 @@ class Patcher:
             current = getattr(owner, name)
         except AttributeError:
             return ABSENT
-        replacement = target.hook(current, self._scope)
+        replacement = target.hook(current, self._state)
         self._undo.append((owner, name, vars(owner).get(name, _INHERITED), replacement))
         setattr(owner, name, replacement)
         return PATCHED

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from .._envs.adapter import five_values
+from .._envs.gym_versions import five_values
 from .._envs.layers import Env, wrapped
 from .._envs.pictures import picture_path
-from .._envs.tally import Episode, Tally, outcome
 from .._messages import guard
 from .._process import process
+from .._recorder.episode import Episode, outcome
 from .._steps.clock import Clock, Moment
 from .._wandb.session import Session
 from .intake import Facts
-from .scope import Scope
+from .state import MonitorState
 
 
 @dataclass(eq=False)
@@ -28,39 +28,39 @@ class RecentEpisode:
 
 
 class EpisodeLog:
-    """Tallies one env's episodes. Only those that could have been filmed are remembered."""
+    """Follows one env's episodes. Only those that could have been filmed are remembered."""
 
-    def __init__(self, made: Env, clock: Clock, scope: Scope) -> None:
-        self._scope, taps = scope, scope.taps
+    def __init__(self, made: Env, clock: Clock, state: MonitorState) -> None:
+        self._state = state
         self._clock = clock
-        self._tally = Tally()
+        self._episode = Episode()
         self._renders = 0
         self._ended: RecentEpisode | None = None
         self._has_pictures = picture_path(made.observation_space) is not None
-        taps.add_to_step(made, self._step)
-        taps.add(wrapped(made)[-1], "render", self._render)
+        state.interceptions.add(made, "step", self._step)
+        state.interceptions.add(wrapped(made)[-1], "render", self._render)
 
     def start(self) -> None:
-        self._tally.start()
+        self._episode = self._episode.next()
         self._renders, self._ended = 0, None
 
-    def _step(self, step: Callable[..., Any], action: Any) -> Any:
-        result = step(action)
-        self._tally.step(result[1])
+    def _step(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        result = step(*args, **kwargs)
+        self._episode = self._episode.plus(result[1])
         if self._renders or self._has_pictures:
             with guard("following an env's step"):
                 self._note_end(*five_values(result)[2:])
         return result
 
-    def _note_end(self, terminated: Any, truncated: Any, info: Any) -> None:
-        if self._tally.running and (terminated or truncated):
-            episode = self._tally.end(terminated, truncated, info)
+    def _note_end(self, terminated: object, truncated: object, info: object) -> None:
+        if self._ended is None and (terminated or truncated):
+            episode = self._episode.with_ending(terminated, truncated, info)
             self._ended = RecentEpisode(
-                episode, self._clock.now(self._scope.destination), self._renders, self._has_pictures
+                episode, self._clock.now(self._state.destination), self._renders, self._has_pictures
             )
             process.recent_episodes.append(self._ended)
 
-    def _render(self, render: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    def _render(self, _: Env, render: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         self._renders += 1
         if self._ended:
             self._ended.renders += 1
@@ -85,7 +85,7 @@ def matcher(session: Session, lossy: bool) -> Facts:
         (recent,) = fits
         recent.taken = True
         return {
-            "episode": recent.episode.index,
+            "episode": recent.episode.number,
             "global_step": recent.moment.step,
             "step_source": recent.moment.source,
             **outcome([recent.episode]),

@@ -1,31 +1,28 @@
-"""Recorder hooks. Each follows a recorder's episodes, and claims the files that it writes."""
+"""Hooks on other libraries' recorders: each follows its episodes, and claims its files."""
 
 from __future__ import annotations
 
 import functools
 import os
-import sys
-from collections.abc import Callable, Iterator
+import threading
+import weakref
+from collections.abc import Callable
 from dataclasses import dataclass
 from operator import attrgetter
-from pathlib import Path
-from types import FrameType
 from typing import Any
 
-from .._envs.adapter import reset_options
-from .._envs.choose import adapter_for
+from .._envs.binding import Binding
 from .._envs.counting import EnvClock
-from .._envs.lane import Audience, Onlooker
-from .._envs.layers import is_gym3, layers
-from .._envs.tally import Episode, outcome
-from .._envs.taps import Notes
+from .._envs.layers import Env, first_method, layers
+from .._identity_map import IdentityMap
 from .._messages import guard, report
+from .._recorder.episode import Episode, outcome
+from .._recorder.step import Step, StepListener
 from .._steps.clock import Moment
 from .._steps.counter import names_evaluation
-from .._wandb import lifecycle
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
-from .scope import Scope
+from .state import MonitorState
 
 _STOP_METHODS = ("stop_recording", "close_video_recorder", "_stop_recording")
 _START_METHODS = ("start_recording", "start_video_recorder")
@@ -42,7 +39,7 @@ def _stop(recorder: Any) -> None:
 
 @dataclass(frozen=True)
 class RecorderHook:
-    """For a recorder's `reset`, or `act`: the first call sets a Watch on that recorder."""
+    """For a recorder's `reset`, or `act`: the first call starts to follow that recorder."""
 
     folder: Callable[[Any], Any] = attrgetter("video_folder")
     is_filming: Callable[[Any], Any] = attrgetter("recording")
@@ -50,193 +47,179 @@ class RecorderHook:
     numbers_episodes: bool = True  # whether its `episode_id` is the current episode's index
     forgets_at_reset: bool = False  # whether a reset drops the frames that it has so far
 
-    def __call__(self, original: Any, scope: Scope) -> Any:
-        watched: Notes[bool] = Notes()
+    def __call__(self, original: Any, state: MonitorState) -> Any:
+        followed: IdentityMap[bool] = IdentityMap()
 
         @functools.wraps(original)
-        def first_call(recorder: Any, *args: Any, **kwargs: Any) -> Any:
-            call: Callable[..., Any] = functools.partial(original, recorder)
-            if not (scope.closed or watched.get(recorder)):
-                watched.set(recorder, True)
+        def first_call(recorder: Env, *args: Any, **kwargs: Any) -> Any:
+            if not (state.closed or followed.get(recorder)):
+                followed.set(recorder, True)
                 try:
-                    call = Watch(recorder, self, scope).intercept(original.__name__, call)
+                    follower = _Follower(recorder, self, state)
                 except (AttributeError, TypeError):
                     pass  # its library has changed; its files are still caught at their encoder
                 except Exception as error:
                     report(f"watching {type(recorder).__name__}", error)
-            return call(*args, **kwargs)
+                else:  # this call began too early to be intercepted
+                    if original.__name__ == "reset":
+                        reset = functools.partial(original, recorder)
+                        return follower.reset(recorder, reset, *args, **kwargs)
+                    return getattr(recorder, original.__name__)(*args, **kwargs)
+            return original(recorder, *args, **kwargs)
 
         return first_call
 
 
-def _calls() -> Iterator[Watch]:
-    """The recorders that this thread is inside, innermost first.
+class _Thread(threading.local):
+    calls: tuple[tuple[_Follower, Env], ...] = ()  # the recorders that it is in, innermost first
 
-    Read off the call stack when needed, since keeping a list would cost time at every step.
-    """
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_code is Watch._step.__code__ or frame.f_code is Watch._other.__code__:
-            yield frame.f_locals["self"]
-        frame = frame.f_back
+
+_thread = _Thread()
 
 
 def inside_recorder() -> bool:
-    return any(_calls())
+    return bool(_thread.calls)
 
 
 def claim(file: ClosedFile) -> bool:
     """Give `file` to the recorder that is writing it, if there is one."""
-    return any(watch.claim(file) for watch in _calls())
+    return any(follower.claim(recorder, file) for follower, recorder in _thread.calls)
 
 
-class Watch(Audience):
-    """One recorder. It lives as long as its taps on that recorder do."""
+class _Follower(StepListener):
+    """Notes which episodes end in each video of one recorder."""
 
-    def __init__(self, recorder: Any, kind: RecorderHook, scope: Scope) -> None:
-        self._ended: list[Episode] = []  # in the video that is being filmed
-        self._recorder, self._kind, self._scope = recorder, kind, scope
-        self._is_filming = kind.is_filming
-        self._filming = self._is_filming(recorder)
-        self._pid = os.getpid()
+    def __init__(self, recorder: Env, kind: RecorderHook, state: MonitorState) -> None:
+        self._recorder: Callable[[], Env] = weakref.ref(recorder)
+        self._kind, self._state = kind, state
+        self._filming = bool(kind.is_filming(recorder))
         self._files: list[ClosedFile] = []
-        self._opened: tuple[int | None, int | None] | None = None  # the video's episode and step
+        self._ended: list[Episode] = []  # in the video that is being filmed
+        self._opened: tuple[int | None, int | None] | None = None  # that video's episode and step
         self._episode: int | None = None
-        self._steps = self._steps_at_open = 0
-        self._steps_at_boundary = -1
-        self._last_end: Moment | None = None
-        self._fruitless = True
+        self._in_episode = False
+        self._at_boundary = False  # whether no step has been taken since an episode ended
+        self._has_steps = False  # whether any has been since the video began
+        self._last_step: Moment | None = None  # the latest one that ended a filmed episode
+        self._is_explained = False
         folder = os.path.basename(str(kind.folder(recorder)))
         names = f"{folder} {vars(recorder).get('name_prefix')}"
         self._clock = EnvClock(evaluation=names_evaluation(names))
-        self._adapter = adapter_for(recorder if is_gym3(recorder) else layers(recorder)[1])
-        self._lead, *others = map(self._adapter.follow, kind.shown(recorder))
-        self._lead.audience = self
-        for lane in others:
-            lane.audience = Onlooker(self.note)
-        scope.taps.add_to_step(recorder, self._step, self._adapter.step_method)
-        scope.taps.on_remove(self._adapter.close)
-        if hasattr(type(recorder), "reset"):
-            scope.taps.add(recorder, "reset", self._reset)
-        for name in ("close", *_START_METHODS, *_STOP_METHODS):
+        env = layers(recorder)[:2][-1]  # gym3's recorder is read by itself
+        self._binding = binding = Binding(env, self._clock, lambda: state.destination)
+        binding.follow(kind.shown(recorder), self)
+        state.bindings.add(binding)
+        step = first_method(recorder, binding.adapter.result_methods)
+        others = dict.fromkeys(("close", *_START_METHODS, *_STOP_METHODS), self._call)
+        for name, listener in {step: self._step, "reset": self.reset, **others}.items():
             if hasattr(type(recorder), name):
-                scope.taps.add(recorder, name, self._other)
-        lifecycle.register(self)
+                binding.interceptions.add(recorder, name, listener)
+        binding.interceptions.add(recorder, "__del__", self._delete)
+        self._call(recorder, binding.start, recorder)
 
-    def intercept(self, name: str, call: Callable[..., Any]) -> Callable[..., Any]:
-        """Route the call that is already under way, which the taps came too late for."""
-        if name == "reset":
-            return functools.partial(self._reset, call)
-        self._reset(lambda: None)
-        act: Callable[..., Any] = getattr(self._recorder, name)  # with the taps, this time
-        return act
+    def reset(self, recorder: Env, reset: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        follow = functools.partial(self._binding.reset, recorder, reset)
+        return self._call(recorder, follow, *args, **kwargs)
 
-    def claim(self, file: ClosedFile) -> bool:
-        folder = Path(os.path.abspath(self._kind.folder(self._recorder)))
-        if file.path.is_relative_to(folder):
+    def claim(self, recorder: Env, file: ClosedFile) -> bool:
+        if file.path.is_relative_to(os.path.abspath(self._kind.folder(recorder))):
             self._files.append(file)
         return file in self._files
 
-    def on_start(self, abandoned: bool) -> None:
-        own_index = vars(self._recorder).get("episode_id") if self._kind.numbers_episodes else None
-        self._episode = self._lead.tally.index if own_index is None else own_index
-        if not abandoned:
-            self._steps_at_boundary = self._steps
+    def on_step(self, step: Step) -> None:
+        if step.first:
+            self._start_episode(step.episode)
+        elif step.moved and self._filming:
+            self._last_step = self._now()
+        if step.episode.ended:
+            self._in_episode, self._at_boundary = False, True
+            self.on_other_episode(step.episode)
+
+    def on_other_episode(self, episode: Episode) -> None:
+        if self._filming:
+            self._ended.append(episode)
+
+    def session(self) -> Session:
+        return self._end().session
+
+    def end_clips(self) -> None:
+        """Have the recorder write what it holds, which it would only do at its next call."""
+        recorder = self._recorder()
+        if self._state.closed or recorder is None:
+            return
+        if self._filming and self._has_steps:
+            self._call(recorder, _stop, recorder)
+        if not self._is_explained:
+            self._is_explained = True
+            why = f"{type(recorder).__name__} wrote no video"
+            self.session().account.explain(why, overrule=False)
+
+    def forget(self) -> None:
+        self._ended, self._has_steps, self._is_explained = [], False, True
+
+    def _step(self, recorder: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        def step_and_follow() -> Any:
+            self._has_steps, self._at_boundary = True, False
+            result = step(*args, **kwargs)
+            self._binding.after_step(result)
+            return result
+
+        return self._call(recorder, step_and_follow)
+
+    def _call(self, recorder: Env, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        outer = _thread.calls
+        _thread.calls = ((self, recorder), *outer)
+        try:
+            return method(*args, **kwargs)
+        finally:
+            _thread.calls = outer
+            # An outer call of the same recorder has its result to add first.
+            if not (outer and any(follower is self for follower, _ in outer)):
+                self._update(recorder)
+
+    def _delete(self, recorder: Env, delete: Callable[[], None]) -> None:
+        """The script has dropped the recorder without closing it."""
+        self._recorder = lambda: recorder
+        self._has_steps &= bool(self._ended)
+        self._binding.drop()
+        self._recorder = lambda: None
+        delete()
+
+    def _start_episode(self, episode: Episode) -> None:
+        own = vars(self._recorder()).get("episode_id") if self._kind.numbers_episodes else None
+        self._episode = episode.number if own is None else own
+        self._at_boundary |= not self._in_episode
+        self._in_episode = True
         if not self._files:
             if self._kind.forgets_at_reset:
                 self._ended.clear()
             if not self._ended:
-                self._opened, self._filming = None, None
+                self._opened = None
 
-    def on_step(self) -> None:
-        if self._filming:
-            self._last_end = self._clock.now(self._scope.destination)
-
-    def on_end(self, episode: Episode) -> None:
-        self._steps_at_boundary = self._steps
-        self.note(episode)
-
-    def note(self, episode: Episode) -> None:
-        if self._filming:
-            self._ended.append(episode)
-
-    def wrap_up(self, session: Session | None) -> None:
-        """Have the recorder write what it holds, which it would only do at its next call."""
-        if self._scope.closed or self._pid != os.getpid():
-            return
-        own_session = self._moment().session
-        if session in (None, own_session):
-            if self._filming and self._steps > self._steps_at_open:
-                self._other(functools.partial(_stop, self._recorder))
-            if self._fruitless:
-                self._fruitless = False
-                own_session.account.explain(
-                    f"{type(self._recorder).__name__} wrote no video", overrule=False
-                )
-
-    def __del__(self) -> None:
-        if self._ended:  # the script dropped the env without closing it
-            with guard("saving a recorder's last video"):
-                self.wrap_up(None)
-
-    def _step(self, step: Callable[[Any], Any], action: Any) -> Any:
-        self._steps += 1
-        try:
-            result = step(action)
-            try:
-                self._adapter.on_step(result)
-            except Exception as error:
-                report("following a recorder's step", error)
-            return result
-        finally:
-            if self._files or self._is_filming(self._recorder) is not self._filming:
-                self._update()
-
-    def _reset(self, reset: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        options = reset_options(kwargs)
-
-        def reset_and_follow() -> Any:
-            result = reset(*args, **kwargs)
-            with guard("following a recorder's reset"):
-                self._adapter.on_reset(result, options)
-            return result
-
-        with guard("counting steps"):
-            if self._pid != os.getpid():  # a forked child has made this env its own
-                self._pid, self._ended = os.getpid(), []
-                lifecycle.register(self)
-            self._clock.follow(self._recorder, self._scope.destination.session(), self._scope.taps)
-        return self._other(reset_and_follow)
-
-    def _other(self, method: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
-        try:
-            return method(*args, **kwargs)
-        finally:
-            if list(_calls()).count(self) == 1:  # else an outer call has an event to add first
-                self._update()
-
-    def _update(self) -> None:
+    def _update(self, recorder: Env) -> None:
         with guard("logging a recorder's video"):
             if self._files:
                 self._hand_in()
-            self._filming = self._is_filming(self._recorder)
+            self._filming = bool(self._kind.is_filming(recorder))
             if not self._filming:
                 self._ended, self._opened = [], None
             elif self._opened is None:
-                self._opened = (self._episode, self._clock.now(self._scope.destination).step)
-                self._steps_at_open = self._steps
+                self._opened, self._has_steps = (self._episode, self._now().step), False
 
-    def _moment(self) -> Moment:
+    def _now(self) -> Moment:
+        return self._clock.now(self._state.destination)
+
+    def _end(self) -> Moment:
         """When the video ended. A recorder may close it much later, at its next reset."""
-        if self._ended and self._last_end and self._steps_at_boundary == self._steps:
-            return self._last_end
-        return self._clock.now(self._scope.destination)
+        if self._ended and self._last_step and self._at_boundary:
+            return self._last_step
+        return self._now()
 
     def _hand_in(self) -> None:
-        self._lead.settle()
+        self._binding.trackers[0].settle()
         episode, start_step = self._opened or (self._episode, None)
         fields = {"episode": episode, "start_step": start_step, **outcome(self._ended)}
-        files, moment = self._files, self._moment()
-        self._files, self._ended, self._opened, self._fruitless = [], [], None, False
+        files, moment = self._files, self._end()
+        self._files, self._ended, self._opened, self._is_explained = [], [], None, True
         for file in files:
-            take_in(self._scope, file, moment, lambda frames: fields)
+            take_in(self._state, file, moment, lambda frames: fields)

@@ -7,7 +7,7 @@ import sys
 from typing import Any
 
 from .._envs.layers import attribute
-from .scope import Scope
+from .state import MonitorState
 
 _HOOKED_BY_WANDB = (
     ("gymnasium.wrappers.rendering", "RecordVideo"),
@@ -28,17 +28,17 @@ def undo_wandb_hook() -> None:
                 del cls.__del__
 
 
-def wandb_gym_monitor(original: Any, scope: Scope) -> Any:
+def wandb_gym_monitor(original: Any, state: MonitorState) -> Any:
     @functools.wraps(original)
     def monitor() -> None:
-        if scope.closed:
+        if state.closed:
             original()
 
     return monitor
 
 
-def fast_recorder(original: Any, scope: Scope) -> Any:
-    from .._recording.drop_in import RecordVideo as DropIn
+def fast_recorder(original: Any, state: MonitorState) -> Any:
+    from .._env_recording.drop_in import RecordVideo as DropIn
 
     if issubclass(original, DropIn):
         return original
@@ -46,7 +46,7 @@ def fast_recorder(original: Any, scope: Scope) -> Any:
     class RecordVideo(DropIn):
         def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
             # Gymnasium 0.29's recorder takes vector envs too, and ours doesn't.
-            use_stock = scope.closed or attribute(env, "is_vector_env")
+            use_stock = state.closed or attribute(env, "is_vector_env")
             if use_stock and env is not None and cls is RecordVideo:
                 return original(env, *args, **kwargs)
             return super().__new__(cls)

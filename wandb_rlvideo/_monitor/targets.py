@@ -5,6 +5,7 @@ from __future__ import annotations
 from operator import attrgetter
 from typing import Any
 
+from .._envs.registry import APIS
 from . import encoders, envs, stock, workers
 from .encoders import WriterClose, writer_exit
 from .patching import Target
@@ -18,6 +19,8 @@ def _all_sub_envs(recorder: Any) -> list[int]:
 def _written_by_imageio(plugin: Any) -> Any:
     return plugin.request.filename if plugin.request.mode.io_mode == "w" else None
 
+
+_GYMS = ("gymnasium", "gym")
 
 _RECORDER = RecorderHook()
 _TILED_RECORDER = RecorderHook(shown=_all_sub_envs)
@@ -84,24 +87,17 @@ TARGETS = [
     Target("mediapy", "VideoWriter.__exit__", writer_exit),
 
     # The global step
+    *(Target(f"{gym}.core", "Env.reset", envs.base_reset) for gym in _GYMS),
+    *(Target(f"{gym}.wrappers", "OrderEnforcing.reset", envs.made_reset) for gym in _GYMS),
     *(
-        target
-        for gym in ("gymnasium", "gym")
-        for target in (
-            Target(f"{gym}.core", "Env.reset", envs.base_reset),
-            Target(f"{gym}.wrappers", "OrderEnforcing.reset", envs.made_reset),
-            Target(f"{gym}.vector.vector_env", "VectorEnv.reset", envs.vector_reset),
-            Target(f"{gym}.vector.async_vector_env", "AsyncVectorEnv.reset_async", envs.vector_reset),
-        )
+        Target(module, name, envs.counted_reset)
+        for api in APIS
+        for module, name in (reset.split(":") for reset in api.monitored_resets)
     ),
-    Target("stable_baselines3.common.vec_env.subproc_vec_env", "SubprocVecEnv.reset", envs.vector_reset),
     *(
         Target("stable_baselines3.common.callbacks", f"BaseCallback.on_{event}", envs.sb3_event)
         for event in ("training_start", "rollout_start", "step", "rollout_end", "training_end")
     ),
-    Target("envpool.python.envpool", "EnvPoolMixin.reset", envs.vector_reset),
-    Target("ale_py.vector_env", "AtariVectorEnv.reset", envs.vector_reset),
-    Target("gym3.interop", "ToBaselinesVecEnv.reset", envs.vector_reset),
 
     # Worker processes, and wandb itself
     Target("multiprocessing.process", "BaseProcess.start", workers.process_start),

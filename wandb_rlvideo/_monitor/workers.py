@@ -13,15 +13,16 @@ from multiprocessing import util
 from typing import Any
 
 from .. import _background
-from .._envs.layers import Env, is_a
-from .._envs.sub_envs import WorkerGone, sub_envs
+from .._envs.layers import Env
+from .._envs.registry import api_of
+from .._envs.sub_envs import WorkerGone
 from .._messages import guard, report
 from .._process import process
 from .._steps.clock import Clock
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .._wandb.worker_channel import WorkerChannel
-from .scope import Scope
+from .state import MonitorState
 
 _POST_SECONDS = 0.1
 
@@ -29,20 +30,20 @@ _POST_SECONDS = 0.1
 class Broadcaster:
     """Keeps the channel up to date, and asks workers for their open clips when the run ends."""
 
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
-        self.vectors: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
+    def __init__(self, state: MonitorState) -> None:
+        self._state = state
+        self._vectors: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
         self._lock = threading.RLock()
         self._posted: Session | None = None
         lifecycle.register(self)
-        if scope.destination.step:
+        if state.destination.step:
             threading.Thread(target=self._keep_posting, name="wandb_rlvideo", daemon=True).start()
 
     def _keep_posting(self) -> None:
         """A learner that steps no env has no other moment at which to tell its actors."""
-        while not self.scope.closed and threading.main_thread().is_alive():
+        while not self._state.closed and threading.main_thread().is_alive():
             with self._lock, suppress(Exception):  # its variable may not exist yet
-                if process.own_channel and (step := self.scope.destination.step):
+                if process.own_channel and (step := self._state.destination.step):
                     process.own_channel.post_step(int(step()), "step")
             time.sleep(_POST_SECONDS)
 
@@ -53,7 +54,7 @@ class Broadcaster:
 
     def _post(self, own: WorkerChannel) -> None:
         try:
-            now = Clock().now(self.scope.destination)
+            now = Clock().now(self._state.destination)
             # Until an env of ours has been stepped, the workers' own counts are the better ones.
             is_known = now.source != "env" or now.step
             own.post_step(now.step or 0, now.source if is_known else None)
@@ -63,12 +64,21 @@ class Broadcaster:
         except Exception as error:
             report("telling workers the step", error)
 
+    def add_vector(self, env: Env) -> None:
+        self._vectors[id(env)] = env
+        self.post()
+
     def wrap_up(self, session: Session | None) -> None:
         if session in (None, self._posted):
-            for vector in list(self.vectors.values()):
-                for worker in sub_envs(vector) or ():
-                    with suppress(WorkerGone):
-                        worker.run(_wrap_up_worker)
+            for vector in list(self._vectors.values()):
+                api = api_of(vector)
+                if api and (adapter := api(vector)).has_workers:
+                    for worker in filter(None, map(adapter.sub_env, range(adapter.num_envs))):
+                        with suppress(WorkerGone):
+                            worker.run(_wrap_up_worker)
+
+    def forget(self) -> None:
+        pass  # a forked child has no broadcaster
 
 
 def _wrap_up_worker(env: Env) -> None:
@@ -76,59 +86,49 @@ def _wrap_up_worker(env: Env) -> None:
     _background.Backlog().wait()
 
 
-def stop() -> None:
-    process.broadcaster = None
-
-
-def note_vector(env: Env) -> None:
-    if process.broadcaster and is_a(env, "AsyncVectorEnv", "SubprocVecEnv"):
-        process.broadcaster.vectors[id(env)] = env
-        process.broadcaster.post()
-
-
-def _channel_for_workers(scope: Scope) -> WorkerChannel:
-    if process.parent_channel and scope.destination.session().logged_elsewhere:
+def _channel_for_workers(state: MonitorState) -> WorkerChannel:
+    if process.parent_channel and state.destination.session().logged_elsewhere:
         return process.parent_channel
     if process.own_channel is None:
         process.own_channel = WorkerChannel.create()
         # After multiprocessing has ended its children. It runs in those children as well.
         util.Finalize(None, shutil.rmtree, (process.own_channel.folder, True), exitpriority=-1)
     if process.broadcaster is None:
-        process.broadcaster = Broadcaster(scope)
+        process.broadcaster = Broadcaster(state)
     process.broadcaster.post()
     lifecycle.arm_exit()
     return process.own_channel
 
 
-class _Boot:
+class _StartMonitor:
     """Travels with a spawned Process. Unpickling it there turns the monitor on."""
 
     def __init__(self, folder: str, start_monitor: Callable[[], object]) -> None:
         self._arguments = (folder, start_monitor)
 
     def __reduce__(self) -> Any:
-        return _boot, self._arguments
+        return _start_monitor, self._arguments
 
 
-def _boot(folder: str, start_monitor: Callable[[], object]) -> None:
+def _start_monitor(folder: str, start_monitor: Callable[[], object]) -> None:
     with guard("starting the monitor in a worker"):
         process.parent_channel = WorkerChannel(folder)
         start_monitor()
 
 
-def process_start(original: Any, scope: Scope) -> Any:
+def process_start(original: Any, state: MonitorState) -> Any:
     @functools.wraps(original)
     def start(worker: Any) -> Any:
-        if not scope.closed and scope.start_in_worker:
+        if not state.closed and state.start_in_worker:
             with guard("preparing a worker process"):
-                folder = str(_channel_for_workers(scope).folder)
-                worker.wandb_rlvideo_boot = _Boot(folder, scope.start_in_worker)
+                folder = str(_channel_for_workers(state).folder)
+                worker.wandb_rlvideo_boot = _StartMonitor(folder, state.start_in_worker)
         return original(worker)
 
     return start
 
 
-def wandb_init(original: Any, scope: Scope) -> Any:
+def wandb_init(original: Any, state: MonitorState) -> Any:
     """Workers that were started before the run need to hear of it."""
 
     @functools.wraps(original)

@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any
 
 from .. import _background
+from .._env_recording.env_recorder import EnvRecorder
+from .._env_recording.proxy import proxy_for
 from .._envs.layers import Env
 from .._messages import describe
-from .._recording.plan import Plan
-from .._recording.recording import Recording
-from .._recording.wrapper import wrap
+from .._recorder.options import RecordOptions
 from .._store.clip import Clip
 from .._store.store import Store
 from .._wandb.destination import Destination
@@ -44,7 +44,7 @@ class _Private(Destination):
 
 class Outbox:
     def __init__(self) -> None:
-        self._recordings: list[Recording] = []
+        self._recorders: list[EnvRecorder] = []
         self._errors: list[str] = []
         self._step: int | None = 0
         self._session: Session | None = None
@@ -57,23 +57,23 @@ class Outbox:
         except Exception as error:
             self._errors.append(describe(error))
 
-    def film(self, env: Env, plan: Plan, key: str) -> Any:
+    def film(self, env: Env, options: RecordOptions, key: str) -> Any:
         if self._session is None:
             folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
             weakref.finalize(self, shutil.rmtree, folder, True)
             self._session = Session(None, Store(Path(folder)))
-        recording = Recording(
-            env, plan, _Private(key, own_session=self._session), lambda: (self._step, None)
+        recorder = EnvRecorder(
+            env, options, _Private(key, own_session=self._session), lambda: (self._step, None)
         )
-        self._recordings.append(recording)
-        return wrap(env, recording)
+        self._recorders.append(recorder)
+        return proxy_for(env, recorder)
 
-    def film_sub_envs(self, envs: list[Env], plan: Plan, key: str) -> None:
+    def film_sub_envs(self, envs: list[Env], options: RecordOptions, key: str) -> None:
         """For a vector env that no adapter knows: wrap the members of its list."""
-        if plan.is_grid:
+        if options.is_grid:
             raise ValueError('env_index="all" is not supported on multi-agent envs.')
-        for index in plan.indices(len(envs)):
-            envs[index] = self.film(envs[index], dataclasses.replace(plan, env_index=0), key)
+        for index in options.indices(len(envs)):
+            envs[index] = self.film(envs[index], dataclasses.replace(options, env_index=0), key)
 
     def ship(self, step: int | None, *, wrap_up: bool) -> Shipment:
         """Hand over the clips that have ended, and take note of the training step."""
@@ -81,12 +81,12 @@ class Outbox:
         with self.catching_errors():
             self._step = step
             if wrap_up:
-                for recording in self._recordings:
-                    recording.wrap_up(None, then_start_over=False)
+                for recorder in self._recorders:
+                    recorder.end_clips()
                 _background.Backlog().wait()
             if self._session:
-                for recording in self._recordings:
-                    recording.wait()
+                for recorder in self._recorders:
+                    recorder.wait()
                 shipment.lost = self._session.account.take_losses()
                 for entry in self._session.home.entries():
                     shipment.clips.append((entry.clip, entry.clip.path.read_bytes()))

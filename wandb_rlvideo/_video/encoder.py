@@ -16,6 +16,7 @@ from . import ffmpeg
 from .frames import Frame, auto_scale, check_size, enlarge, fit
 from .overlay import Labels, Strip
 
+DEFAULT_FPS = 30
 # Frames travel in batches, since each hand-over makes the other thread wait for the GIL.
 _BATCH_BYTES = 4 << 20
 _BATCH_FRAMES = 32
@@ -71,7 +72,7 @@ class Encoder:
     def then(self, task: Callable[[], None]) -> None:
         self._queue.submit(task)
 
-    def produce(self) -> None:
+    def complete(self) -> None:
         """On the queue, after `close`: raise unless the file is complete."""
         if self.error:
             raise self.error

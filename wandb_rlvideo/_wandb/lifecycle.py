@@ -25,6 +25,9 @@ class ClipSource(Protocol):
     def wrap_up(self, session: Session | None) -> None:
         """End the open clip if it belongs to `session`. None stands for every session."""
 
+    def forget(self) -> None:
+        """In a forked child, drop the open clip, which is the parent's."""
+
 
 def session_for(run: runs.Run | None = None) -> Session:
     """The session of `run`, or else of the live run, or else the one for clips with no run."""
@@ -69,6 +72,8 @@ def _adopt(run: runs.Run) -> Session:
 
 
 def register(source: ClipSource) -> None:
+    if source in process.clip_sources:
+        return
     with process.lock:
         process.clip_sources.add(source)
     if not process.unfinished_sessions:

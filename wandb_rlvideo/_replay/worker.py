@@ -10,52 +10,51 @@ from pathlib import Path
 
 from .. import _background
 from .._envs.layers import Env
-from .._envs.tally import Tally
 from .._envs.tape import Tape, checksum, restore
+from .._recorder.episode import Episode
+from .._recorder.labels import Labeller
+from .._recorder.step import Step
 from .._video.encoder import Encoder
 from .._video.frames import to_frame
-from .labels import Progress
-from .replay import DIVERGED, Diverged, Job
+from .video import DIVERGED, Diverged, Job
 
 
-def play(env: Env, tape: Tape) -> Iterator[Tally]:
+def play(env: Env, tape: Tape, episode: Episode) -> Iterator[Episode]:
     """Yield after the reset and after each step, each checked against the original."""
     if tape.fault:
         raise Diverged(f"the episode can't be replayed: {tape.fault}")
     state, arguments = pickle.loads(tape.start)
     restore(env.unwrapped, state)
-    tally = Tally()
-    tally.start()
     if checksum(env.reset(**arguments)[0]) != tape.checksums[0]:
         raise Diverged("the replay diverged from the episode at its first observation")
-    yield tally
+    yield episode
     # A step that raised has left an action with no checksum.
     for action, original in zip(tape.actions, tape.checksums[1:], strict=False):
         result = env.step(action)
-        tally.step(result[1])
+        episode = episode.plus(result[1])
         if checksum(*result[:3]) != original:
-            raise Diverged(f"the replay diverged from the episode at step {tally.length:,}")
-        yield tally
+            raise Diverged(f"the replay diverged from the episode at step {episode.length:,}")
+        yield episode
 
 
 def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
     create, keywords = pickle.loads(job.blueprint)
     env, parent = create(**keywords), os.getppid()
-    for tape, episode, global_step in job.episodes:
-        wanted, progress = set(tape.frames_after), Progress()
-        for tally in play(env, tape):
+    labeller = Labeller(job.overlay)
+    for tape, number, global_step in job.episodes:
+        wanted = set(tape.frames_after)
+        for episode in play(env, tape, Episode(number)):
             os.write(heartbeat, b".")
             if os.getppid() != parent:
                 sys.exit("the training process has gone")
-            if tally.length in wanted and encoder.frames != job.most_frames:
-                tally.index = episode
-                labels = progress.labels(global_step, tally) if job.overlay else ()
-                encoder.write(to_frame(env.render()), labels)
+            if episode.length in wanted and encoder.frames != job.most_frames:
+                step = Step(episode, first=episode.length == tape.frames_after[0])
+                encoder.write(to_frame(env.render()), labeller.labels(step, global_step))
 
 
 def main(folder: Path) -> int:
     job: Job = pickle.loads((folder / "job").read_bytes())
-    encoder = Encoder(job.path, job.look, _background.TaskQueue())
+    encoder = Encoder(job.path, job.video_format, _background.TaskQueue())
     try:
         film(job, encoder, os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT))
         encoder.close()
@@ -67,7 +66,7 @@ def main(folder: Path) -> int:
         return DIVERGED
     finally:
         _background.Backlog().wait()
-    encoder.produce()
+    encoder.complete()
     (folder / "verdict").write_text(str(encoder.frames))
     return 0
 

@@ -8,19 +8,20 @@ from typing import Any, Literal
 
 from .. import _checks
 from .._store.clip import Clip
+from .._video.encoder import DEFAULT_FPS, VideoFormat
 from .._wandb.destination import Destination
 from .schedule import Schedule
 
-Frames = Literal["auto", "render", "obs"] | Callable[[Any], Any]
+Frames = Literal["auto", "render", "obs"] | Callable[[Any], object]
 EnvIndex = int | Sequence[int] | Literal["all"]
-Overlay = bool | Callable[[Any], Any]
-Keep = Literal["best", "worst"] | Callable[[Clip], Any] | None
+Overlay = bool | Callable[[Any], object]
+Keep = Literal["best", "worst"] | Callable[[Clip], object] | None
 
-MOST_LANES = 32  # each has an ffmpeg process while it films
+MOST_SUB_ENVS = 32  # each has an ffmpeg process while it films
 
 
 @dataclass
-class Plan:
+class RecordOptions:
     every_steps: int | None = None
     every_episodes: int | None = None
     every_seconds: float | None = None
@@ -58,6 +59,9 @@ class Plan:
             return Schedule(None, 1, None)  # the predicate is the only choice that was made
         return Schedule(self.every_steps, self.every_episodes, self.every_seconds)
 
+    def video_format(self, fps: float = DEFAULT_FPS) -> VideoFormat:
+        return VideoFormat(self.fps or fps, None if self.scale == "auto" else self.scale)
+
     @property
     def has_schedule(self) -> bool:
         return bool(self.every_steps or self.every_episodes or self.every_seconds)
@@ -77,9 +81,9 @@ class Plan:
             raise ValueError(
                 f"env_index must name distinct sub-envs from 0 to {num_envs - 1}, got {chosen!r}"
             )
-        if len(indices) > MOST_LANES:
+        if len(indices) > MOST_SUB_ENVS:
             raise ValueError(
-                f"env_index lists {len(indices)} sub-envs, past the limit of {MOST_LANES}. "
+                f"env_index lists {len(indices)} sub-envs, past the limit of {MOST_SUB_ENVS}. "
                 'env_index="all" shows any number of them in one grid.'
             )
         return indices
@@ -99,17 +103,19 @@ class Plan:
                 raise ValueError(f"replay=True renders one base env later, so it can't have {what}")
 
 
-def split_options(options: dict[str, Any]) -> tuple[Plan, Destination]:
-    """Check `record()`'s keywords, as a callback was given them."""
-    groups = [{field.name for field in fields(group)} for group in (Plan, Destination)]
+def split_options(options: dict[str, Any]) -> tuple[RecordOptions, Destination]:
+    """Check `record()`'s keywords, which Recorder and the callbacks take too."""
+    groups = [{field.name for field in fields(group)} for group in (RecordOptions, Destination)]
     if unknown := options.keys() - groups[0] - groups[1]:
         known = ", ".join(sorted(groups[0] | groups[1]))
         raise TypeError(f"unknown keyword {min(unknown)!r}; those of record() are: {known}")
-    plan, destination = ({k: v for k, v in options.items() if k in names} for names in groups)
-    return Plan(**plan), Destination(**destination)
+    recording, destination = ({k: v for k, v in options.items() if k in names} for names in groups)
+    return RecordOptions(**recording), Destination(**destination)
 
 
-def _choice_or_function(name: str, value: Any, choices: tuple[Any, ...], example: str) -> None:
+def _choice_or_function(
+    name: str, value: object, choices: tuple[object, ...], example: str
+) -> None:
     if callable(value):
         _checks.function(name, value, arguments=1, example=example)
     elif not any(type(value) is type(choice) and value == choice for choice in choices):

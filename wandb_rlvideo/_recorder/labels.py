@@ -6,30 +6,38 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from .._envs.tally import Tally
 from .._store.clip import format_number
 from .._video.frames import to_array
 from .._video.overlay import Labels
+from .options import Overlay
+from .step import Step
 
 
-class Progress:
-    def __init__(self) -> None:
+class Labeller:
+    def __init__(self, overlay: Overlay) -> None:
+        self._overlay = overlay
         self._last_score = 0.0
 
-    def labels(self, global_step: int | None, tally: Tally) -> Labels:
+    def labels(self, step: Step, global_step: int | None) -> Labels:
         """Call for each frame: the reward shown is what was earned since the last call."""
-        reward, self._last_score = tally.score - self._last_score, tally.score
+        if not self._overlay:
+            return ()
+        score = step.episode.score
         facts = {
             "global step": global_step,
-            "episode": tally.index,
-            "step": tally.length,
-            "reward": reward if tally.scored and tally.length else None,
-            "return": tally.score if tally.scored else None,
+            "episode": step.episode.number,
+            "step": step.episode.length,
+            "reward": None if score is None or step.first else score - self._last_score,
+            "return": score,
         }
-        return [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
+        self._last_score = score or 0.0
+        labels = [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
+        if callable(self._overlay) and step.observation is not None:
+            labels += _own_labels(self._overlay(step.observation))
+        return labels
 
 
-def own_labels(lines: Any) -> Labels:
+def _own_labels(lines: object) -> Labels:
     """What an overlay function returned: a string, a list of them, or a dict."""
     if isinstance(lines, Mapping):
         return [(_one_line(name), _one_line(_spell(value))) for name, value in lines.items()]
@@ -45,5 +53,5 @@ def _spell(value: Any) -> str:
     return format_number(value) if is_number else str(value)
 
 
-def _one_line(text: Any) -> str:
+def _one_line(text: object) -> str:
     return " ".join(str(text).split())[:200]

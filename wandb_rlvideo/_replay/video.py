@@ -1,4 +1,4 @@
-"""`replay=True`: having a taped episode rendered later, by a process of its own."""
+"""A video that collects tapes, and has a worker film them if its clip is kept."""
 
 from __future__ import annotations
 
@@ -15,20 +15,19 @@ from pathlib import Path
 import cloudpickle
 
 from .. import _background
+from .._envs.adapter import Adapter
 from .._envs.layers import Env, wrapped
-from .._envs.sub_envs import SubEnv
 from .._envs.tape import Tape, snapshot
 from .._messages import describe
 from .._process import process
+from .._recorder.options import RecordOptions
+from .._recorder.step import Step
 from .._video import ffmpeg
 from .._video.encoder import VideoFormat
-from .plan import Plan
 
 MOST_WAITING = 32
 DIVERGED = 3  # the worker's exit code
 _START_PATIENCES = 6  # the worker has to import the env, at low priority
-
-_line = _background.TaskQueue()  # one worker at a time, for all recorders
 
 
 class Diverged(RuntimeError):
@@ -37,26 +36,48 @@ class Diverged(RuntimeError):
 
 @dataclass
 class Job:
-    blueprint: bytes  # pickled: the env's constructor and its keywords
     path: Path
-    look: VideoFormat
+    blueprint: bytes  # pickled: the env's constructor and its keywords
+    video_format: VideoFormat
     overlay: bool
     most_frames: int | None
-    episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # index, global step
+    episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # number, step
 
 
 class Replayer:
     """What the replays of one env share. Raises ValueError if the env can't be rebuilt."""
 
-    def __init__(self, sub_env: SubEnv | None, look: VideoFormat, plan: Plan) -> None:
+    def __init__(
+        self, adapter: Adapter, index: int, video_format: VideoFormat, options: RecordOptions
+    ) -> None:
+        sub_env = adapter.sub_env(index)
         if sub_env is None:
             raise ValueError(
                 "replay=True needs a Gymnasium env, or a sync or async vector env of them. "
                 "This one has to be filmed live."
             )
-        self.blueprint: bytes = sub_env.run(_blueprint)
-        self.look, self.overlay, self.most_frames = look, bool(plan.overlay), plan.max_frames
-        self.diverged = False
+        self.has_diverged = False
+        self._adapter, self._index = adapter, index
+        self._job = (
+            sub_env.run(_blueprint),
+            video_format,
+            bool(options.overlay),
+            options.max_frames,
+        )
+
+    def new_job(self, path: Path) -> Job:
+        return Job(path, *self._job)
+
+    def tape(self) -> Tape:
+        tape = self._adapter.trackers[self._index].tape()
+        return tape.copy() if tape else Tape(b"", fault="it has no tape")
+
+    def run(self, job: Job) -> int:
+        try:
+            return _run_worker(job)
+        except Diverged:
+            self.has_diverged = True
+            raise
 
 
 def _blueprint(env: Env) -> bytes:
@@ -79,50 +100,46 @@ def _blueprint(env: Env) -> bytes:
         raise ValueError(f"{problem} in another process ({describe(error)}).") from None
 
 
-class Replay:
-    """Stands in for an Encoder: it collects tapes, and makes its file only if it is kept."""
-
+class ReplayVideo:
     activity = "replaying an episode"
+    error: Exception | None = None
 
-    def __init__(self, path: Path, replayer: Replayer) -> None:
+    def __init__(self, replayer: Replayer, path: Path) -> None:
         self.path = path
         self.frames = 0
-        self._replayer = replayer
-        self._job = Job(
-            replayer.blueprint, path, replayer.look, replayer.overlay, replayer.most_frames
-        )
+        self._replayer, self._job = replayer, replayer.new_job(path)
+        self.needs_every_step = self._job.most_frames is not None  # to see where it is cut
+        self._episode = 0
 
-    def add(self, tape: Tape | None, episode: int, global_step: int | None) -> None:
-        copy = tape.copy() if tape else Tape(b"", fault="it has no tape")
-        self._job.episodes.append((copy, episode, global_step))
+    def add(self, step: Step, global_step: int | None) -> None:
+        self.frames += 1
+        self._episode = step.episode.number
 
-    @property
-    def episodes(self) -> int:
-        return len(self._job.episodes)
-
-    def has_steps(self) -> bool:
-        return any(len(tape.frames_after) > 1 for tape, _, _ in self._job.episodes)
+    def end_episode(self, global_step: int | None) -> None:
+        self._job.episodes.append((self._replayer.tape(), self._episode, global_step))
+        if not self.needs_every_step:
+            self.frames = sum(len(tape.frames_after) for tape, _, _ in self._job.episodes)
 
     def close(self) -> None:
-        pass
-
-    def discard(self) -> None:
         pass
 
     def then(self, task: Callable[[], None]) -> None:
         if len(process.waiting_replays) >= MOST_WAITING:
             raise RuntimeError(f"{MOST_WAITING} replays are waiting already; ask for fewer clips")
         process.waiting_replays.add(self)
-        _line.submit(task)
+        with process.lock:  # one queue, so one worker at a time for all recorders
+            process.replay_queue = process.replay_queue or _background.TaskQueue()
+        process.replay_queue.submit(task)
 
-    def produce(self) -> None:
+    def complete(self) -> None:
         try:
-            self.frames = _run_worker(self._job)
-        except Diverged:
-            self._replayer.diverged = True
-            raise
+            self.frames = self._replayer.run(self._job)
         finally:
             process.waiting_replays.discard(self)
+
+    def discard(self) -> None:
+        with suppress(OSError):
+            self.path.unlink()
 
 
 def _run_worker(job: Job) -> int:
@@ -133,7 +150,7 @@ def _run_worker(job: Job) -> int:
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
         with (folder / "log").open("wb") as log:
             worker = ffmpeg.start_helper(
-                [sys.executable, "-m", f"{__package__}.replay_worker", name],
+                [sys.executable, "-m", f"{__package__}.worker", name],
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,

@@ -5,27 +5,31 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from .. import _checks
+from .._background import TaskQueue
+from .._envs.binding import Binding
 from .._envs.counting import EnvClock
-from .._envs.lane import Audience
-from .._envs.single import SingleAdapter
-from .._envs.tally import Episode
-from .._envs.taps import Taps
-from .._messages import guard, report
+from .._envs.registry import adapter_for
+from .._messages import guard
+from .._process import process
+from .._recorder.open_clip import OpenClip
+from .._recorder.step import Step, StepListener
+from .._recorder.video import LiveVideo
+from .._steps.clock import Moment
 from .._steps.counter import names_evaluation
+from .._store.clip import Clip
 from .._video import ffmpeg
 from .._video.encoder import VideoFormat
-from .._video.frames import Frame, to_frame
 from .._wandb import lifecycle
 from .._wandb.destination import Destination
 from .._wandb.session import Session
-from . import monitored
-from .recorder import Recorder
+from .camera import rendered
 
 
 def _capped_cubic(episode: int) -> bool:
@@ -88,49 +92,36 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         os.makedirs(self.video_folder, exist_ok=True)
         self.name_prefix = name_prefix
         self.video_length = video_length or math.inf
-        self.frames_per_sec = SingleAdapter(env).fps() if fps is None else fps
+        self.frames_per_sec = adapter_for(env).fps() if fps is None else fps
         _checks.positive_number("fps", self.frames_per_sec)
         self.recording = False
         self.step_id = self.episode_id = -1
-        self._rig: _Rig | None = None
+        self._files: _VideoFiles | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        rig = self._own_rig()
-        rig.before_reset(self)
-        result = self.env.reset(seed=seed, options=options)
-        self.episode_id += 1
-        if self.recording and self.video_length == math.inf:
-            rig.recorder.lane.settle()
-            self.stop_recording()
-        with guard("following the env's reset"):
-            rig.adapter.on_reset(result, {})
+        result = self._own_files().binding.reset(self, self._reset_env, seed=seed, options=options)
         if self.episode_trigger and self.episode_trigger(self.episode_id):
             self.start_recording(f"{self.name_prefix}-episode-{self.episode_id}")
-        if self.recording:
-            self._capture(stepped=False)
+        self._capture(first=True)
         return result
 
     def step(self, action: Any) -> Any:
-        rig = self._own_rig()
+        binding = self._own_files().binding
         result = self.env.step(action)
         self.step_id += 1
         if self.step_trigger and self.step_trigger(self.step_id):
             self.start_recording(f"{self.name_prefix}-step-{self.step_id}")
-        try:
-            rig.adapter.on_step(result)
-        except Exception as error:
-            report("following the env's step", error)
-        if self.recording:
-            self._capture(stepped=True)
+        binding.after_step(result)
+        self._capture(first=False)
         return result
 
     def close(self) -> None:
         try:
             self.env.close()
         finally:
-            if self._rig:
-                self._rig.close()
             self.recording = False
+            if self._files:
+                self._files.close()
 
     def start_recording(self, video_name: str) -> None:
         """Start the video `{video_name}.mp4`, stopping any that is under way."""
@@ -139,83 +130,124 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         self.recording = True
         with guard("starting a video"):
             file = Path(self.video_folder, f"{video_name}.mp4")
-            self._own_rig().begin(file, max(self.episode_id, 0))
+            self._own_files().start(file, max(self.episode_id, 0))
 
     def stop_recording(self) -> None:
         """Stop the video. Its file appears shortly; `close()` and `flush()` wait for it."""
         assert self.recording, "stop_recording was called, but no recording was started"
         self.recording = False
-        self._own_rig().end()
+        self._own_files().stop()
 
     def __del__(self) -> None:
-        if (rig := vars(self).get("_rig")) and rig.pid == os.getpid():
-            rig.wrap_up(None)  # dropped with no `close`: don't lose the video, or leave its ffmpeg
+        if files := vars(self).get("_files"):
+            files.binding.drop()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_rig": None, "recording": False}
+        return {**vars(self), "_files": None, "recording": False}
 
-    def _capture(self, *, stepped: bool) -> None:
-        recorder = self._own_rig().recorder
-        recorder.capture(stepped=stepped)
-        # With no take, it has failed, or its run has finished.
-        if recorder.take is None or recorder.take.footage.frames > self.video_length:
+    def _reset_env(self, **keywords: Any) -> Any:
+        result = self.env.reset(**keywords)
+        self.episode_id += 1
+        if self.recording and self.video_length == math.inf:
+            self._own_files().binding.trackers[0].settle()
             self.stop_recording()
+        return result
 
-    def _own_rig(self) -> _Rig:
-        if self._rig is None or self._rig.pid != os.getpid():
+    def _capture(self, *, first: bool) -> None:
+        if self.recording:
+            files = self._own_files()
+            files.capture(first=first)
+            # With no clip, it has failed, or its run has finished.
+            if files.clip is None or files.clip.video.frames > self.video_length:
+                self.stop_recording()
+
+    def _own_files(self) -> _VideoFiles:
+        if self._files is None:
             names = f"{os.path.basename(self.video_folder)} {self.name_prefix}"
-            self._rig = _Rig(self.env, self.frames_per_sec, names_evaluation(names))
-        return self._rig
+            self._files = _VideoFiles(self.env, self.frames_per_sec, names_evaluation(names))
+        return self._files
 
 
-class _Rig(Audience):
-    """The recorder behind one RecordVideo, in one process."""
+class _VideoFiles(StepListener):
+    """Films when its RecordVideo says so, and listens only for how episodes end."""
 
     def __init__(self, env: gym.Env[Any, Any], fps: float, evaluation: bool) -> None:
-        self.pid = os.getpid()
-        self.adapter = SingleAdapter(env)
-        lane = self.adapter.follow(0)
-        lane.audience = self
+        self.clip: OpenClip | None = None
+        self._clock, self._queue = EnvClock(evaluation=evaluation), TaskQueue()
+        self._new_video = partial(LiveVideo, VideoFormat(fps, 1), self._queue, rendered, False)
         self._unmonitored = Destination()
-        self._clock = EnvClock(evaluation=evaluation)
-        self.recorder = Recorder(
-            lane, self._clock, self._unmonitored, self._frame, VideoFormat(fps, scale=1)
-        )
-        self._taps = Taps()
-        lifecycle.register(self)
+        self.binding = Binding(env, self._clock, self._destination)
+        self.binding.follow([0], self)
 
-    def before_reset(self, wrapper: RecordVideo) -> None:
-        with guard("counting steps"):
-            self._clock.follow(wrapper, self.recorder.destination.session(), self._taps)
+    def start(self, file: Path, episode: int) -> None:
+        lifecycle.register(self.binding)  # in a forked child, no reset need have come first
+        monitor, destination = process.monitor_state, self._destination()
+        now = self._clock.now(destination)
+        wanted = monitor.wants(file) if monitor else now.session.reference is not None
+        is_logged = wanted and destination.has_room(now.session)
+        self.clip = _FileClip(destination, now, self._new_video, episode, file, is_logged)
 
-    def begin(self, file: Path, episode: int) -> None:
-        recorder, ask_monitor = self.recorder, monitored.destination_for
-        destination = ask_monitor(file) if ask_monitor else self._unmonitored
-        recorder.destination = destination or recorder.destination
-        now = recorder.now()
-        wanted = destination and (ask_monitor or now.session.reference)
-        publish = bool(wanted) and recorder.destination.has_room(now.session)
-        self.recorder.begin(now, file, publish).episode = episode
+    def capture(self, *, first: bool) -> None:
+        if clip := self.clip:
+            render = partial(self.binding.adapter.render, 0)
+            step = Step(self.binding.trackers[0].episode, render=render, first=first)
+            try:
+                clip.add_step(step, self._clock.now(self._destination()))
+            except Exception as error:
+                self.clip = None
+                clip.lose(error)
 
-    def on_end(self, episode: Episode) -> None:
-        self.recorder.note(episode)
-
-    def end(self) -> None:
-        if take := self.recorder.end():
-            self.recorder.keep(take)
-
-    def wrap_up(self, session: Session | None) -> None:
-        take = self.recorder.take
-        if take and take.stepped and session in (None, take.end.session):
-            self.recorder.lane.settle()
-            self.end()
+    def stop(self) -> None:
+        clip, self.clip = self.clip, None
+        if clip and clip.video.frames:
+            clip.keep()
+        elif clip:
+            clip.discard()
 
     def close(self) -> None:
-        if self.pid == os.getpid():
-            self.recorder.lane.settle()
-            self.end()
-            self.recorder.wait()
-            self._taps.remove()
+        self.binding.end_clips()
+        self.stop()
+        self.binding.detach()
+        self._queue.wait()
 
-    def _frame(self, _: object) -> Frame:
-        return to_frame(self.adapter.render(0))
+    def on_step(self, step: Step) -> None:
+        if self.clip and step.episode.ended:
+            self.clip.add_episode(step.episode)
+
+    def session(self) -> Session | None:
+        return self.clip.end.session if self.clip else None
+
+    def end_clips(self) -> None:
+        if self.clip and self.clip.has_steps:
+            self.stop()
+
+    def forget(self) -> None:
+        self.clip = None
+
+    def _destination(self) -> Destination:
+        return process.monitor_state.destination if process.monitor_state else self._unmonitored
+
+
+class _FileClip(OpenClip):
+    """Its video is the user's file, and the store gets a copy if it is to be logged."""
+
+    def __init__(
+        self,
+        destination: Destination,
+        start: Moment,
+        new_video: Callable[[Path], LiveVideo],
+        episode: int,
+        file: Path,
+        is_logged: bool,
+    ) -> None:
+        def beside_the_file(draft: Path) -> LiveVideo:
+            return new_video(file.with_name(f".{draft.name}"))
+
+        super().__init__(destination, start, beside_the_file, episode=episode)
+        self._file, self._is_logged = file, is_logged
+
+    def _complete(self, clip: Clip) -> Clip | None:
+        self.video.path.replace(self._file)
+        if self._is_logged:
+            self._draft.fill(self._file)
+        return clip if self._is_logged else None

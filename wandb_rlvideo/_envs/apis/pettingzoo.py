@@ -1,12 +1,14 @@
-"""Adapters for multi-agent envs. An episode lasts until every agent is done."""
+"""PettingZoo's and RLlib's multi-agent envs. An episode lasts until every agent is done."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from .adapter import Adapter, observation_in
-from .layers import Env, attribute
+from ..adapter import Adapter
+from ..gym_versions import observation_in
+from ..layers import Env, attribute
+from ..tracker import Ending
 
 
 class TeamAdapter(Adapter):
@@ -15,24 +17,31 @@ class TeamAdapter(Adapter):
         agents, space = attribute(self.env, "possible_agents"), super().observation_space()
         return space(agents[0]) if agents and callable(space) else space
 
+    def shown(self, observation: Any) -> object:
+        return observation[next(iter(observation))]
+
 
 class ParallelAdapter(TeamAdapter):
-    """PettingZoo's parallel API, and RLlib's MultiAgentEnv."""
+    description = "a PettingZoo parallel env, or RLlib's MultiAgentEnv"
+    class_names = ("ParallelEnv", "MultiAgentEnv")
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
-        self.lanes[0].reset(observation_in(result))
+        self.trackers[0].reset(observation_in(result))
 
     def on_step(self, result: Any) -> None:
         observations, rewards, terminations, truncations, _ = result
         if "__all__" in terminations:
-            ending = terminations["__all__"], truncations.get("__all__", False)
+            ending: Ending = terminations["__all__"], truncations.get("__all__", False), None
         else:
             ending = _ending(terminations, truncations)
-        self.lanes[0].step(observations, rewards, *ending, None)
+        self.trackers[0].step(observations, rewards, ending if any(ending) else None)
 
 
 class TurnAdapter(TeamAdapter):
     """PettingZoo's AEC API. Where all agents move at once, a round of turns is one step."""
+
+    description = "a PettingZoo AEC env"
+    class_names = ("AECEnv",)
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -43,18 +52,18 @@ class TurnAdapter(TeamAdapter):
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         self._to_move.clear()
         self._begin_turn()
-        self.lanes[0].reset(_Observations(self.env))
+        self.trackers[0].reset(_Observations(self.env))
 
     def on_step(self, result: Any) -> None:
-        env, lane = self.env, self.lanes[0]
-        if lane.tally.running:
+        env, tracker = self.env, self.trackers[0]
+        if tracker.is_running:
             ending = _ending(env.terminations, env.truncations)
             moved = self._mover in self._to_move  # a finished agent's turn is no move
             self._to_move = {a for a in self._to_move - {self._mover} if self._is_playing(a)}
             if any(ending) or (moved and not (self._in_rounds and self._to_move)):
-                lane.step(_Observations(env), env.rewards, *ending, None)
+                tracker.step(_Observations(env), env.rewards, ending if any(ending) else None)
             else:
-                lane.tally.add(env.rewards)
+                tracker.add_reward(env.rewards)
             self._begin_turn()
 
     def _begin_turn(self) -> None:
@@ -75,15 +84,15 @@ class _Observations(Mapping[Any, Any]):
     def __getitem__(self, agent: Any) -> Any:
         return self._env.observe(agent)
 
-    def __iter__(self) -> Any:
-        return iter(self._env.agents)
+    def __iter__(self) -> Iterator[Any]:
+        yield from self._env.agents
 
     def __len__(self) -> int:
         return len(self._env.agents)
 
 
-def _ending(terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> tuple[bool, bool]:
+def _ending(terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Ending:
     if not all(done or truncations.get(agent) for agent, done in terminations.items()):
-        return False, False
+        return False, False, None
     truncated = any(truncations.values())
-    return any(terminations.values()) or not truncated, truncated
+    return any(terminations.values()) or not truncated, truncated, None

@@ -1,0 +1,88 @@
+"""An env, bound to a StepRecorder for each sub-env that is filmed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from .._background import TaskQueue
+from .._envs.binding import Binding
+from .._envs.counting import EnvClock
+from .._envs.layers import Env
+from .._recorder.options import RecordOptions
+from .._recorder.step_recorder import StepRecorder
+from .._recorder.video import Camera, LiveVideo, Video
+from .._replay.video import Replayer, ReplayVideo
+from .._steps.counter import names_evaluation
+from .._steps.sources import Answer
+from .._wandb.destination import Destination
+from .camera import camera_for, grid_camera
+
+
+class EnvRecorder(Binding):
+    def __init__(
+        self,
+        env: Env,
+        options: RecordOptions,
+        destination: Destination,
+        framework: Callable[[], Answer] | None = None,
+    ) -> None:
+        """Raises if `env` can't be recorded this way."""
+        clock = EnvClock(framework, evaluation=names_evaluation(destination.key))
+        super().__init__(env, clock, lambda: destination)
+        adapter = self.adapter
+        indices = options.indices(adapter.num_envs)
+        pictures = [indices] if options.is_grid else [[index] for index in indices]
+        self._overlay, self._format = options.overlay, options.video_format(adapter.fps())
+        self._queues = {shown[0]: TaskQueue() for shown in pictures}
+        self._replayers = {
+            index: Replayer(adapter, index, self._format, options)
+            for index in (indices if options.replay else ())
+        }
+        self._camera: Camera | None = None
+        if not options.replay or adapter.can_render(indices):
+            camera = camera_for(adapter, indices, options.frames)
+            self._camera = grid_camera(adapter, camera) if options.is_grid else camera
+        self.recorders = [
+            StepRecorder(
+                options,
+                destination,
+                clock,
+                partial(self._new_video, index),
+                env_index=index if len(pictures) > 1 else None,
+            )
+            for index, *_ in pictures
+        ]
+        for shown, recorder in zip(pictures, self.recorders, strict=True):
+            self.follow(shown, recorder, replay=options.replay)
+
+    def request_clip(self) -> None:
+        for recorder in self.recorders:
+            recorder.schedule.request()
+
+    def continue_from(self, earlier: EnvRecorder) -> None:
+        """Take over the schedule and the episode count of a closed recorder of the same env."""
+        for recorder, before in zip(self.recorders, earlier.recorders, strict=True):
+            recorder.continue_from(before)
+        for tracker, earlier_tracker in zip(self.trackers, earlier.trackers, strict=True):
+            tracker.continue_from(earlier_tracker)
+
+    def close(self) -> None:
+        self.end_clips()
+        self.detach()
+        self.wait()
+
+    def wait(self) -> None:
+        """Wait until the clips that were filmed live are in the store."""
+        for queue in self._queues.values():
+            queue.wait()
+
+    def _new_video(self, index: int, path: Path) -> Video:
+        replayer = self._replayers.get(index)
+        if replayer and not (replayer.has_diverged and self._camera):
+            return ReplayVideo(replayer, path)
+        if replayer:
+            self.adapter.trackers[index].stop_taping()
+        assert self._camera
+        return LiveVideo(self._format, self._queues[index], self._camera, self._overlay, path)

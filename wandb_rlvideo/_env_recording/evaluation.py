@@ -1,0 +1,98 @@
+"""Playing a policy on an env of its own, for the SB3 callback and the `rollout` command."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+
+from .._envs.gym_versions import five_values, observation_in
+from .._envs.layers import Env
+from .._envs.tracker import EpisodeTracker
+from .._recorder.episode import Episode
+from .._recorder.options import RecordOptions
+from .._recorder.step_recorder import StepRecorder
+from .._steps.sources import Answer
+from .._wandb.destination import Destination
+from .env_recorder import EnvRecorder
+
+Policy = Callable[[Any, Any], Any]  # from an observation, and whether it is an episode's first
+
+
+class Evaluation:
+    """`env` is a single env or an SB3 VecEnv. With `keep=`, each episode is a candidate."""
+
+    def __init__(
+        self,
+        env: Env,
+        options: RecordOptions,
+        destination: Destination,
+        framework: Callable[[], Answer],
+        *,
+        one_clip: bool,
+    ) -> None:
+        self._env, self._episodes = env, options.episodes
+        separate = options.keep is not None or not one_clip
+        films_all = callable(options.keep) or (options.keep is None and not one_clip)
+        options = dataclasses.replace(
+            options,
+            every_steps=None,
+            every_seconds=None,
+            every_episodes=1 if films_all else sys.maxsize,
+            episodes=1 if separate else options.episodes,
+        )
+        self._recorder = EnvRecorder(env, options, destination, framework)
+        self._stops_at_cut = not separate
+        self._just_ended: list[EpisodeTracker] = []
+
+    def play(self, policy: Policy, **reset: object) -> Iterator[Episode]:
+        """Film the chosen number of episodes, and yield each of the first sub-env's as it ends."""
+        binding, trackers = self._recorder, self._recorder.trackers
+        try:
+            observation, first = self._reset(**reset), None
+            goals = [
+                (*each, self._goal(*each)) for each in zip(trackers, binding.recorders, strict=True)
+            ]
+            while any(self._has_more(*goal) for goal in goals):
+                seen = {tracker: tracker.episodes_ended for tracker in trackers}
+                binding.after_step(result := self._env.step(policy(observation, first)))
+                observation, first = result[0], result[2]
+                if not binding.adapter.resets_itself:
+                    first = any(five_values(result)[2:4])
+                    observation = self._reset() if first else observation
+                self._just_ended = [each for each in trackers if each.episodes_ended > seen[each]]
+                if trackers[0] in self._just_ended and trackers[0].last_ended:
+                    yield trackers[0].last_ended
+        finally:
+            binding.wrap_up(None)
+
+    def _reset(self, **keywords: object) -> object:
+        self._recorder.after_reset(result := self._env.reset(**keywords), {})
+        return observation_in(result)
+
+    def _goal(self, tracker: EpisodeTracker, recorder: StepRecorder) -> int:
+        """Under an episodic-life wrapper, a reset doesn't start a new game."""
+        if recorder.clip is None and tracker in self._just_ended:
+            recorder.on_step(tracker.current(first=True))  # but this one has only just begun
+        unfilmed = recorder.clip is None and recorder.schedule.requested
+        return tracker.episodes_ended + self._episodes + unfilmed
+
+    def _has_more(self, tracker: EpisodeTracker, recorder: StepRecorder, goal: int) -> bool:
+        is_done = recorder.clip is None and not recorder.schedule.requested
+        return tracker.episodes_ended < goal and not (self._stops_at_cut and is_done)
+
+
+def sb3_policy(model: Any, deterministic: bool) -> Policy:
+    """Act through SB3's `predict`, carrying a recurrent policy's state along."""
+    state = None
+
+    def act(observation: Any, first: Any) -> Any:
+        nonlocal state
+        starts = None if first is None else np.atleast_1d(first)
+        action, state = model.predict(observation, state, starts, deterministic)
+        return action
+
+    return act

@@ -1,0 +1,109 @@
+"""The wrapper that `record()` returns."""
+
+from __future__ import annotations
+
+import copy
+import functools
+import weakref
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import wrapt
+
+from .._envs.counting import counts_itself
+from .._envs.layers import Env
+from .env_recorder import EnvRecorder
+
+if TYPE_CHECKING:
+    _Proxy = Any
+else:
+    _Proxy = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
+
+_OURS = ("request_clip", "reset", "step", "close")
+
+
+def proxy_for(env: Env, recorder: EnvRecorder) -> Env:
+    api = recorder.adapter
+    groups = (api.reset_methods, api.counted_methods, api.result_methods)
+    present = (tuple(name for name in names if hasattr(env.__class__, name)) for names in groups)
+    return _proxy_class(*present)(env, recorder)
+
+
+class EnvProxy(_Proxy):  # type: ignore[misc]
+    """A proxy and not a subclass of some Wrapper, so that one class serves every env API."""
+
+    def __init__(self, env: Env, recorder: EnvRecorder) -> None:
+        super().__init__(env)
+        self._self_recorder = recorder
+        self._self_counter = counts_itself(self)
+        self._self_batch_size = recorder.adapter.batch_size(env)
+        # An env that is dropped without `close` must not leave its ffmpeg waiting.
+        weakref.finalize(self, recorder.drop).atexit = False
+
+    def request_clip(self) -> None:
+        """Film the next episode to start."""
+        self._self_recorder.request_clip()
+
+    def close(self, *args: Any, **kwargs: Any) -> Any:
+        self._self_recorder.close()
+        return self.__wrapped__.close(*args, **kwargs)
+
+    # Outer wrappers ask these for the attributes of inner ones. The third is SB3's.
+    def get_wrapper_attr(self, name: str) -> Any:
+        return getattr(self, name) if name in _OURS else self.__wrapped__.get_wrapper_attr(name)
+
+    def has_wrapper_attr(self, name: str) -> Any:
+        return name in _OURS or self.__wrapped__.has_wrapper_attr(name)
+
+    @property
+    def getattr_recursive(self) -> Callable[[str], Any]:
+        ask_inner = self.__wrapped__.getattr_recursive
+        return lambda name: getattr(self, name) if name in _OURS else ask_inner(name)
+
+    def __enter__(self) -> EnvProxy:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<record({self.__wrapped__!r})>"
+
+    # Copies are for planning or saving, so they are not filmed.
+    def __copy__(self) -> Any:
+        return copy.copy(self.__wrapped__)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Any:
+        return copy.deepcopy(self.__wrapped__, memo)
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return next, (iter([self.__wrapped__]),)
+
+
+@functools.cache
+def _proxy_class(
+    resets: tuple[str, ...], counted: tuple[str, ...], results: tuple[str, ...]
+) -> type[EnvProxy]:
+    methods = {name: _step(name, name in counted, name in results) for name in counted + results}
+    return type("EnvProxy", (EnvProxy,), methods | {name: _reset(name) for name in resets})
+
+
+def _reset(name: str) -> Callable[..., Any]:
+    def reset(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+        return self._self_recorder.reset(self, getattr(self.__wrapped__, name), *args, **kwargs)
+
+    return reset
+
+
+def _step(name: str, counts: bool, has_result: bool) -> Callable[..., Any]:
+    def step(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+        recorder = self._self_recorder
+        if counts:
+            recorder.start(self)
+            self._self_counter.advance(self._self_batch_size)
+        result = getattr(self.__wrapped__, name)(*args, **kwargs)
+        if has_result:
+            recorder.after_step(result)
+        return result
+
+    return step

@@ -1,0 +1,77 @@
+"""`record()`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from typing import Literal, TypeVar
+
+from .._recorder.options import EnvIndex, Frames, Keep, Overlay, split_options
+from .._wandb.runs import Run
+from .env_recorder import EnvRecorder
+from .proxy import proxy_for
+
+EnvT = TypeVar("EnvT")
+
+
+def record(
+    env: EnvT,
+    directory: str | os.PathLike[str] | None = None,
+    *,
+    every_steps: int | None = None,
+    every_episodes: int | None = None,
+    every_seconds: float | None = None,
+    episodes: int = 1,
+    max_frames: int | None = None,
+    frames: Frames = "auto",
+    env_index: EnvIndex = 0,
+    fps: float | None = None,
+    scale: int | Literal["auto"] = "auto",
+    overlay: Overlay = False,
+    keep: Keep = None,
+    replay: bool = False,
+    key: str = "videos",
+    step: Callable[[], int] | None = None,
+    run: Run | None = None,
+    commit: bool = False,
+    max_disk_mb: float | None = None,
+) -> EnvT:
+    """Wrap `env` so that some of its episodes are filmed and logged to the live W&B run.
+
+    The first episode is filmed, and then the next one to start whenever a clip falls due: every
+    five minutes, unless you give a schedule. `env.request_clip()` makes one due now.
+
+    Args:
+        env: A Gymnasium, gym, SB3, procgen, envpool, ale-py or PettingZoo env, single or vector.
+        directory: The clip store. By default, `rlvideo` in the wandb folder.
+        every_steps: A clip is due each time the global step passes a multiple of this.
+        every_episodes: A clip is due at each multiple of this in the filmed env's episodes.
+        every_seconds: A clip is due this long after the last one began.
+        episodes: How many episodes a clip holds.
+        max_frames: Cut a clip at this many frames.
+        frames: "render", "obs", a function from an observation to a picture, or "auto": render
+            if the env can, else show its image observation.
+        env_index: The sub-env to follow, a list of those to film separately, or "all" for a grid.
+        fps: The playback rate. By default the env's `render_fps`, or else 30.
+        scale: A whole factor to enlarge frames by. "auto" enlarges those under 320 pixels.
+        overlay: Draw step, episode, reward and return beside the picture. A function from an
+            observation to a string, a list or a dict adds lines of your own.
+        keep: "best" or "worst" keeps one episode, by return, from each window of the schedule.
+            A function from a `Clip` to a bool keeps those that it accepts.
+        replay: Render nothing during training; replay chosen episodes in another process.
+        key: The W&B key of the video, and the prefix of its metadata.
+        step: A function that returns the global step. By default, steps are counted.
+        run: The run to log to. By default, `wandb.run` when the clip is recorded.
+        commit: Give each clip a history row of its own at once. This moves the run's step.
+        max_disk_mb: Keep the store under this size, by removing logged clips.
+
+    Returns:
+        A wrapper that passes for `env` in `isinstance` checks and forwards its attributes.
+
+    Raises:
+        TypeError, ValueError: An argument is wrong, or the env can't be filmed.
+        RuntimeError: ffmpeg can't be run.
+    """
+    keywords = {name: value for name, value in locals().items() if name != "env"}
+    proxy: EnvT = proxy_for(env, EnvRecorder(env, *split_options(keywords)))
+    return proxy

@@ -1,0 +1,1 @@
+"""One file for each env API. `registry.APIS` lists them."""

@@ -1,0 +1,66 @@
+"""envpool and ale-py's AtariVectorEnv."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from ..._video.frames import to_array
+from ..layers import Env, is_a
+from ..vector import VectorAdapter, row_of, unwrap
+from .gymnasium_vector import autoreset_mode
+
+
+class PoolAdapter(VectorAdapter):
+    """In async mode, a result covers only the sub-envs that its info names."""
+
+    description = "envpool, or ale-py's AtariVectorEnv"
+    class_names = ("EnvPoolMixin", "AtariVectorEnv")
+    reset_methods = (*VectorAdapter.reset_methods, "async_reset")
+    counted_methods = (*VectorAdapter.counted_methods, "recv")
+    result_methods = (*VectorAdapter.result_methods, "recv")
+    monitored_resets = (
+        "envpool.python.envpool:EnvPoolMixin.reset",
+        "ale_py.vector_env:AtariVectorEnv.reset",
+    )
+
+    @classmethod
+    def batch_size(cls, env: Env) -> int:
+        base = unwrap(env)
+        size = getattr(base, "config", {}).get("batch_size") or getattr(base, "batch_size", None)
+        return int(size or super().batch_size(env))
+
+    def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
+        self._resets_next.update(self.trackers if options.get("reset_mask") is None else ())
+        if result is not None:  # None: `async_reset`, whose observations come with later steps
+            super().on_reset(result, options)
+
+    def on_step(self, result: Any) -> None:
+        info = result[-1]
+        if not (isinstance(info, Mapping) and "terminated" in info and "reward" in info):
+            super().on_step(result)
+            return
+        # envpool's Atari: the info has the raw reward, and tells a lost life from a lost game.
+        for index, row in self._rows(result):
+            tracker, observation = self.trackers[index], row_of(result[0], row)
+            if info["elapsed_step"][row] == 0:
+                tracker.reset(observation)
+            elif info["elapsed_step"][row] == tracker.episode.length:  # the pause after a lost life
+                tracker.add_reward(info["reward"][row])
+            else:
+                ending = info["terminated"][row], len(result) == 5 and result[3][row], None
+                tracker.step(observation, info["reward"][row], ending if any(ending) else None)
+
+    def render(self, index: int) -> object:
+        return self.base.render(env_ids=[index])[0]
+
+    def _rows(self, result: Any) -> Iterable[tuple[int, int]]:
+        info = result[-1] if isinstance(result, tuple) else None
+        if not isinstance(info, Mapping) or "env_id" not in info:
+            return super()._rows(result)
+        rows = {index: row for row, index in enumerate(to_array(info["env_id"]).tolist())}
+        return [(index, rows[index]) for index in self.trackers if index in rows]
+
+    def _autoreset_mode(self) -> str:
+        is_envpool = is_a(self.base, "EnvPoolMixin")
+        return "NextStep" if is_envpool else autoreset_mode(self.env, self.base)

@@ -1,0 +1,51 @@
+"""The VecEnvs of SB3 and of baselines, such as procgen's."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from ..layers import Env, is_a, wrapped
+from ..sub_envs import LocalEnv, SubEnv, WorkerEnv
+from ..vector import VectorAdapter
+
+
+class VecEnvAdapter(VectorAdapter):
+    description = "an SB3 or baselines VecEnv, such as procgen"
+    class_names = ("VecEnv", "ToBaselinesVecEnv")
+    monitored_resets = (
+        "stable_baselines3.common.vec_env.subproc_vec_env:SubprocVecEnv.reset",
+        "gym3.interop:ToBaselinesVecEnv.reset",
+    )
+
+    @classmethod
+    def matches(cls, env: Env) -> bool:
+        base = wrapped(env)[-1]  # baselines' envs need not have a base class
+        return hasattr(base.__class__, "step_wait") and hasattr(base, "num_envs")
+
+    def can_render(self, indices: Sequence[int]) -> bool:
+        if is_a(self.base, "ToBaselinesVecEnv"):
+            return "rgb" in self.base.env.get_info()[0]
+        return super().can_render(indices)
+
+    def _draw(self) -> Any:
+        if is_a(self.base, "ToBaselinesVecEnv"):
+            return [info["rgb"] for info in self.base.env.get_info()]
+        return super()._draw()
+
+    def _find_sub_envs(self) -> list[SubEnv]:
+        if is_a(self.base, "DummyVecEnv"):
+            return [LocalEnv(env) for env in self.base.envs]
+        # baselines' SubprocVecEnv can't call a method in a worker.
+        if is_a(self.base, "SubprocVecEnv") and hasattr(self.base.__class__, "env_method"):
+            return [_SubprocWorker(self.base, index) for index in range(self.num_envs)]
+        return []
+
+
+class _SubprocWorker(WorkerEnv):
+    def _is_busy(self, vector: Env) -> bool:
+        return bool(vector.waiting)
+
+    def _call(self, vector: Env, request: object) -> Any:
+        vector.remotes[self._index].send(("env_method", request))
+        return vector.remotes[self._index].recv()

@@ -1,0 +1,109 @@
+"""The one driver of an env, for `record()`, the drop-in, `monitor()` and the callbacks."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from .._messages import guard, report
+from .._recorder.step import Step, StepListener
+from .._wandb import lifecycle
+from .._wandb.destination import Destination
+from .._wandb.session import Session
+from .counting import EnvClock
+from .intercept import Interceptions
+from .layers import Env
+from .registry import adapter_for
+from .tracker import EpisodeTracker
+
+
+class Binding:
+    """Turns an env's resets and steps into Steps for listeners. After set-up, nothing raises."""
+
+    def __init__(self, env: Env, clock: EnvClock, destination: Callable[[], Destination]) -> None:
+        self.adapter = adapter_for(env)
+        self.trackers: list[EpisodeTracker] = []  # one for each listener
+        self.interceptions = Interceptions()  # removed at `close`
+        self._clock, self._destination = clock, destination
+        self._was_reset = self._is_closed = False
+
+    def follow(self, shown: Sequence[int], listener: StepListener, *, replay: bool = False) -> None:
+        """`listener` hears the first of the sub-envs `shown`, and how the others' episodes end."""
+        self.adapter.follow(shown[0], listener, replay=replay)
+        for index in shown[1:]:
+            self.adapter.follow(index, _OtherSubEnv(listener))
+        self.trackers.append(self.adapter.trackers[shown[0]])
+        lifecycle.register(self)
+
+    def reset(self, outer: Env, reset: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+        """Call `reset`, on behalf of the wrapper `outer`."""
+        options = kwargs.get("options")
+        # A copy, since a vector env takes "reset_mask" out of them.
+        options = dict(options) if isinstance(options, Mapping) else {}
+        with guard("counting steps"):
+            self._was_reset = True
+            lifecycle.register(self)  # a forked child may have made this env its own
+            if self._is_closed:  # many envs work on after `close`, and evaluation relies on it
+                self._is_closed = False
+                self.adapter.reopen()
+            self._clock.follow(outer, self._destination().session(), self.interceptions)
+        result = reset(*args, **kwargs)
+        self.after_reset(result, options)
+        return result
+
+    def start(self, outer: Env) -> None:
+        """Call before a step. An env whose API has no reset is joined as it is."""
+        if not (self._was_reset or self.adapter.reset_methods):
+            self.reset(outer, lambda: None)
+
+    def after_reset(self, result: object, options: Mapping[str, object]) -> None:
+        with guard("following the env's reset"):
+            self.adapter.on_reset(result, options)
+
+    def after_step(self, result: object) -> None:
+        try:
+            self.adapter.on_step(result)
+        except Exception as error:
+            report("following the env's step", error)
+
+    def wrap_up(self, session: Session | None) -> None:
+        for tracker in self.trackers:
+            with guard("closing the open clip"):
+                if session in (None, tracker.listener.session()):
+                    tracker.settle()
+                    tracker.listener.wrap_up(session)
+
+    def end_clips(self) -> None:
+        for tracker in self.trackers:
+            with guard("closing the open clip"):
+                tracker.settle()
+                tracker.listener.end_clips()
+
+    def forget(self) -> None:
+        for tracker in self.trackers:
+            tracker.listener.forget()
+
+    def detach(self) -> None:
+        """Leave the env and its classes as they were."""
+        with guard("closing the recorder"):
+            self.interceptions.remove()
+            if not self._is_closed:
+                self._is_closed = True
+                self.adapter.close()
+
+    def drop(self) -> None:
+        """For an env that is dropped unclosed. That can come at any moment, even in the middle of
+        a request to a worker, so their pipes are left alone."""
+        self.end_clips()
+        self.interceptions.remove()
+        if not self.adapter.has_workers:
+            self.detach()
+
+
+class _OtherSubEnv(StepListener):
+    def __init__(self, listener: StepListener) -> None:
+        self._listener = listener
+
+    def on_step(self, step: Step) -> None:
+        if step.episode.ended:
+            self._listener.on_other_episode(step.episode)

@@ -1,0 +1,49 @@
+"""What differs between the versions of gym and Gymnasium, on which most env APIs are modelled."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+from .layers import Env, attribute, wrapped
+
+
+def can_render(env: Env) -> bool:
+    return attribute(env, "render_mode") in ("rgb_array", "rgb_array_list") or _takes_mode(env)
+
+
+def render(env: Env) -> Any:
+    if _takes_mode(env):
+        return env.render(mode="rgb_array")
+    if attribute(env, "render_mode") != "rgb_array_list":
+        return env.render()
+    picture = env.unwrapped.render()  # asking the wrapper would empty the user's list
+    return picture[-1] if isinstance(picture, list) else picture
+
+
+def _takes_mode(env: Env) -> bool:
+    """Whether this is gym before 0.26, where `render` is told the mode at each call."""
+    base = wrapped(env)[-1]
+    code = getattr(inspect.unwrap(getattr(base.__class__, "render", id)), "__code__", None)
+    if code is None or "mode" not in code.co_varnames[: code.co_argcount]:
+        return False
+    metadata = getattr(base, "metadata", None) or {}
+    modes = [*metadata.get("render.modes", ()), *metadata.get("render_modes", ())]
+    return "rgb_array" in modes and getattr(base, "render_mode", None) is None
+
+
+def observation_in(reset_result: Any) -> Any:
+    """Gymnasium's `reset` returns (observation, info), and older APIs the observation alone."""
+    has_info = isinstance(reset_result, tuple) and len(reset_result) == 2
+    return (
+        reset_result[0] if has_info and isinstance(reset_result[1], dict | list) else reset_result
+    )
+
+
+def five_values(step_result: Any) -> Any:
+    """Spell any result of a single env's `step` the way that Gymnasium does."""
+    if len(step_result) >= 5:  # Safety-Gymnasium puts a cost after the reward
+        return (*step_result[:2], *step_result[-3:])
+    observation, reward, done, info = step_result
+    truncated = bool(done) and bool(info.get("TimeLimit.truncated"))
+    return observation, reward, bool(done) and not truncated, truncated, info

@@ -1,0 +1,29 @@
+"""The env APIs that we know."""
+
+from __future__ import annotations
+
+from .adapter import Adapter
+from .apis import envpool, gym3, gymnasium_env, gymnasium_vector, pettingzoo, vec_env
+from .layers import Env
+
+# The first that matches is used, so an API goes before those whose classes it inherits from.
+APIS: tuple[type[Adapter], ...] = (
+    pettingzoo.ParallelAdapter,
+    pettingzoo.TurnAdapter,
+    envpool.PoolAdapter,
+    gymnasium_vector.GymnasiumVectorAdapter,
+    vec_env.VecEnvAdapter,
+    gym3.Gym3Adapter,
+    gymnasium_env.GymnasiumAdapter,
+)
+
+
+def api_of(env: Env) -> type[Adapter] | None:
+    return next((api for api in APIS if api.matches(env)), None)
+
+
+def adapter_for(env: Env) -> Adapter:
+    if api := api_of(env):
+        return api(env)
+    known = "; ".join(api.description for api in reversed(APIS))
+    raise TypeError(f"env must be one of these: {known}; got {env!r}.")

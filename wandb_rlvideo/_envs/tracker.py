@@ -1,0 +1,85 @@
+"""Following the episodes of one env or sub-env."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from .._recorder.episode import Episode
+from .._recorder.step import Step, StepListener
+from .tape import Tape
+
+Ending = tuple[object, object, object]  # terminated, truncated and info, as the env gave them
+
+
+class EpisodeTracker:
+    """Takes what the env's API returns for the truth, and tells its listener in Steps."""
+
+    def __init__(self, listener: StepListener, render: Callable[[], object]) -> None:
+        self.listener = listener
+        self.episode = Episode()
+        self.is_running = False
+        self.episodes_ended = 0
+        self.last_ended: Episode | None = None
+        self._render_now = render
+        self._render: Callable[[], object] | None = render  # None while the env is ahead of us
+        self._observation: object = None
+
+    def current(self, *, first: bool = False, moved: bool = True) -> Step:
+        return Step(self.episode, self._observation, self._render, first, moved)
+
+    def reset(self, observation: object) -> None:
+        self._start(self.episode.next(), observation)
+
+    def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
+        """`ending` is for the step at which the env says that the episode is over."""
+        self._observation = observation  # a grid shows it, whether or not an episode is running
+        if self.is_running:
+            self.episode = self.episode.plus(reward)
+            if ending:
+                self._end(self.episode.with_ending(*ending))
+            elif self.listener.is_filming:
+                self.listener.on_step(self.current())
+
+    def step_and_reset(self, last: object, reward: object, ending: Ending, first: object) -> None:
+        """Same-step autoreset: one episode's `last` observation, and the next one's `first`."""
+        self._render = None
+        self.step(last, reward, ending)
+        self.reset(first)
+
+    def add_reward(self, reward: object) -> None:
+        """For a reward that comes between two steps."""
+        self.episode = self.episode.plus(reward, steps=0)
+
+    def join(self, observation: object) -> None:
+        """Start with an episode whose reset came just before we did."""
+        self.reset(observation)
+
+    def continue_from(self, earlier: EpisodeTracker) -> None:
+        self.episode = Episode(earlier.episode.number + 1)
+
+    def settle(self) -> None:
+        """No more steps may come: end the episode if the env has said that it is over."""
+
+    def tape(self) -> Tape | None:
+        """For a replay: the episode that has just ended, or else the one under way."""
+        return None
+
+    def stop_taping(self) -> None:
+        pass
+
+    def close(self) -> None:
+        self._observation = None
+
+    def reopen(self) -> None:
+        pass
+
+    def _start(self, episode: Episode, observation: object) -> None:
+        self.episode, self.is_running = episode, True
+        self._observation, self._render = observation, self._render_now
+        self.listener.on_step(self.current(first=True))
+
+    def _end(self, episode: Episode, *, moved: bool = True) -> None:
+        self.episode = self.last_ended = episode
+        self.is_running = False
+        self.episodes_ended += 1
+        self.listener.on_step(self.current(moved=moved))

@@ -1,0 +1,1 @@
+"""From steps to clips: which episodes are filmed, and which are kept. Knows no env."""

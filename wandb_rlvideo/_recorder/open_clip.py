@@ -1,0 +1,104 @@
+"""A clip in the making, from its first step to the store."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .._steps.clock import Moment
+from .._store.clip import Clip
+from .._store.draft import Draft
+from .._wandb.destination import Destination
+from .episode import Episode, outcome
+from .step import Step
+from .video import Video
+
+
+class OpenClip:
+    """It ends in one of `keep`, `discard` and `lose`."""
+
+    def __init__(
+        self,
+        destination: Destination,
+        start: Moment,
+        new_video: Callable[[Path], Video],
+        **fields: int | None,  # those of the Clip that are known from the start
+    ) -> None:
+        self._draft = Draft(destination.store(start.session))
+        self._destination = destination
+        self._fields: dict[str, Any] = {"start_step": start.step, **fields}
+        self._is_cut = False  # whether its frames stop short of its episodes' end
+        self.video = new_video(self._draft.path)
+        self.end = start
+        self.episodes: list[Episode] = []  # those that ended in it
+        self.has_steps = False  # whether it holds more than a reset
+
+    def add_step(self, step: Step, now: Moment, *, past_limit: bool = False) -> None:
+        """If this or `end_episode` raises, the caller gives the clip up with `lose`."""
+        self.end = now
+        self.has_steps |= not step.first
+        self._is_cut |= past_limit
+        if self.video.error:
+            raise self.video.error
+        if not self._is_cut:
+            self.video.add(step, now.step)
+
+    def add_episode(self, episode: Episode) -> None:
+        self.episodes.append(episode)
+
+    def end_episode(self, now: Moment | None = None) -> None:
+        """`now` says how far an episode has come whose steps the video had no need of."""
+        if now:
+            self.end = now._replace(session=self.end.session)
+        self.video.end_episode(self.end.step)
+        self.has_steps |= self.video.frames > 1
+
+    def describe(self) -> Clip:
+        run = self.end.session.reference
+        fields = self._fields | outcome(self.episodes)
+        fields["partial"] = self._is_cut or not self.episodes
+        clip = Clip(
+            id=self._draft.id,
+            path=self._draft.path,
+            key=self._destination.key,
+            global_step=self.end.step,
+            step_source=self.end.source,
+            frames=self.video.frames,
+            run_id=run.id if run else None,
+            run_name=run.name if run else None,
+            **fields,
+        )
+        return self._draft.store.place(clip, run)
+
+    def keep(self) -> None:
+        """Send the clip to the store, in the background."""
+        self.end.session.account.expect(self._draft.id)
+        try:
+            self.video.close()
+            self.video.then(partial(self._store, self.describe()))
+        except Exception as error:
+            self.lose(error, self.video.activity)
+
+    def discard(self) -> None:
+        self.video.discard()
+
+    def lose(self, error: Exception, doing: str = "taking a frame") -> None:
+        self.video.discard()
+        account = self.end.session.account
+        account.settle(self._draft.id)
+        account.lose(self.video.activity if error is self.video.error else doing, error)
+
+    def _store(self, clip: Clip) -> None:
+        try:
+            self.video.complete()
+        except Exception as error:
+            self.lose(error, self.video.activity)
+        else:
+            complete = partial(self._complete, clip)
+            self.end.session.store(self._draft, complete, own_row=self._destination.commit)
+
+    def _complete(self, clip: Clip) -> Clip | None:
+        return dataclasses.replace(clip, frames=self.video.frames)

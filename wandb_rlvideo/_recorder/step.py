@@ -1,0 +1,52 @@
+"""The one thing that a recorder is told, and whoever listens for it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from .._wandb.session import Session
+from .episode import Episode
+
+
+class Step(NamedTuple):
+    """What an env shows after a reset or an action, and the episode up to there."""
+
+    episode: Episode
+    observation: object = None  # None if the env has reset itself and kept no copy
+    render: Callable[[], object] | None = None  # None likewise, or if there is no env
+    first: bool = False  # whether the episode begins here
+    moved: bool = True  # False if the only news is that the step before this one was the last
+
+    @property
+    def has_picture(self) -> bool:
+        return self.render is not None or self.observation is not None
+
+
+class StepListener:
+    """Hears each episode's first and last step, and those in between while it `is_filming`."""
+
+    @property
+    def is_filming(self) -> bool:
+        return False
+
+    def on_step(self, step: Step) -> None:
+        raise NotImplementedError
+
+    def on_other_episode(self, episode: Episode) -> None:
+        """An episode has ended in another sub-env that shows in the same picture."""
+
+    def session(self) -> Session | None:
+        """The session that its open clip belongs to, or else the one that the next would."""
+        return None
+
+    def end_clips(self) -> None:
+        """Hand in whatever is open."""
+
+    def wrap_up(self, session: Session | None) -> None:
+        """`session` is ending, or with None all of them are."""
+        if session in (None, self.session()):
+            self.end_clips()
+
+    def forget(self) -> None:
+        """In a forked child, drop the open clips, which are the parent's."""

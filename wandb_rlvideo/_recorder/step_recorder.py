@@ -1,0 +1,156 @@
+"""The core of `Recorder`, `record()` and the callbacks: it hears steps, and makes clips."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from .._steps.clock import Clock, Moment
+from .._steps.counter import names_evaluation, start_training
+from .._video import ffmpeg
+from .._wandb.destination import Destination
+from .._wandb.session import Session
+from .episode import Episode
+from .open_clip import OpenClip
+from .options import RecordOptions
+from .selection import Selection
+from .step import Step, StepListener
+from .video import Video
+
+
+class StepRecorder(StepListener):
+    """A fault costs the open clip, and nothing else."""
+
+    def __init__(
+        self,
+        options: RecordOptions,
+        destination: Destination,
+        clock: Clock,
+        new_video: Callable[[Path], Video],
+        env_index: int | None = None,
+    ) -> None:
+        """Raises if clips can't be encoded or stored."""
+        ffmpeg.executable()
+        session = destination.session()
+        destination.store(session).check_writable()
+        if not names_evaluation(destination.key):
+            start_training(session)
+        self.schedule = options.schedule()
+        self.clip: OpenClip | None = None
+        self._options, self._destination, self._clock = options, destination, clock
+        self._new_video, self._env_index = new_video, env_index
+        self._selection = Selection(options.keep)
+        self._episodes_left = 0  # for the open clip
+        self._in_episode = False
+        self._why_no_clip: str | None = "the recorded env was never reset"  # None after any clip
+        self._lock = threading.RLock()  # a run can be finished from any thread
+
+    @property
+    def is_filming(self) -> bool:
+        return (clip := self.clip) is not None and clip.video.needs_every_step
+
+    def on_step(self, step: Step) -> None:
+        with self._lock:
+            if step.first:
+                if self._in_episode:
+                    self._end_clip()
+                self._in_episode = True
+                if self.clip is None:
+                    self._start_clip_if_due(step.episode)
+            if self.clip and step.moved:
+                self._add_step(self.clip, step)
+            if step.episode.ended:
+                self._in_episode = False
+                if self.clip:
+                    self._end_episode(self.clip, step.episode)
+
+    def on_other_episode(self, episode: Episode) -> None:
+        if clip := self.clip:
+            clip.add_episode(episode)
+
+    def continue_from(self, earlier: StepRecorder) -> None:
+        self.schedule = earlier.schedule
+
+    def session(self) -> Session:
+        held = self.clip or self._selection.leader
+        return held.end.session if held else self._destination.session()
+
+    def end_clips(self) -> None:
+        with self._lock:
+            self._end_clip()
+            self._selection.close_window()
+            if self._why_no_clip:
+                self._destination.session().account.explain(self._why_no_clip, overrule=False)
+                self._why_no_clip = None
+
+    def wrap_up(self, session: Session | None) -> None:
+        with self._lock:
+            if session in (None, self.session()):
+                self.end_clips()
+                self.schedule.request()  # the next run gets its first episode too
+
+    def forget(self) -> None:
+        self._lock = threading.RLock()
+        self._selection = Selection(self._options.keep)
+        self.clip = self._why_no_clip = None
+
+    def _now(self) -> Moment:
+        return self._clock.now(self._destination)
+
+    def _start_clip_if_due(self, episode: Episode) -> None:
+        now = self._now()
+        due = self.schedule.take_due(now.step, episode.number, time.monotonic())
+        if due:
+            self._selection.close_window()
+        if (due or self._selection.ranks) and self._destination.has_room(now.session):
+            fields = {"episode": episode.number, "env_index": self._env_index}
+            self.clip = OpenClip(self._destination, now, self._new_video, **fields)
+            self._episodes_left = self._options.episodes
+
+    def _add_step(self, clip: OpenClip, step: Step) -> None:
+        most = self._options.max_frames
+        is_full = most is not None and clip.video.frames >= most
+        past_limit = is_full and (step.has_picture or not step.episode.ended)
+        if past_limit and self._options.keep is None:  # a choice would need the outcome
+            self._end_clip()
+            return
+        try:
+            clip.add_step(step, self._now(), past_limit=past_limit)
+        except Exception as error:
+            self.clip = self._why_no_clip = None
+            clip.lose(error)
+
+    def _end_episode(self, clip: OpenClip, episode: Episode) -> None:
+        clip.add_episode(episode)
+        self._episodes_left -= 1
+        if self._tell_video(clip) and not self._episodes_left:
+            self._end_clip()
+
+    def _tell_video(self, clip: OpenClip) -> bool:
+        """That the episode is over for it. Returns whether the clip survived that."""
+        unheard = self._in_episode and not clip.video.needs_every_step
+        try:
+            clip.end_episode(self._now() if unheard else None)
+        except Exception as error:
+            self.clip = self._why_no_clip = None
+            clip.lose(error, clip.video.activity)
+        return self.clip is clip
+
+    def _end_clip(self) -> None:
+        clip = self.clip
+        if clip is None or (self._in_episode and not self._tell_video(clip)):
+            return
+        self.clip, why_not = None, None
+        if not (clip.has_steps or self._options.max_frames == 1):
+            why_not = "no step followed the recorded env's reset"
+            clip.discard()
+            if not self._selection.ranks:
+                self.schedule.request()
+        elif self._options.keep and not clip.episodes:
+            why_not = "keep= chooses among finished episodes, and none was chosen"
+            clip.discard()
+        elif not self._selection.offer(clip):
+            why_not = "the keep= function rejected every episode"
+        self._why_no_clip = self._why_no_clip and why_not

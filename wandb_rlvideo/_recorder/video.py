@@ -1,0 +1,70 @@
+"""What turns a clip's steps into its video file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Protocol
+
+from .._background import TaskQueue
+from .._video.encoder import Encoder, VideoFormat
+from .._video.frames import Frame, to_frame
+from .labels import Labeller
+from .options import Overlay
+from .step import Step
+
+Camera = Callable[[Step], Frame | None]  # None if the step's picture is out of reach
+
+
+def observing(draw: Callable[[object], object]) -> Camera:
+    return lambda step: None if step.observation is None else to_frame(draw(step.observation))
+
+
+class Video(Protocol):
+    """It is filmed live, rendered from copied states, or replayed from a tape."""
+
+    path: Path
+    frames: int
+    activity: str  # what has failed if `error` is set, or if `then` or `complete` raises
+    error: Exception | None
+    needs_every_step: bool
+
+    def add(self, step: Step, global_step: int | None) -> None: ...
+
+    def end_episode(self, global_step: int | None) -> None:
+        """The episode has ended, or the clip ends in the middle of it."""
+
+    def close(self) -> None:
+        """No more steps will come, though the video may yet be discarded."""
+
+    def then(self, task: Callable[[], None]) -> None:
+        """After `close`, have `task` run in the background, where it may call `complete`."""
+
+    def complete(self) -> None:
+        """Raise unless the file is whole."""
+
+    def discard(self) -> None: ...
+
+
+class LiveVideo(Encoder):
+    """Takes each picture on the caller's thread, while the env still shows it."""
+
+    needs_every_step = True
+
+    def __init__(
+        self,
+        video_format: VideoFormat,
+        queue: TaskQueue,
+        camera: Camera,
+        overlay: Overlay,
+        path: Path,
+    ) -> None:
+        super().__init__(path, video_format, queue)
+        self._camera, self._labeller = camera, Labeller(overlay)
+
+    def add(self, step: Step, global_step: int | None) -> None:
+        if (frame := self._camera(step)) is not None:
+            self.write(frame, self._labeller.labels(step, global_step))
+
+    def end_episode(self, global_step: int | None) -> None:
+        pass

@@ -1,1 +1,0 @@
-"""The one recorder, and what tells it when to film."""

@@ -1,0 +1,1 @@
+"""`replay=True`: filming a taped episode later, in a process of its own."""
