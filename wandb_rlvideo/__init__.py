@@ -9,7 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from ._env_recording.record import record
-from ._monitor.monitor import monitor
+from ._monitor.start import monitor
 from ._show import show
 from ._store.clip import Clip
 from ._store.listing import clips

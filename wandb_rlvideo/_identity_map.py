@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Callable
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -18,6 +19,11 @@ class IdentityMap(Generic[T]):
     def get(self, key: object) -> T | None:
         entry = self._by_id.get(id(key))
         return None if entry is None else entry[1]
+
+    def setdefault(self, key: object, make: Callable[[], T]) -> T:
+        if (value := self.get(key)) is None:
+            self.set(key, value := make())
+        return value
 
     def set(self, key: object, value: T) -> None:
         self._by_id[id(key)] = (weakref.ref(key, partial(self._by_id.pop, id(key))), value)

@@ -19,7 +19,6 @@ if TYPE_CHECKING:
     from ._monitor.monitor import Monitor
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
-    from ._monitor.state import MonitorState
     from ._monitor.workers import Broadcaster
     from ._steps.counter import StepCounter
     from ._store.format import RunRef
@@ -36,7 +35,6 @@ class Process:
         self.said: set[Hashable] = set()
         self.refused_files: set[Path] = set()
         self.monitor: Monitor | None = None
-        self.monitor_state: MonitorState | None = None
         self.patchers: list[Patcher] = []
         self.awaited_modules: set[str] = set()
         # Each with the interception that advances it, or with None if its env does.
@@ -77,7 +75,7 @@ class Process:
         self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
         self.replay_queue: TaskQueue | None = None
         self.waiting_replays: set[object] = set()
-        self.attached: dict[int, object] = {}  # in an env's worker, what the parent keeps there
+        self.attached: dict[str, object] = {}  # in an env's worker, what the parent keeps there
 
     def after_fork(self) -> None:
         pipes, sources = self.pipes, list(self.clip_sources)

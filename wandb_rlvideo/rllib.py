@@ -13,10 +13,10 @@ from ray.rllib.callbacks.callbacks import RLlibCallback
 from . import _checks
 from ._envs.intercept import Interceptions
 from ._messages import guard
-from ._recorder.options import split_options
+from ._recorder.options import RecordOptions
 from ._remote.outbox import Outbox, Shipment
 from ._remote.receiver import Receiver
-from ._steps.clock import Clock, Moment
+from ._steps.clock import Clock
 from ._wandb import lifecycle
 from ._wandb.destination import check_key
 from ._wandb.session import Session
@@ -26,7 +26,7 @@ __all__ = ["VideoCallback"]
 _OUTBOX = "wandb_rlvideo_outbox"  # the attribute that we give an env runner
 
 
-class VideoCallback(RLlibCallback):  # type: ignore[misc]
+class VideoCallback(RLlibCallback, lifecycle.ClipSource):  # type: ignore[misc]
     """Pass this class to `config.callbacks(...)`, or `VideoCallback.using(...)` to set options.
 
     Args:
@@ -54,6 +54,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         self._configure(**(self._preset | options))
         self._algorithm: Callable[[], Any] = lambda: None  # a weak reference
         self._interceptions = Interceptions()
+        self._clock = Clock(lambda: self._options, self._lifetime_steps)
         self._lock = threading.RLock()  # evaluation may run beside training
 
     def _configure(
@@ -68,11 +69,10 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         _checks.flag("training", training)
         _checks.flag("evaluation", evaluation)
         self._runners = None if runners == "all" else _checks.whole_number("runners", runners)
-        self._options, destination = split_options(options)
-        evaluation_key = f"eval/{destination.key}" if evaluation_key is None else evaluation_key
+        self._options = RecordOptions.from_keywords(options)
+        evaluation_key = f"eval/{self._options.key}" if evaluation_key is None else evaluation_key
         check_key(evaluation_key)
-        self._keys = {False: training and destination.key, True: evaluation and evaluation_key}
-        self._destination = destination
+        self._keys = {False: training and self._options.key, True: evaluation and evaluation_key}
 
     def on_environment_created(self, *, env_runner: Any, **_: Any) -> None:
         key = self._keys[bool(env_runner.config.in_evaluation)]
@@ -91,7 +91,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         self._algorithm = weakref.ref(algorithm)
         # Tune's storage is the one sign of a trial: RLlib drops the trial's id.
         trial = getattr(getattr(algorithm, "_storage", None), "trial_dir_name", None)
-        self._receiver = Receiver(self._destination, trial)
+        self._receiver = Receiver(self._options, trial)
         for shipment in (*self._fetch(evaluation=False), *self._fetch(evaluation=True)):
             if shipment.errors:
                 raise ValueError(
@@ -114,12 +114,9 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
 
     def wrap_up(self, session: Session | None) -> None:
         """Fetch the clips that are still open, as the run or the algorithm ends."""
-        if self._algorithm() and session in (None, self._destination.session()):
+        if self._algorithm() and session in (None, self._options.session()):
             for evaluation in (False, True):
                 self._collect(evaluation=evaluation, wrap_up=True)
-
-    def forget(self) -> None:
-        """A forked child has no clips of ours to drop."""
 
     def _cleanup(self, _: object, cleanup: Callable[[], None]) -> None:
         self.wrap_up(None)
@@ -131,7 +128,7 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
     def _collect(self, *, evaluation: bool, wrap_up: bool = False) -> None:
         with self._lock, guard("fetching clips from the env runners"):
             for shipment in self._fetch(evaluation=evaluation, wrap_up=wrap_up):
-                self._receiver.receive(shipment, self._now())
+                self._receiver.receive(shipment, self._clock.now())
 
     def _fetch(self, *, evaluation: bool, wrap_up: bool = False) -> list[Shipment]:
         import ray
@@ -141,16 +138,13 @@ class VideoCallback(RLlibCallback):  # type: ignore[misc]
         if group is None or not self._keys[evaluation]:
             return []
         remote = [i for i in group.healthy_worker_ids() if i <= (self._runners or i)]
-        ship = functools.partial(_ship, self._now().step, wrap_up)
+        ship = functools.partial(_ship, self._clock.now().step, wrap_up)
         shipments = [ship(group.local_env_runner)]
         if remote and ray.is_initialized():
             shipments += group.foreach_env_runner(
                 ship, local_env_runner=False, remote_worker_ids=remote
             )
         return [shipment for shipment in shipments if shipment]
-
-    def _now(self) -> Moment:
-        return Clock(self._lifetime_steps).now(self._destination)
 
     def _lifetime_steps(self) -> tuple[int, str]:
         """The driver's count. A runner's own is stale, and is 0 on an evaluation runner."""

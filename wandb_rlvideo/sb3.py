@@ -19,7 +19,7 @@ from ._env_recording.env_recorder import EnvRecorder
 from ._env_recording.evaluation import Evaluation, sb3_policy
 from ._envs.vector import row_of
 from ._messages import guard
-from ._recorder.options import split_options
+from ._recorder.options import RecordOptions
 from ._steps.counter import StepCounter
 
 __all__ = ["VideoCallback"]
@@ -40,7 +40,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
     def __init__(self, eval_env: Any = None, *, deterministic: bool = True, **options: Any) -> None:
         super().__init__()
         _checks.flag("deterministic", deterministic)
-        self._options, self._destination = split_options(options)
+        self._options = RecordOptions.from_keywords(options)
         self._deterministic = deterministic
         self._counter = StepCounter(self, "sb3")  # for other recorders, as on an evaluation env
         self._filming: Any = None  # the model or policy
@@ -54,9 +54,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         if eval_env is not None:
             is_vector = isinstance(eval_env, VecEnv)
             self._eval_env = eval_env if is_vector else DummyVecEnv([lambda: eval_env])
-            self._evaluation = Evaluation(
-                self._eval_env, self._options, self._destination, self._step, one_clip=True
-            )
+            self._evaluation = Evaluation(self._eval_env, self._options, self._step, one_clip=True)
 
     def request_clip(self) -> None:
         """Make a clip due now."""
@@ -90,9 +88,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         if self._evaluation is None:
             self._check_sees_every_step()
             self._close_training()
-            self._training = EnvRecorder(
-                self.training_env, self._options, self._destination, self._step
-            )
+            self._training = EnvRecorder(self.training_env, self._options, self._step)
 
     def _on_training_start(self) -> None:
         self._check_sees_every_step()
@@ -100,7 +96,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         goes_on = not is_fresh and self.model.num_timesteps == self._counter.steps
         with guard("starting to film"):
             self._count_steps()
-            self._counter.join(self._destination.session())
+            self._counter.join(self._options.session())
             if not goes_on:
                 self._schedule, self._filmed_at = self._options.schedule(), None
             elif self._training and self._earlier:

@@ -17,8 +17,8 @@ import numpy as np
 
 from .. import _background
 from .._messages import describe
+from .._monitor.monitor import Monitor
 from .._monitor.patching import ABSENT, Patcher, Target
-from .._monitor.state import MonitorState
 from .._monitor.targets import TARGETS
 from .._video import ffmpeg, repair
 from .._video.encoder import Encoder, VideoFormat
@@ -39,9 +39,9 @@ def doctor() -> None:
             versions[package] = metadata.version(package)
     _section("Versions", versions)
 
-    patcher = Patcher(TARGETS, MonitorState())
-    _section("Recorders and encoders", {t.label: _status(t, patcher) for t in TARGETS if t.label})
-    patcher.undo()
+    with Monitor(TARGETS) as monitor:
+        patched = {t.label: _status(t, monitor.patcher) for t in TARGETS if t.label}
+    _section("Recorders and encoders", patched)
 
     with plain_errors():
         facts = {"path": ffmpeg.executable(), "version": imageio_ffmpeg.get_ffmpeg_version()}

@@ -14,7 +14,6 @@ from .._messages import describe
 from .._recorder.episode import Episode, outcome
 from .._recorder.options import RecordOptions
 from .._store.clip import format_number
-from .._wandb.destination import Destination
 from . import checkpoints
 from .errors import plain_errors
 from .login import run_options, start_run, where_it_went
@@ -67,11 +66,8 @@ def rollout(
     step = loaded.step if step is None else step
     answer = (step, None if step is None else source)
     with plain_errors():
-        options, destination = (
-            RecordOptions(episodes=episodes, overlay=overlay),
-            Destination(key, commit=True),
-        )
-        evaluation = Evaluation(env, options, destination, lambda: answer, one_clip=False)
+        options = RecordOptions(key, commit=True, episodes=episodes, overlay=overlay)
+        evaluation = Evaluation(env, options, lambda: answer, one_clip=False)
 
     existing = {"id": run_id, "resume": "must"} if run_id else {"job_type": "rollout"}
     with start_run(**existing, **where) as run:

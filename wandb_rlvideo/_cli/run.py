@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from .._monitor.monitor import monitor
+from .._monitor.start import monitor
 from .errors import plain_errors
 
 

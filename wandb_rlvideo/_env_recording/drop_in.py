@@ -173,16 +173,19 @@ class _VideoFiles(StepListener):
 
     def __init__(self, env: gym.Env[Any, Any], fps: float, evaluation: bool) -> None:
         self.clip: OpenClip | None = None
-        self._clock, self._queue = EnvClock(evaluation=evaluation), TaskQueue()
+        self._queue, unmonitored = TaskQueue(), Destination()
+        self._clock = EnvClock(
+            lambda: process.monitor.destination if process.monitor else unmonitored,
+            evaluation=evaluation,
+        )
         self._new_video = partial(LiveVideo, VideoFormat(fps, 1), self._queue, rendered, False)
-        self._unmonitored = Destination()
-        self.binding = Binding(env, self._clock, self._destination)
+        self.binding = Binding(env, self._clock)
         self.binding.follow([0], self)
 
     def start(self, file: Path, episode: int) -> None:
         lifecycle.register(self.binding)  # in a forked child, no reset need have come first
-        monitor, destination = process.monitor_state, self._destination()
-        now = self._clock.now(destination)
+        monitor, destination = process.monitor, self._clock.destination()
+        now = self._clock.now()
         wanted = monitor.wants(file) if monitor else now.session.reference is not None
         is_logged = wanted and destination.has_room(now.session)
         self.clip = _FileClip(destination, now, self._new_video, episode, file, is_logged)
@@ -192,10 +195,9 @@ class _VideoFiles(StepListener):
             render = partial(self.binding.adapter.render, 0)
             step = Step(self.binding.trackers[0].episode, render=render, first=first)
             try:
-                clip.add_step(step, self._clock.now(self._destination()))
-            except Exception as error:
-                self.clip = None
-                clip.lose(error)
+                clip.add_step(step, self._clock.now())
+            finally:
+                self.clip = None if clip.is_lost else self.clip
 
     def stop(self) -> None:
         clip, self.clip = self.clip, None
@@ -223,9 +225,6 @@ class _VideoFiles(StepListener):
 
     def forget(self) -> None:
         self.clip = None
-
-    def _destination(self) -> Destination:
-        return process.monitor_state.destination if process.monitor_state else self._unmonitored
 
 
 class _FileClip(OpenClip):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -14,45 +13,31 @@ from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import Camera, LiveVideo, Video
 from .._replay.video import Replayer, ReplayVideo
+from .._steps.clock import Framework
 from .._steps.counter import names_evaluation
-from .._steps.sources import Answer
-from .._wandb.destination import Destination
 from .camera import camera_for, grid_camera
 
 
 class EnvRecorder(Binding):
     def __init__(
-        self,
-        env: Env,
-        options: RecordOptions,
-        destination: Destination,
-        framework: Callable[[], Answer] | None = None,
+        self, env: Env, options: RecordOptions, framework: Framework | None = None
     ) -> None:
         """Raises if `env` can't be recorded this way."""
-        clock = EnvClock(framework, evaluation=names_evaluation(destination.key))
-        super().__init__(env, clock, lambda: destination)
+        clock = EnvClock(lambda: options, framework, evaluation=names_evaluation(options.key))
+        super().__init__(env, clock)
         adapter = self.adapter
         indices = options.indices(adapter.num_envs)
         pictures = [indices] if options.is_grid else [[index] for index in indices]
         self._overlay, self._format = options.overlay, options.video_format(adapter.fps())
         self._queues = {shown[0]: TaskQueue() for shown in pictures}
-        self._replayers = {
-            index: Replayer(adapter, index, self._format, options)
-            for index in (indices if options.replay else ())
-        }
+        self._replayers = {i: Replayer(adapter, i, options) for i in indices if options.replay}
         self._camera: Camera | None = None
         if not options.replay or adapter.can_render(indices):
             camera = camera_for(adapter, indices, options.frames)
             self._camera = grid_camera(adapter, camera) if options.is_grid else camera
         self.recorders = [
-            StepRecorder(
-                options,
-                destination,
-                clock,
-                partial(self._new_video, index),
-                env_index=index if len(pictures) > 1 else None,
-            )
-            for index, *_ in pictures
+            StepRecorder(options, clock, partial(self._new_video, i), i if pictures[1:] else None)
+            for i, *_ in pictures
         ]
         for shown, recorder in zip(pictures, self.recorders, strict=True):
             self.follow(shown, recorder, replay=options.replay)

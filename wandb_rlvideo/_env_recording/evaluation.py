@@ -15,8 +15,7 @@ from .._envs.tracker import EpisodeTracker
 from .._recorder.episode import Episode
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
-from .._steps.sources import Answer
-from .._wandb.destination import Destination
+from .._steps.clock import Framework
 from .env_recorder import EnvRecorder
 
 Policy = Callable[[Any, Any], Any]  # from an observation, and whether it is an episode's first
@@ -26,13 +25,7 @@ class Evaluation:
     """`env` is a single env or an SB3 VecEnv. With `keep=`, each episode is a candidate."""
 
     def __init__(
-        self,
-        env: Env,
-        options: RecordOptions,
-        destination: Destination,
-        framework: Callable[[], Answer],
-        *,
-        one_clip: bool,
+        self, env: Env, options: RecordOptions, framework: Framework, *, one_clip: bool
     ) -> None:
         self._env, self._episodes = env, options.episodes
         separate = options.keep is not None or not one_clip
@@ -44,7 +37,7 @@ class Evaluation:
             every_episodes=1 if films_all else sys.maxsize,
             episodes=1 if separate else options.episodes,
         )
-        self._recorder = EnvRecorder(env, options, destination, framework)
+        self._recorder = EnvRecorder(env, options, framework)
         self._stops_at_cut = not separate
         self._just_ended: list[EpisodeTracker] = []
 

@@ -6,7 +6,7 @@ import os
 from collections.abc import Callable
 from typing import Literal, TypeVar
 
-from .._recorder.options import EnvIndex, Frames, Keep, Overlay, split_options
+from .._recorder.options import EnvIndex, Frames, Keep, Overlay, RecordOptions
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder
 from .proxy import proxy_for
@@ -73,5 +73,5 @@ def record(
         RuntimeError: ffmpeg can't be run.
     """
     keywords = {name: value for name, value in locals().items() if name != "env"}
-    proxy: EnvT = proxy_for(env, EnvRecorder(env, *split_options(keywords)))
+    proxy: EnvT = proxy_for(env, EnvRecorder(env, RecordOptions(**keywords)))
     return proxy

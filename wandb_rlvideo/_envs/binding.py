@@ -8,7 +8,6 @@ from typing import Any
 from .._messages import guard, report
 from .._recorder.step import Step, StepListener
 from .._wandb import lifecycle
-from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .counting import EnvClock
 from .intercept import Interceptions
@@ -17,14 +16,14 @@ from .registry import adapter_for
 from .tracker import EpisodeTracker
 
 
-class Binding:
+class Binding(lifecycle.ClipSource):
     """Turns an env's resets and steps into Steps for listeners. After set-up, nothing raises."""
 
-    def __init__(self, env: Env, clock: EnvClock, destination: Callable[[], Destination]) -> None:
+    def __init__(self, env: Env, clock: EnvClock) -> None:
         self.adapter = adapter_for(env)
         self.trackers: list[EpisodeTracker] = []  # one for each listener
         self.interceptions = Interceptions()  # removed at `close`
-        self._clock, self._destination = clock, destination
+        self.clock = clock
         self._was_reset = self._is_closed = False
 
     def follow(self, shown: Sequence[int], listener: StepListener, *, replay: bool = False) -> None:
@@ -46,7 +45,7 @@ class Binding:
             if self._is_closed:  # many envs work on after `close`, and evaluation relies on it
                 self._is_closed = False
                 self.adapter.reopen()
-            self._clock.follow(outer, self._destination().session(), self.interceptions)
+            self.clock.follow(outer, self.interceptions)
         result = reset(*args, **kwargs)
         self.after_reset(result, options)
         return result
@@ -61,7 +60,7 @@ class Binding:
             self.adapter.on_reset(result, options)
 
     def after_step(self, result: object) -> None:
-        try:
+        try:  # cheaper than a guard, which matters at every step
             self.adapter.on_step(result)
         except Exception as error:
             report("following the env's step", error)
@@ -92,8 +91,7 @@ class Binding:
                 self.adapter.close()
 
     def drop(self) -> None:
-        """For an env that is dropped unclosed. That can come at any moment, even in the middle of
-        a request to a worker, so their pipes are left alone."""
+        """For an env that is dropped unclosed, which can happen even while a worker is asked."""
         self.end_clips()
         self.interceptions.remove()
         if not self.adapter.has_workers:

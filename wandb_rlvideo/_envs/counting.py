@@ -9,10 +9,9 @@ from types import FrameType
 from typing import Any
 
 from .._process import process
-from .._steps.clock import Clock
+from .._steps.clock import Clock, Framework
 from .._steps.counter import StepCounter
-from .._steps.sources import Answer
-from .._wandb.session import Session
+from .._wandb.destination import Destination
 from .adapter import Adapter
 from .intercept import Interceptions
 from .layers import Env, first_method, is_a
@@ -26,23 +25,27 @@ class EnvClock(Clock):
     """The clock of a recorder that has an env, which is counted."""
 
     def __init__(
-        self, framework: Callable[[], Answer] | None = None, *, evaluation: bool = False
+        self,
+        destination: Callable[[], Destination],
+        framework: Framework | None = None,
+        *,
+        evaluation: bool = False,
     ) -> None:
-        super().__init__(framework)
+        super().__init__(destination, framework)
         self._evaluation = evaluation
         self._steps_at_last_reset = -1
 
-    def follow(self, env: Env, session: Session, interceptions: Interceptions) -> None:
+    def follow(self, env: Env, interceptions: Interceptions) -> None:
         """Call as `env` is being reset, from within whatever wraps it."""
-        counter = self._counter
+        counter = self.counter
         if counter is None or counter.is_nested or counter.steps == self._steps_at_last_reset:
             chain = [env, *envs_on_stack()]
             for inner in filter(None, map(process.env_counters.get, chain)):
                 inner[0].mark(nested=True)
-            counter = self._counter = _counter_of(chain[-1], interceptions)
+            counter = self.counter = _counter_of(chain[-1], interceptions)
             counter.mark(evaluation=self._evaluation)
         self._steps_at_last_reset = counter.steps
-        counter.join(session)
+        counter.join(self.destination().session())
 
 
 def counts_itself(env: Env) -> StepCounter:

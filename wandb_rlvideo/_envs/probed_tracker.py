@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from functools import partial
 
 from .._recorder.episode import Episode
 from .._recorder.step import StepListener
-from .probe import Probe, Reading
-from .sub_envs import SubEnv
+from .probe import Probe
+from .sub_envs import SubEnv, WorkerGone
 from .tape import Tape
 from .tracker import Ending, EpisodeTracker
 
@@ -20,7 +21,7 @@ class ProbedTracker(EpisodeTracker):
     """
 
     def __init__(self, listener: StepListener, sub_env: SubEnv, replay: bool) -> None:
-        super().__init__(listener, lambda: self._probe("render"))
+        super().__init__(listener, lambda: self._probe.render())
         self._attach = partial(sub_env.attach, Probe, replay)
         self._tape: Tape | None = None  # of the episode that the last reading saw end
         self._has_lives = False
@@ -38,7 +39,7 @@ class ProbedTracker(EpisodeTracker):
         self._catch_up(first, ending, last, was_reset=True)
 
     def join(self, observation: object) -> None:
-        self._probe("join")
+        self._probe.join()
         self.reset(observation)
 
     def settle(self) -> None:
@@ -46,14 +47,15 @@ class ProbedTracker(EpisodeTracker):
             self._end_game(self._claimed_end)
 
     def tape(self) -> Tape | None:
-        return self._tape or self._probe("tape")
+        return self._tape or self._probe.tape()
 
     def stop_taping(self) -> None:
-        self._probe("stop_taping")
+        self._probe.stop_taping()
 
     def close(self) -> None:
         super().close()
-        self._probe.close()
+        with suppress(WorkerGone):
+            self._probe.close()
 
     def reopen(self) -> None:
         self._probe, self._resets = self._attach(), 0
@@ -67,7 +69,7 @@ class ProbedTracker(EpisodeTracker):
         was_reset: bool = False,
     ) -> None:
         awaits_reset = ending is not None and not was_reset
-        reading: Reading = self._probe("read", awaits_reset)
+        reading = self._probe.read(awaits_reset)
         said = Episode().with_ending(*ending) if ending else Episode()
         self._tape = reading.tape
         if reading.resets != self._resets:

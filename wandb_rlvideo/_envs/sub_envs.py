@@ -2,56 +2,36 @@
 
 from __future__ import annotations
 
-import itertools
 import pickle
+import secrets
 import sys
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
-from typing import Any
+from functools import partial
+from typing import Any, TypeVar, cast
 
 from .._messages import describe
 from .._process import process
 from .layers import Env
 
+T = TypeVar("T")
+
 _AGENT_NAME = "wandb_rlvideo_agent"
-_handle_numbers = itertools.count()
 
 
 class SubEnv:
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        """Return `function(env, *args)`, called in the env's process."""
-        raise NotImplementedError
+    """One in this process."""
 
-    def attach(self, factory: Callable[..., Any], *args: Any) -> Handle:
-        """Keep `factory(env, *args)` in the env's process."""
-        raise NotImplementedError
-
-
-class Handle:
-    """`handle("method", *args)` calls the object that `SubEnv.attach` made."""
-
-    def __init__(self, call: Callable[..., Any]) -> None:
-        self._call = call
-
-    def __call__(self, method: str, *args: Any) -> Any:
-        return self._call(method, *args)
-
-    def close(self) -> None:
-        with suppress(WorkerGone):
-            self._call("close")
-
-
-class LocalEnv(SubEnv):
     def __init__(self, env: Env) -> None:
         self._env = weakref.ref(env)
 
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
+    def run(self, function: Callable[..., T], *args: object) -> T:
+        """Return `function(env, *args)`, called in the env's process."""
         return function(self._env(), *args)
 
-    def attach(self, factory: Callable[..., Any], *args: Any) -> Handle:
-        attached = factory(self._env(), *args)
-        return Handle(lambda method, *args: getattr(attached, method)(*args))
+    def attach(self, factory: Callable[..., T], *args: object) -> T:
+        """Keep `factory(env, *args)` in the env's process. Its methods can be called from here."""
+        return self.run(factory, *args)
 
 
 class WorkerGone(RuntimeError):
@@ -62,25 +42,23 @@ class WorkerEnv(SubEnv):
     """Uses the vector env's own "call a method" request, but on this one worker's pipe."""
 
     def __init__(self, vector: Env, index: int) -> None:
-        self._vector, self._index = weakref.ref(vector), index
-        self._has_agent = False
+        super().__init__(vector)
+        self._index = index
 
-    def run(self, function: Callable[..., Any], *args: Any) -> Any:
-        if not self._has_agent:
-            self._request("__setattr__", _AGENT_NAME, _Agent())
-            self._has_agent = True
+    def run(self, function: Callable[..., T], *args: object) -> T:
+        # The request can only name an attribute of the env, so it has one for a moment.
+        self._request("__setattr__", _AGENT_NAME, _agent)
         result, error = self._request(_AGENT_NAME, function, *args)
         if error:
             raise error
-        return result
+        return cast(T, result)
 
-    def attach(self, factory: Callable[..., Any], *args: Any) -> Handle:
-        number = next(_handle_numbers)
-        self.run(_keep, number, factory, *args)
-        return Handle(lambda method, *args: self.run(_call_kept, number, method, *args))
+    def attach(self, factory: Callable[..., T], *args: object) -> T:
+        self.run(_keep, name := secrets.token_hex(8), factory, *args)
+        return cast(T, _Remote(partial(self.run, _call_kept, name)))
 
-    def _request(self, method: str, *args: Any) -> Any:
-        vector = self._vector()
+    def _request(self, method: str, *args: object) -> Any:
+        vector = self._env()
         if vector is None or vector.closed or self._is_busy(vector):
             raise WorkerGone("the vector env is closed or in mid-step")
         try:
@@ -92,28 +70,34 @@ class WorkerEnv(SubEnv):
     def _is_busy(self, vector: Env) -> bool:
         raise NotImplementedError
 
-    def _call(self, vector: Env, request: object) -> Any:
+    def _call(self, vector: Env, request: object) -> object:
         raise NotImplementedError
 
 
-class _Agent:
+class _Remote:
+    def __init__(self, call: Callable[..., object]) -> None:
+        self._call = call
+
+    def __getattr__(self, method: str) -> Callable[..., object]:
+        return partial(self._call, method)
+
+
+def _agent(function: Callable[..., object], *args: object) -> tuple[object, Exception | None]:
     """Runs our functions in a worker, and catches their errors, which would end the worker."""
-
-    def __call__(self, function: Callable[..., Any], *args: Any) -> tuple[Any, Exception | None]:
+    try:
+        env = sys._getframe(1).f_locals["env"]  # as every worker's loop calls it
+        vars(env).pop(_AGENT_NAME, None)
+        return function(env, *args), None
+    except Exception as error:
         try:
-            # The request has no way to pass the env, but every worker loop calls it `env`.
-            result = function(sys._getframe(1).f_locals["env"], *args)
-            return result, None
-        except Exception as error:
-            try:
-                return None, pickle.loads(pickle.dumps(error))
-            except Exception:
-                return None, RuntimeError(describe(error))
+            return None, pickle.loads(pickle.dumps(error))
+        except Exception:
+            return None, RuntimeError(describe(error))
 
 
-def _keep(env: Env, number: int, factory: Callable[..., Any], *args: Any) -> None:
-    process.attached[number] = factory(env, *args)
+def _keep(env: Env, name: str, factory: Callable[..., object], *args: object) -> None:
+    process.attached[name] = factory(env, *args)
 
 
-def _call_kept(env: Env, number: int, method: str, *args: Any) -> Any:
-    return getattr(process.attached[number], method)(*args)
+def _call_kept(env: Env, name: str, method: str, *args: object) -> object:
+    return getattr(process.attached[name], method)(*args)

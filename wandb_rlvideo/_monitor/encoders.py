@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import threading
 from collections.abc import Callable, Generator, Iterator
@@ -15,11 +14,11 @@ import wrapt
 
 from .._messages import describe, guard
 from .._recorder.episode import Episode, outcome
-from .._steps.clock import Clock
 from .._video.repair import SUFFIXES
 from . import recent, recorders
 from .intake import ClosedFile, take_in
-from .state import MonitorState
+from .monitor import Monitor
+from .patching import Original
 
 # Notes on a writer. They go in its own __dict__, since they must last until its __del__.
 _CLOSED, _WRITTEN, _FAILURE = (
@@ -44,8 +43,8 @@ _thread = _Thread()
 
 @contextmanager
 def _closing(
-    state: MonitorState,
-    path: Any,
+    monitor: Monitor,
+    path: object,
     episodes: Callable[[], list[Episode]] = list,
     lossy: bool = False,
 ) -> Iterator[_Closing]:
@@ -60,26 +59,26 @@ def _closing(
         raise
     finally:
         _thread.closing = outer
-        if outer is None and not state.closed:
+        if outer is None and not monitor.closed:
             with guard("logging a video file"):
                 if video := _video_path(path):
-                    _report(state, ClosedFile(video, closing.failure), episodes(), lossy)
+                    _report(monitor, ClosedFile(video, closing.failure), episodes(), lossy)
 
 
-def _video_path(path: Any) -> Path | None:
+def _video_path(path: object) -> Path | None:
     if not isinstance(path, str | os.PathLike) or "://" in str(path):
         return None  # a buffer or a stream
     return Path(os.path.abspath(path)) if Path(path).suffix.lower() in SUFFIXES else None
 
 
-def _report(state: MonitorState, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
+def _report(monitor: Monitor, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
     if recorders.claim(file):
         return
-    moment = Clock().now(state.destination)
+    moment = monitor.now()
     if stated:
-        take_in(state, file, moment, lambda frames: outcome(stated))
+        take_in(monitor, file, moment, lambda frames: outcome(stated))
     else:
-        take_in(state, file, moment, recent.matcher(moment.session, lossy))
+        take_in(monitor, file, moment, recent.matcher(moment.session, lossy))
 
 
 @dataclass(frozen=True)
@@ -92,60 +91,44 @@ class WriterClose:
     episodes: Callable[[Any], list[Episode]] = lambda writer: []
     lossy: bool = False  # whether the last frame can go missing
 
-    def __call__(self, original: Any, state: MonitorState) -> Any:
-        @functools.wraps(original)
-        def close(writer: Any, *args: Any, **kwargs: Any) -> Any:
-            if state.closed or vars(writer).get(_CLOSED):
-                return original(writer, *args, **kwargs)
-            vars(writer)[_CLOSED] = True
-            try:
-                path, empty, process = (
-                    self.path(writer),
-                    self.is_empty(writer),
-                    self.process(writer),
-                )
-            except AttributeError:  # its constructor failed, or its library has changed
-                return original(writer, *args, **kwargs)
-            episodes = functools.partial(self.episodes, writer)
-            with _closing(state, path, episodes, self.lossy) as closing:
-                result = original(writer, *args, **kwargs)
-                if empty or _FAILURE in vars(writer):
-                    closing.failure = vars(writer).get(_FAILURE, "it has no frames")
-                elif code := getattr(process, "returncode", None):
-                    closing.failure = f"its ffmpeg exited with code {code}"
-            return result
-
-        return close
-
-
-def writer_exit(original: Any, state: MonitorState) -> Any:
-    """For `__exit__`: a writer that is left by an exception has failed, whenever it closes."""
-
-    @functools.wraps(original)
-    def exit_(writer: Any, kind: Any, error: Any, traceback: Any) -> Any:
-        if error and hasattr(writer, "__dict__"):
-            vars(writer)[_FAILURE] = f"its writer was left by {describe(error)}"
-        outer, _thread.exit_error = _thread.exit_error, error
+    def __call__(
+        self, monitor: Monitor, close: Original, writer: object, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if vars(writer).get(_CLOSED):
+            return close(writer, *args, **kwargs)
+        vars(writer)[_CLOSED] = True
         try:
-            return original(writer, kind, error, traceback)
-        finally:
-            _thread.exit_error = outer
+            path, empty, ffmpeg = self.path(writer), self.is_empty(writer), self.process(writer)
+        except AttributeError:  # its constructor failed, or its library has changed
+            return close(writer, *args, **kwargs)
+        with _closing(monitor, path, lambda: self.episodes(writer), self.lossy) as closing:
+            result = close(writer, *args, **kwargs)
+            if empty or _FAILURE in vars(writer):
+                closing.failure = vars(writer).get(_FAILURE, "it has no frames")
+            elif code := getattr(ffmpeg, "returncode", None):
+                closing.failure = f"its ffmpeg exited with code {code}"
+        return result
 
-    return exit_
+
+def writer_exit(monitor: Monitor, exit_: Original, writer: object, *exception: Any) -> Any:
+    """For `__exit__`: a writer that is left by an exception has failed, whenever it closes."""
+    error = exception[1]
+    if error and hasattr(writer, "__dict__"):
+        vars(writer)[_FAILURE] = f"its writer was left by {describe(error)}"
+    outer, _thread.exit_error = _thread.exit_error, error
+    try:
+        return exit_(writer, *exception)
+    finally:
+        _thread.exit_error = outer
 
 
-def writer_append(original: Any, state: MonitorState) -> Any:
+def writer_append(_: Monitor, append: Original, writer: object, /, *args: Any, **kw: Any) -> Any:
     """For a writer that doesn't count its frames: see `nothing_appended`."""
-
-    @functools.wraps(original)
-    def append(writer: Any, *args: Any, **kwargs: Any) -> Any:
-        vars(writer)[_WRITTEN] = True
-        return original(writer, *args, **kwargs)
-
-    return append
+    vars(writer)[_WRITTEN] = True
+    return append(writer, *args, **kw)
 
 
-def nothing_appended(writer: Any) -> bool:
+def nothing_appended(writer: object) -> bool:
     return _WRITTEN not in vars(writer)
 
 
@@ -165,38 +148,30 @@ def stated_episodes(recorder: Any) -> list[Episode]:
         return []
 
 
-def mute(original: Any, state: MonitorState) -> Any:
+def mute(monitor: Monitor, encode: Original, /, *args: Any, **kwargs: Any) -> Any:
     """For code whose files are logged already, such as `wandb.Video(array)`."""
-
-    @functools.wraps(original)
-    def muted(*args: Any, **kwargs: Any) -> Any:
-        with _closing(state, None):
-            return original(*args, **kwargs)
-
-    return muted
+    with _closing(monitor, None):
+        return encode(*args, **kwargs)
 
 
-def frame_generator(original: Any, state: MonitorState) -> Any:
+def frame_generator(
+    monitor: Monitor, write_frames: Original, /, path: object, *args: Any, **kwargs: Any
+) -> Generator[None, object, None]:
     """For `imageio_ffmpeg.write_frames`, whose writer is a generator."""
-
-    @functools.wraps(original)
-    def write_frames(path: Any, *args: Any, **kwargs: Any) -> Generator[None, Any, None]:
-        writer = original(path, *args, **kwargs)
-        writer.send(None)
-        try:
-            while True:
-                writer.send((yield))
-        except BaseException as error:
-            with _closing(state, path) as closing:
-                writer.close()
-                if not isinstance(error, GeneratorExit):
-                    closing.failure = f"its writer raised {describe(error)}"
-            raise
-
-    return write_frames
+    writer = write_frames(path, *args, **kwargs)
+    writer.send(None)
+    try:
+        while True:
+            writer.send((yield))
+    except BaseException as error:
+        with _closing(monitor, path) as closing:
+            writer.close()
+            if not isinstance(error, GeneratorExit):
+                closing.failure = f"its writer raised {describe(error)}"
+        raise
 
 
-def opencv_class(original: Any, state: MonitorState) -> Any:
+def opencv_class(monitor: Monitor, original: Any) -> type:
     """For `cv2.VideoWriter`, which doesn't remember its file, and closes it when deleted."""
 
     # Not a subclass: OpenCV frees those wrongly, and the process crashes later.
@@ -218,7 +193,7 @@ def opencv_class(original: Any, state: MonitorState) -> Any:
 
         def release(self) -> None:
             path, self._path = self._path, None
-            with _closing(state, path) as closing:
+            with _closing(monitor, path) as closing:
                 if not self._writer.isOpened():
                     closing.failure = "OpenCV could not open it"
                 self._writer.release()
@@ -230,30 +205,26 @@ def opencv_class(original: Any, state: MonitorState) -> Any:
     return VideoWriter
 
 
-def pyav_open(original: Any, state: MonitorState) -> Any:
+def pyav_open(
+    monitor: Monitor, open_: Original, /, file: object, mode: object = None, *args: Any, **kw: Any
+) -> Any:
     """For `av.open`: its containers are compiled, and in most versions can't be patched."""
+    container = open_(file, mode, *args, **kw)
+    return _PyAVOutput(container, monitor, file) if mode == "w" and _video_path(file) else container
 
-    class Output(wrapt.ObjectProxy):  # type: ignore[type-arg]
-        _self_path: Any = None
 
-        def close(self) -> None:
-            path, self._self_path = self._self_path, None
-            has_video = path and self.__wrapped__.streams.video
-            with _closing(state, path if has_video else None):
-                self.__wrapped__.close()
+class _PyAVOutput(wrapt.ObjectProxy):  # type: ignore[type-arg]
+    def __init__(self, container: object, monitor: Monitor, path: object) -> None:
+        super().__init__(container)
+        self._self_monitor, self._self_path = monitor, path
 
-        def __enter__(self) -> Any:
-            return self
+    def close(self) -> None:
+        path, self._self_path = self._self_path, None
+        with _closing(self._self_monitor, path if path and self.streams.video else None):
+            self.__wrapped__.close()
 
-        __exit__ = writer_exit(lambda self, *_: self.close(), state)
+    def __enter__(self) -> _PyAVOutput:
+        return self
 
-    @functools.wraps(original)
-    def open_(file: Any, mode: Any = None, *args: Any, **kwargs: Any) -> Any:
-        container = original(file, mode, *args, **kwargs)
-        if state.closed or mode != "w" or _video_path(file) is None:
-            return container
-        output = Output(container)
-        output._self_path = file
-        return output
-
-    return open_
+    def __exit__(self, *exception: object) -> None:
+        writer_exit(self._self_monitor, lambda *_: self.close(), self, *exception)

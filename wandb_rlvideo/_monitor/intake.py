@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
-from typing import Any
 
 from .._messages import say_once
 from .._process import process
@@ -15,10 +13,8 @@ from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
-from .state import MonitorState
-
-# Given the file's frame count, the Clip fields that are known; None if no episode is.
-Facts = Callable[[int], dict[str, Any] | None]
+from .monitor import Monitor
+from .recent import Facts
 
 _MOST_WARNINGS = 10
 
@@ -29,10 +25,10 @@ class ClosedFile:
     failure: str | None = None
 
 
-def take_in(state: MonitorState, file: ClosedFile, moment: Moment, facts: Facts) -> None:
+def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, facts: Facts) -> None:
     """Copy the file now, since it may soon be overwritten, and do the rest in the background."""
-    session, destination = moment.session, state.destination
-    if not state.wants(file.path):
+    session, destination = moment.session, monitor.destination
+    if not monitor.wants(file.path):
         session.account.explain("include= and exclude= filtered out every video")
         return
     if file.failure or not file.path.is_file() or not file.path.stat().st_size:
@@ -54,7 +50,7 @@ def take_in(state: MonitorState, file: ClosedFile, moment: Moment, facts: Facts)
     session.account.expect(draft.id)
     store = partial(session.store, draft, complete, own_row=destination.commit)
     if parent_process() is None and not failed_copy:
-        state.queue.submit(store)
+        monitor.queue.submit(store)
     else:
         store()  # a pool may terminate its worker the moment that this call returns
 

@@ -1,86 +1,72 @@
-"""`monitor()`, and the handle that it returns."""
+"""The handle that `monitor()` returns, which also holds what its hooks share."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from functools import partial
+import os
+import weakref
+from collections.abc import Callable, Iterable, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
 
-from .. import _checks
+from .._background import TaskQueue
+from .._envs.binding import Binding
+from .._envs.counting import EnvClock
+from .._envs.intercept import Interceptions
+from .._identity_map import IdentityMap
 from .._process import process
-from .._steps.counter import start_training
-from .._video import ffmpeg
-from .._wandb import lifecycle
+from .._steps.clock import Clock
+from .._steps.counter import StepCounter
 from .._wandb.destination import Destination
-from .._wandb.runs import Run
-from . import stock
-from .patching import Patcher
-from .state import Globs, MonitorState, parse_globs
-from .targets import FAST_TARGETS, TARGETS
+from .patching import Patcher, Target
+from .recent import EpisodeLog
 
-
-def monitor(
-    *,
-    key: str = "videos",
-    step: Callable[[], int] | None = None,
-    run: Run | None = None,
-    commit: bool = False,
-    include: Globs = None,
-    exclude: Globs = None,
-    fast: bool = False,
-    max_disk_mb: float | None = None,
-) -> Monitor:
-    """Log every video that this process or its workers write, with its episode's numbers.
-
-    Call it before or after `wandb.init`, but before the first reset and before workers start.
-    Calling it again patches nothing twice: it sets the options anew, and returns the same handle.
-
-    Args:
-        key: The W&B key of the video, and the prefix of its metadata.
-        step: A function that returns the global step. By default, steps are counted.
-        run: The run to log to. By default, `wandb.run` when the clip is recorded.
-        commit: Give each clip a history row of its own at once. This moves the run's step.
-        include: Log only files that match this path glob, or one in this list.
-        exclude: Log no file that matches.
-        fast: Put `wandb_rlvideo.RecordVideo` in the place of `gymnasium.wrappers.RecordVideo`.
-        max_disk_mb: Keep the clip store under this size, by removing logged clips.
-
-    Returns:
-        A handle. `close()` it, or use it in `with`, to undo the patches.
-
-    Raises:
-        TypeError, ValueError: An argument is wrong.
-        RuntimeError: ffmpeg can't be run.
-    """
-    destination = Destination(key, step, run, commit, None, max_disk_mb)
-    included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
-    _checks.flag("fast", fast)
-    ffmpeg.executable()
-    start_training(destination.session())
-    with process.lock:
-        process.monitor = process.monitor or Monitor()
-        process.monitor._configure(destination, included, excluded, fast)
-        return process.monitor
+Globs = str | os.PathLike[str] | Iterable[str | os.PathLike[str]] | None
 
 
 class Monitor:
-    """The patches that `monitor()` made."""
+    """`close()` it, or use it in `with`. The rest is for our own hooks."""
 
-    def __init__(self) -> None:
-        stock.undo_wandb_hook()
-        self._state = process.monitor_state = MonitorState()
-        self._patcher = Patcher(TARGETS, self._state)
-        self._fast_patcher: Patcher | None = None
-        lifecycle.arm_exit()
+    def __init__(self, targets: Sequence[Target]) -> None:
+        self.closed = False
+        self.interceptions = Interceptions()
+        self.bindings: weakref.WeakSet[Binding] = weakref.WeakSet()
+        self.clocks: IdentityMap[EnvClock] = IdentityMap()  # of envs that have no recorder
+        self.logs: IdentityMap[EpisodeLog] = IdentityMap()
+        self.followed: IdentityMap[bool] = IdentityMap()  # other libraries' recorders
+        self.model_counters: IdentityMap[StepCounter] = IdentityMap()
+        self.now = Clock(lambda: self.destination).now
+        self.queue = TaskQueue()
+        self.configure(Destination())
+        self.patcher = Patcher(targets, self)
+        self._extras = Patcher((), self)
+
+    def configure(
+        self,
+        destination: Destination,
+        include: tuple[str, ...] | None = None,
+        exclude: tuple[str, ...] = (),
+        start_in_worker: Callable[[], object] | None = None,  # picklable
+    ) -> None:
+        self.destination, self.start_in_worker = destination, start_in_worker
+        self._include, self._exclude = include, exclude
+
+    def patch_extras(self, targets: Sequence[Target]) -> None:
+        """Patch `targets` too, in the place of earlier extras."""
+        if targets != self._extras.targets:
+            self._extras.undo()
+            self._extras = Patcher(targets, self)
 
     def close(self) -> None:
         """Undo the patches. Videos that are already written still reach their run."""
         with process.lock:
-            if self._state.closed:
-                return
-            process.monitor = process.monitor_state = process.broadcaster = None
-            self._state.close()
-            self._set_fast(False)
-            self._patcher.undo()
+            if not self.closed:
+                self.closed = True
+                process.monitor = process.broadcaster = None
+                self.interceptions.remove()
+                for binding in list(self.bindings):
+                    binding.detach()
+                self._extras.undo()
+                self.patcher.undo()
 
     def __enter__(self) -> Monitor:
         return self
@@ -88,24 +74,24 @@ class Monitor:
     def __exit__(self, *exception: object) -> None:
         self.close()
 
-    def _configure(
-        self,
-        destination: Destination,
-        include: tuple[str, ...] | None,
-        exclude: tuple[str, ...],
-        fast: bool,
-    ) -> None:
-        # A worker gets its run and its step from this process.
-        options = {name: getattr(destination, name) for name in ("key", "commit", "max_disk_mb")}
-        in_worker = partial(monitor, include=include, exclude=exclude, fast=fast, **options)
-        self._state.configure(destination, include, exclude, in_worker)
-        self._set_fast(fast)
+    def wants(self, file: Path) -> bool:
+        included = self._include is None or _matches(file, self._include)
+        return included and not _matches(file, self._exclude)
 
-    def _set_fast(self, fast: bool) -> None:
-        if fast and not self._fast_patcher:
-            import gymnasium  # noqa: F401  # ours subclasses its Wrapper, so it must load first
 
-            self._fast_patcher = Patcher(FAST_TARGETS, self._state)
-        elif self._fast_patcher and not fast:
-            self._fast_patcher.undo()
-            self._fast_patcher = None
+def parse_globs(name: str, globs: Globs) -> tuple[str, ...] | None:
+    if globs is None:
+        return None
+    try:
+        listed = [globs] if isinstance(globs, str | os.PathLike) else globs
+        return tuple(os.path.normpath(os.path.expanduser(glob)) for glob in listed)
+    except TypeError:
+        raise TypeError(
+            f'{name} must be a path glob such as "eval/*.mp4", or a list of them, got {globs!r}'
+        ) from None
+
+
+def _matches(file: Path, globs: tuple[str, ...]) -> bool:
+    """A relative glob may match from any folder down."""
+    patterns = [*(os.path.join("*", glob) for glob in globs), *map(os.path.abspath, globs)]
+    return any(fnmatch(str(file), pattern) for pattern in patterns)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import partial, reduce, wraps
 from types import ModuleType
 from typing import Any
 
@@ -13,11 +13,9 @@ import wrapt
 
 from .._messages import describe, report
 from .._process import process
-from .state import MonitorState
-
-Hook = Callable[[Any, MonitorState], Any]  # from the original to its replacement
 
 PATCHED, ABSENT = "patched", "absent from this version"
+Original = Callable[..., Any]
 _INHERITED = object()
 
 
@@ -25,20 +23,19 @@ _INHERITED = object()
 class Target:
     module: str
     name: str  # "function", "Class" or "Class.method"
-    hook: Hook
+    # Called as `hook(monitor, original, ...)` in the function's place. For a class, it is called
+    # once, with no more arguments, and returns the replacement.
+    hook: Callable[..., object]
     label: str | None = None  # for `doctor`; None for a hook that only assists another
 
 
 class Patcher:
-    def __init__(self, targets: Sequence[Target], state: MonitorState) -> None:
+    def __init__(self, targets: Sequence[Target], monitor: object) -> None:
         self.outcomes: dict[Target, str] = {}
-        self._state = state
+        self.targets, self._monitor = targets, monitor
         self._undo: list[tuple[Any, str, Any, Any]] = []
-        self._targets: dict[str, list[Target]] = {}
-        for target in targets:
-            self._targets.setdefault(target.module, []).append(target)
         process.patchers.append(self)
-        for name in self._targets:
+        for name in dict.fromkeys(target.module for target in targets):
             if sys.modules.get(name):
                 self.patch(name, sys.modules[name])
             elif name not in process.awaited_modules:
@@ -46,7 +43,7 @@ class Patcher:
                 wrapt.register_post_import_hook(partial(_on_import, name), name)
 
     def patch(self, name: str, module: ModuleType) -> None:
-        for target in self._targets.get(name, ()):
+        for target in (each for each in self.targets if each.module == name):
             try:
                 self.outcomes[target] = self._apply(target, module)
             except Exception as error:  # it must not break the user's import
@@ -70,10 +67,19 @@ class Patcher:
             current = getattr(owner, name)
         except AttributeError:
             return ABSENT
-        replacement = target.hook(current, self._state)
+        hook = partial(target.hook, self._monitor, current)
+        replacement = hook() if isinstance(current, type) else self._wrap(current, hook)
         self._undo.append((owner, name, vars(owner).get(name, _INHERITED), replacement))
         setattr(owner, name, replacement)
         return PATCHED
+
+    def _wrap(self, original: Original, hook: Original) -> Original:
+        @wraps(original)
+        def patched(*args: Any, **kwargs: Any) -> Any:
+            # Others may hold on to a patch that we have undone.
+            return (hook if self in process.patchers else original)(*args, **kwargs)
+
+        return patched
 
 
 def _on_import(name: str, module: ModuleType) -> None:

@@ -7,15 +7,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._envs.gym_versions import five_values
+from .._envs.intercept import Interceptions
 from .._envs.layers import Env, wrapped
 from .._envs.pictures import picture_path
 from .._messages import guard
 from .._process import process
 from .._recorder.episode import Episode, outcome
-from .._steps.clock import Clock, Moment
+from .._steps.clock import Moment
 from .._wandb.session import Session
-from .intake import Facts
-from .state import MonitorState
+
+# Given a file's frame count, the Clip fields that are known; None if no episode is.
+Facts = Callable[[int], dict[str, Any] | None]
 
 
 @dataclass(eq=False)
@@ -30,15 +32,14 @@ class RecentEpisode:
 class EpisodeLog:
     """Follows one env's episodes. Only those that could have been filmed are remembered."""
 
-    def __init__(self, made: Env, clock: Clock, state: MonitorState) -> None:
-        self._state = state
-        self._clock = clock
+    def __init__(self, made: Env, now: Callable[[], Moment], interceptions: Interceptions) -> None:
+        self._now = now
         self._episode = Episode()
         self._renders = 0
         self._ended: RecentEpisode | None = None
         self._has_pictures = picture_path(made.observation_space) is not None
-        state.interceptions.add(made, "step", self._step)
-        state.interceptions.add(wrapped(made)[-1], "render", self._render)
+        interceptions.add(made, "step", self._step)
+        interceptions.add(wrapped(made)[-1], "render", self._render)
 
     def start(self) -> None:
         self._episode = self._episode.next()
@@ -55,9 +56,7 @@ class EpisodeLog:
     def _note_end(self, terminated: object, truncated: object, info: object) -> None:
         if self._ended is None and (terminated or truncated):
             episode = self._episode.with_ending(terminated, truncated, info)
-            self._ended = RecentEpisode(
-                episode, self._clock.now(self._state.destination), self._renders, self._has_pictures
-            )
+            self._ended = RecentEpisode(episode, self._now(), self._renders, self._has_pictures)
             process.recent_episodes.append(self._ended)
 
     def _render(self, _: Env, render: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import threading
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.layers import Env, first_method, layers
-from .._identity_map import IdentityMap
 from .._messages import guard, report
 from .._recorder.episode import Episode, outcome
 from .._recorder.step import Step, StepListener
@@ -22,7 +21,8 @@ from .._steps.clock import Moment
 from .._steps.counter import names_evaluation
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
-from .state import MonitorState
+from .monitor import Monitor
+from .patching import Original
 
 _STOP_METHODS = ("stop_recording", "close_video_recorder", "_stop_recording")
 _START_METHODS = ("start_recording", "start_video_recorder")
@@ -47,27 +47,22 @@ class RecorderHook:
     numbers_episodes: bool = True  # whether its `episode_id` is the current episode's index
     forgets_at_reset: bool = False  # whether a reset drops the frames that it has so far
 
-    def __call__(self, original: Any, state: MonitorState) -> Any:
-        followed: IdentityMap[bool] = IdentityMap()
-
-        @functools.wraps(original)
-        def first_call(recorder: Env, *args: Any, **kwargs: Any) -> Any:
-            if not (state.closed or followed.get(recorder)):
-                followed.set(recorder, True)
-                try:
-                    follower = _Follower(recorder, self, state)
-                except (AttributeError, TypeError):
-                    pass  # its library has changed; its files are still caught at their encoder
-                except Exception as error:
-                    report(f"watching {type(recorder).__name__}", error)
-                else:  # this call began too early to be intercepted
-                    if original.__name__ == "reset":
-                        reset = functools.partial(original, recorder)
-                        return follower.reset(recorder, reset, *args, **kwargs)
-                    return getattr(recorder, original.__name__)(*args, **kwargs)
-            return original(recorder, *args, **kwargs)
-
-        return first_call
+    def __call__(
+        self, monitor: Monitor, method: Original, recorder: Env, /, *args: Any, **kwargs: Any
+    ) -> Any:
+        if not monitor.followed.get(recorder):
+            monitor.followed.set(recorder, True)
+            try:
+                follower = _Follower(recorder, self, monitor)
+            except (AttributeError, TypeError):
+                pass  # its library has changed; its files are still caught at their encoder
+            except Exception as error:
+                report(f"watching {type(recorder).__name__}", error)
+            else:  # this call began too early to be intercepted
+                if method.__name__ != "reset":
+                    return getattr(recorder, method.__name__)(*args, **kwargs)
+                return follower.reset(recorder, partial(method, recorder), *args, **kwargs)
+        return method(recorder, *args, **kwargs)
 
 
 class _Thread(threading.local):
@@ -89,9 +84,9 @@ def claim(file: ClosedFile) -> bool:
 class _Follower(StepListener):
     """Notes which episodes end in each video of one recorder."""
 
-    def __init__(self, recorder: Env, kind: RecorderHook, state: MonitorState) -> None:
+    def __init__(self, recorder: Env, kind: RecorderHook, monitor: Monitor) -> None:
         self._recorder: Callable[[], Env] = weakref.ref(recorder)
-        self._kind, self._state = kind, state
+        self._kind, self._monitor = kind, monitor
         self._filming = bool(kind.is_filming(recorder))
         self._files: list[ClosedFile] = []
         self._ended: list[Episode] = []  # in the video that is being filmed
@@ -104,11 +99,12 @@ class _Follower(StepListener):
         self._is_explained = False
         folder = os.path.basename(str(kind.folder(recorder)))
         names = f"{folder} {vars(recorder).get('name_prefix')}"
-        self._clock = EnvClock(evaluation=names_evaluation(names))
+        clock = EnvClock(lambda: monitor.destination, evaluation=names_evaluation(names))
+        self._now = clock.now
         env = layers(recorder)[:2][-1]  # gym3's recorder is read by itself
-        self._binding = binding = Binding(env, self._clock, lambda: state.destination)
+        self._binding = binding = Binding(env, clock)
         binding.follow(kind.shown(recorder), self)
-        state.bindings.add(binding)
+        monitor.bindings.add(binding)
         step = first_method(recorder, binding.adapter.result_methods)
         others = dict.fromkeys(("close", *_START_METHODS, *_STOP_METHODS), self._call)
         for name, listener in {step: self._step, "reset": self.reset, **others}.items():
@@ -117,8 +113,8 @@ class _Follower(StepListener):
         binding.interceptions.add(recorder, "__del__", self._delete)
         self._call(recorder, binding.start, recorder)
 
-    def reset(self, recorder: Env, reset: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        follow = functools.partial(self._binding.reset, recorder, reset)
+    def reset(self, recorder: Env, reset: Original, /, *args: Any, **kwargs: Any) -> Any:
+        follow = partial(self._binding.reset, recorder, reset)
         return self._call(recorder, follow, *args, **kwargs)
 
     def claim(self, recorder: Env, file: ClosedFile) -> bool:
@@ -145,7 +141,7 @@ class _Follower(StepListener):
     def end_clips(self) -> None:
         """Have the recorder write what it holds, which it would only do at its next call."""
         recorder = self._recorder()
-        if self._state.closed or recorder is None:
+        if self._monitor.closed or recorder is None:
             return
         if self._filming and self._has_steps:
             self._call(recorder, _stop, recorder)
@@ -157,7 +153,7 @@ class _Follower(StepListener):
     def forget(self) -> None:
         self._ended, self._has_steps, self._is_explained = [], False, True
 
-    def _step(self, recorder: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, recorder: Env, step: Original, /, *args: Any, **kwargs: Any) -> Any:
         def step_and_follow() -> Any:
             self._has_steps, self._at_boundary = True, False
             result = step(*args, **kwargs)
@@ -166,7 +162,7 @@ class _Follower(StepListener):
 
         return self._call(recorder, step_and_follow)
 
-    def _call(self, recorder: Env, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, recorder: Env, method: Original, /, *args: Any, **kwargs: Any) -> Any:
         outer = _thread.calls
         _thread.calls = ((self, recorder), *outer)
         try:
@@ -206,9 +202,6 @@ class _Follower(StepListener):
             elif self._opened is None:
                 self._opened, self._has_steps = (self._episode, self._now().step), False
 
-    def _now(self) -> Moment:
-        return self._clock.now(self._state.destination)
-
     def _end(self) -> Moment:
         """When the video ended. A recorder may close it much later, at its next reset."""
         if self._ended and self._last_step and self._at_boundary:
@@ -222,4 +215,4 @@ class _Follower(StepListener):
         files, moment = self._files, self._end()
         self._files, self._ended, self._opened, self._is_explained = [], [], None, True
         for file in files:
-            take_in(self._state, file, moment, lambda frames: fields)
+            take_in(self._monitor, file, moment, lambda frames: fields)

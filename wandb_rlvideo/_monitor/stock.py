@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import functools
 import sys
 from typing import Any
 
 from .._envs.layers import attribute
-from .state import MonitorState
+from .monitor import Monitor
 
 _HOOKED_BY_WANDB = (
     ("gymnasium.wrappers.rendering", "RecordVideo"),
@@ -28,25 +27,20 @@ def undo_wandb_hook() -> None:
                 del cls.__del__
 
 
-def wandb_gym_monitor(original: Any, state: MonitorState) -> Any:
-    @functools.wraps(original)
-    def monitor() -> None:
-        if state.closed:
-            original()
-
-    return monitor
+def do_nothing(*_: object) -> None:
+    pass
 
 
-def fast_recorder(original: Any, state: MonitorState) -> Any:
+def fast_recorder(monitor: Monitor, original: Any) -> type:
     from .._env_recording.drop_in import RecordVideo as DropIn
 
     if issubclass(original, DropIn):
-        return original
+        return original  # type: ignore[no-any-return]
 
     class RecordVideo(DropIn):
         def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
             # Gymnasium 0.29's recorder takes vector envs too, and ours doesn't.
-            use_stock = state.closed or attribute(env, "is_vector_env")
+            use_stock = monitor.closed or attribute(env, "is_vector_env")
             if use_stock and env is not None and cls is RecordVideo:
                 return original(env, *args, **kwargs)
             return super().__new__(cls)

@@ -102,7 +102,7 @@ TARGETS = [
     # Worker processes, and wandb itself
     Target("multiprocessing.process", "BaseProcess.start", workers.process_start),
     Target("wandb", "init", workers.wandb_init),
-    Target("wandb.integration.gym", "monitor", stock.wandb_gym_monitor),
+    Target("wandb.integration.gym", "monitor", stock.do_nothing),
     Target("wandb", "Video.encode", encoders.mute),
 ]
 # fmt: on

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import shutil
 import threading
 import time
@@ -16,53 +15,48 @@ from .. import _background
 from .._envs.layers import Env
 from .._envs.registry import api_of
 from .._envs.sub_envs import WorkerGone
-from .._messages import guard, report
+from .._messages import guard
 from .._process import process
-from .._steps.clock import Clock
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .._wandb.worker_channel import WorkerChannel
-from .state import MonitorState
+from .monitor import Monitor
+from .patching import Original
 
 _POST_SECONDS = 0.1
 
 
-class Broadcaster:
+class Broadcaster(lifecycle.ClipSource):
     """Keeps the channel up to date, and asks workers for their open clips when the run ends."""
 
-    def __init__(self, state: MonitorState) -> None:
-        self._state = state
+    def __init__(self, monitor: Monitor) -> None:
+        self._monitor = monitor
         self._vectors: weakref.WeakValueDictionary[int, Env] = weakref.WeakValueDictionary()
         self._lock = threading.RLock()
         self._posted: Session | None = None
         lifecycle.register(self)
-        if state.destination.step:
+        if monitor.destination.step:
             threading.Thread(target=self._keep_posting, name="wandb_rlvideo", daemon=True).start()
 
     def _keep_posting(self) -> None:
         """A learner that steps no env has no other moment at which to tell its actors."""
-        while not self._state.closed and threading.main_thread().is_alive():
+        while not self._monitor.closed and threading.main_thread().is_alive():
             with self._lock, suppress(Exception):  # its variable may not exist yet
-                if process.own_channel and (step := self._state.destination.step):
+                if process.own_channel and (step := self._monitor.destination.step):
                     process.own_channel.post_step(int(step()), "step")
             time.sleep(_POST_SECONDS)
 
     def post(self) -> None:
-        with self._lock:  # or an older step could overwrite a newer one
-            if process.own_channel:
-                self._post(process.own_channel)
-
-    def _post(self, own: WorkerChannel) -> None:
-        try:
-            now = Clock().now(self._state.destination)
-            # Until an env of ours has been stepped, the workers' own counts are the better ones.
-            is_known = now.source != "env" or now.step
-            own.post_step(now.step or 0, now.source if is_known else None)
-            if now.session is not self._posted:
-                own.post_run(now.session.reference, now.session.home)
-                self._posted = now.session
-        except Exception as error:
-            report("telling workers the step", error)
+        # Under the lock, or an older step could overwrite a newer one.
+        with self._lock, guard("telling workers the step"):
+            if channel := process.own_channel:
+                now = self._monitor.now()
+                # Until an env of ours has been stepped, the workers' own counts are better.
+                is_known = now.source != "env" or now.step
+                channel.post_step(now.step or 0, now.source if is_known else None)
+                if now.session is not self._posted:
+                    channel.post_run(now.session.reference, now.session.home)
+                    self._posted = now.session
 
     def add_vector(self, env: Env) -> None:
         self._vectors[id(env)] = env
@@ -77,24 +71,21 @@ class Broadcaster:
                         with suppress(WorkerGone):
                             worker.run(_wrap_up_worker)
 
-    def forget(self) -> None:
-        pass  # a forked child has no broadcaster
-
 
 def _wrap_up_worker(env: Env) -> None:
     lifecycle.wrap_up(None)
     _background.Backlog().wait()
 
 
-def _channel_for_workers(state: MonitorState) -> WorkerChannel:
-    if process.parent_channel and state.destination.session().logged_elsewhere:
+def _channel_for_workers(monitor: Monitor) -> WorkerChannel:
+    if process.parent_channel and monitor.destination.session().logged_elsewhere:
         return process.parent_channel
     if process.own_channel is None:
         process.own_channel = WorkerChannel.create()
         # After multiprocessing has ended its children. It runs in those children as well.
         util.Finalize(None, shutil.rmtree, (process.own_channel.folder, True), exitpriority=-1)
     if process.broadcaster is None:
-        process.broadcaster = Broadcaster(state)
+        process.broadcaster = Broadcaster(monitor)
     process.broadcaster.post()
     lifecycle.arm_exit()
     return process.own_channel
@@ -106,7 +97,7 @@ class _StartMonitor:
     def __init__(self, folder: str, start_monitor: Callable[[], object]) -> None:
         self._arguments = (folder, start_monitor)
 
-    def __reduce__(self) -> Any:
+    def __reduce__(self) -> tuple[object, ...]:
         return _start_monitor, self._arguments
 
 
@@ -116,26 +107,17 @@ def _start_monitor(folder: str, start_monitor: Callable[[], object]) -> None:
         start_monitor()
 
 
-def process_start(original: Any, state: MonitorState) -> Any:
-    @functools.wraps(original)
-    def start(worker: Any) -> Any:
-        if not state.closed and state.start_in_worker:
-            with guard("preparing a worker process"):
-                folder = str(_channel_for_workers(state).folder)
-                worker.wandb_rlvideo_boot = _StartMonitor(folder, state.start_in_worker)
-        return original(worker)
-
-    return start
+def process_start(monitor: Monitor, start: Original, worker: Any) -> Any:
+    if monitor.start_in_worker:
+        with guard("preparing a worker process"):
+            folder = str(_channel_for_workers(monitor).folder)
+            worker.wandb_rlvideo_boot = _StartMonitor(folder, monitor.start_in_worker)
+    return start(worker)
 
 
-def wandb_init(original: Any, state: MonitorState) -> Any:
+def wandb_init(monitor: Monitor, init: Original, /, *args: Any, **kwargs: Any) -> Any:
     """Workers that were started before the run need to hear of it."""
-
-    @functools.wraps(original)
-    def init(*args: Any, **kwargs: Any) -> Any:
-        run = original(*args, **kwargs)
-        if process.broadcaster:
-            process.broadcaster.post()
-        return run
-
-    return init
+    run = init(*args, **kwargs)
+    if process.broadcaster:
+        process.broadcaster.post()
+    return run

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from .video import Video
 
 
 class OpenClip:
-    """It ends in one of `keep`, `discard` and `lose`."""
+    """It ends in `keep` or `discard`, unless a fault of its own loses it first."""
 
     def __init__(
         self,
@@ -34,17 +35,18 @@ class OpenClip:
         self.video = new_video(self._draft.path)
         self.end = start
         self.episodes: list[Episode] = []  # those that ended in it
+        self.is_lost = False
         self.has_steps = False  # whether it holds more than a reset
 
     def add_step(self, step: Step, now: Moment, *, past_limit: bool = False) -> None:
-        """If this or `end_episode` raises, the caller gives the clip up with `lose`."""
         self.end = now
         self.has_steps |= not step.first
         self._is_cut |= past_limit
         if self.video.error:
-            raise self.video.error
-        if not self._is_cut:
-            self.video.add(step, now.step)
+            self.lose(self.video.activity, self.video.error)
+        elif not self._is_cut:
+            with self._losing("taking a frame"):
+                self.video.add(step, now.step)
 
     def add_episode(self, episode: Episode) -> None:
         self.episodes.append(episode)
@@ -53,7 +55,8 @@ class OpenClip:
         """`now` says how far an episode has come whose steps the video had no need of."""
         if now:
             self.end = now._replace(session=self.end.session)
-        self.video.end_episode(self.end.step)
+        with self._losing(self.video.activity):
+            self.video.end_episode(self.end.step)
         self.has_steps |= self.video.frames > 1
 
     def describe(self) -> Clip:
@@ -76,27 +79,30 @@ class OpenClip:
     def keep(self) -> None:
         """Send the clip to the store, in the background."""
         self.end.session.account.expect(self._draft.id)
-        try:
+        with self._losing(self.video.activity):
             self.video.close()
             self.video.then(partial(self._store, self.describe()))
-        except Exception as error:
-            self.lose(error, self.video.activity)
 
     def discard(self) -> None:
         self.video.discard()
 
-    def lose(self, error: Exception, doing: str = "taking a frame") -> None:
+    def lose(self, doing: str, error: Exception) -> None:
+        self.is_lost = True
         self.video.discard()
-        account = self.end.session.account
-        account.settle(self._draft.id)
-        account.lose(self.video.activity if error is self.video.error else doing, error)
+        self.end.session.account.settle(self._draft.id)
+        self.end.session.account.lose(doing, error)
+
+    @contextmanager
+    def _losing(self, doing: str) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            self.lose(doing, error)
 
     def _store(self, clip: Clip) -> None:
-        try:
+        with self._losing(self.video.activity):
             self.video.complete()
-        except Exception as error:
-            self.lose(error, self.video.activity)
-        else:
+        if not self.is_lost:
             complete = partial(self._complete, clip)
             self.end.session.store(self._draft, complete, own_row=self._destination.commit)
 

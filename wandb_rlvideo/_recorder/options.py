@@ -1,4 +1,4 @@
-"""`record()`'s options for what to film and when, checked once."""
+"""The keywords of `record()`, which Recorder and the callbacks take too, checked once."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ MOST_SUB_ENVS = 32  # each has an ffmpeg process while it films
 
 
 @dataclass
-class RecordOptions:
+class RecordOptions(Destination):
     every_steps: int | None = None
     every_episodes: int | None = None
     every_seconds: float | None = None
@@ -35,7 +35,16 @@ class RecordOptions:
     keep: Keep = None
     replay: bool = False
 
+    @classmethod
+    def from_keywords(cls, keywords: dict[str, Any]) -> RecordOptions:
+        names = {field.name for field in fields(cls)} - {"own_session"}
+        if unknown := keywords.keys() - names:
+            known = ", ".join(sorted(names))
+            raise TypeError(f"unknown keyword {min(unknown)!r}; those of record() are: {known}")
+        return cls(**keywords)
+
     def __post_init__(self) -> None:
+        super().__post_init__()
         for name in ("every_steps", "every_episodes", "max_frames"):
             if getattr(self, name) is not None:
                 setattr(self, name, _checks.whole_number(name, getattr(self, name)))
@@ -101,16 +110,6 @@ class RecordOptions:
         for what, clash in clashes.items():
             if clash:
                 raise ValueError(f"replay=True renders one base env later, so it can't have {what}")
-
-
-def split_options(options: dict[str, Any]) -> tuple[RecordOptions, Destination]:
-    """Check `record()`'s keywords, which Recorder and the callbacks take too."""
-    groups = [{field.name for field in fields(group)} for group in (RecordOptions, Destination)]
-    if unknown := options.keys() - groups[0] - groups[1]:
-        known = ", ".join(sorted(groups[0] | groups[1]))
-        raise TypeError(f"unknown keyword {min(unknown)!r}; those of record() are: {known}")
-    recording, destination = ({k: v for k, v in options.items() if k in names} for names in groups)
-    return RecordOptions(**recording), Destination(**destination)
 
 
 def _choice_or_function(

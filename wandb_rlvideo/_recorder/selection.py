@@ -22,7 +22,7 @@ class Selection:
         try:
             wanted = not callable(self._keep) or bool(self._keep(clip.describe()))
         except Exception as error:
-            clip.lose(error, "the keep= function")
+            clip.lose("the keep= function", error)
             return True
         if wanted:
             clip.keep()

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from .._wandb.lifecycle import ClipSource
 from .._wandb.session import Session
 from .episode import Episode
 
@@ -23,7 +24,7 @@ class Step(NamedTuple):
         return self.render is not None or self.observation is not None
 
 
-class StepListener:
+class StepListener(ClipSource):
     """Hears each episode's first and last step, and those in between while it `is_filming`."""
 
     @property
@@ -44,9 +45,5 @@ class StepListener:
         """Hand in whatever is open."""
 
     def wrap_up(self, session: Session | None) -> None:
-        """`session` is ending, or with None all of them are."""
         if session in (None, self.session()):
             self.end_clips()
-
-    def forget(self) -> None:
-        """In a forked child, drop the open clips, which are the parent's."""

@@ -7,10 +7,9 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .._steps.clock import Clock, Moment
+from .._steps.clock import Clock
 from .._steps.counter import names_evaluation, start_training
 from .._video import ffmpeg
-from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .episode import Episode
 from .open_clip import OpenClip
@@ -26,26 +25,30 @@ class StepRecorder(StepListener):
     def __init__(
         self,
         options: RecordOptions,
-        destination: Destination,
         clock: Clock,
         new_video: Callable[[Path], Video],
         env_index: int | None = None,
     ) -> None:
         """Raises if clips can't be encoded or stored."""
         ffmpeg.executable()
-        session = destination.session()
-        destination.store(session).check_writable()
-        if not names_evaluation(destination.key):
+        session = options.session()
+        options.store(session).check_writable()
+        if not names_evaluation(options.key):
             start_training(session)
         self.schedule = options.schedule()
-        self.clip: OpenClip | None = None
-        self._options, self._destination, self._clock = options, destination, clock
+        self._clip: OpenClip | None = None
+        self._options, self._now = options, clock.now
         self._new_video, self._env_index = new_video, env_index
         self._selection = Selection(options.keep)
         self._episodes_left = 0  # for the open clip
         self._in_episode = False
         self._why_no_clip: str | None = "the recorded env was never reset"  # None after any clip
         self._lock = threading.RLock()  # a run can be finished from any thread
+
+    @property
+    def clip(self) -> OpenClip | None:
+        clip = self._clip
+        return None if clip is None or clip.is_lost else clip
 
     @property
     def is_filming(self) -> bool:
@@ -75,15 +78,15 @@ class StepRecorder(StepListener):
 
     def session(self) -> Session:
         held = self.clip or self._selection.leader
-        return held.end.session if held else self._destination.session()
+        return held.end.session if held else self._options.session()
 
     def end_clips(self) -> None:
         with self._lock:
             self._end_clip()
             self._selection.close_window()
-            if self._why_no_clip:
-                self._destination.session().account.explain(self._why_no_clip, overrule=False)
-                self._why_no_clip = None
+            if self._why_no_clip and not self._clip:  # one that is left was lost, and counted
+                self._options.session().account.explain(self._why_no_clip, overrule=False)
+            self._why_no_clip = None
 
     def wrap_up(self, session: Session | None) -> None:
         with self._lock:
@@ -94,19 +97,16 @@ class StepRecorder(StepListener):
     def forget(self) -> None:
         self._lock = threading.RLock()
         self._selection = Selection(self._options.keep)
-        self.clip = self._why_no_clip = None
-
-    def _now(self) -> Moment:
-        return self._clock.now(self._destination)
+        self._clip = self._why_no_clip = None
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()
         due = self.schedule.take_due(now.step, episode.number, time.monotonic())
         if due:
             self._selection.close_window()
-        if (due or self._selection.ranks) and self._destination.has_room(now.session):
+        if (due or self._selection.ranks) and self._options.has_room(now.session):
             fields = {"episode": episode.number, "env_index": self._env_index}
-            self.clip = OpenClip(self._destination, now, self._new_video, **fields)
+            self._clip = OpenClip(self._options, now, self._new_video, **fields)
             self._episodes_left = self._options.episodes
 
     def _add_step(self, clip: OpenClip, step: Step) -> None:
@@ -115,34 +115,22 @@ class StepRecorder(StepListener):
         past_limit = is_full and (step.has_picture or not step.episode.ended)
         if past_limit and self._options.keep is None:  # a choice would need the outcome
             self._end_clip()
-            return
-        try:
+        else:
             clip.add_step(step, self._now(), past_limit=past_limit)
-        except Exception as error:
-            self.clip = self._why_no_clip = None
-            clip.lose(error)
 
     def _end_episode(self, clip: OpenClip, episode: Episode) -> None:
-        clip.add_episode(episode)
         self._episodes_left -= 1
-        if self._tell_video(clip) and not self._episodes_left:
+        clip.add_episode(episode)
+        clip.end_episode()
+        if not self._episodes_left:
             self._end_clip()
 
-    def _tell_video(self, clip: OpenClip) -> bool:
-        """That the episode is over for it. Returns whether the clip survived that."""
-        unheard = self._in_episode and not clip.video.needs_every_step
-        try:
-            clip.end_episode(self._now() if unheard else None)
-        except Exception as error:
-            self.clip = self._why_no_clip = None
-            clip.lose(error, clip.video.activity)
-        return self.clip is clip
-
     def _end_clip(self) -> None:
-        clip = self.clip
-        if clip is None or (self._in_episode and not self._tell_video(clip)):
+        if self.clip and self._in_episode:
+            self.clip.end_episode(None if self.is_filming else self._now())
+        if (clip := self.clip) is None:
             return
-        self.clip, why_not = None, None
+        self._clip, why_not = None, None
         if not (clip.has_steps or self._options.max_frames == 1):
             why_not = "no step followed the recorded env's reset"
             clip.discard()

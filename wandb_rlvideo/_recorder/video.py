@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Protocol
 
 from .._background import TaskQueue
 from .._video.encoder import Encoder, VideoFormat
@@ -20,16 +19,17 @@ def observing(draw: Callable[[object], object]) -> Camera:
     return lambda step: None if step.observation is None else to_frame(draw(step.observation))
 
 
-class Video(Protocol):
+class Video:
     """It is filmed live, rendered from copied states, or replayed from a tape."""
 
     path: Path
     frames: int
     activity: str  # what has failed if `error` is set, or if `then` or `complete` raises
-    error: Exception | None
-    needs_every_step: bool
+    error: Exception | None = None
+    needs_every_step = True
 
-    def add(self, step: Step, global_step: int | None) -> None: ...
+    def add(self, step: Step, global_step: int | None) -> None:
+        raise NotImplementedError
 
     def end_episode(self, global_step: int | None) -> None:
         """The episode has ended, or the clip ends in the middle of it."""
@@ -43,28 +43,19 @@ class Video(Protocol):
     def complete(self) -> None:
         """Raise unless the file is whole."""
 
-    def discard(self) -> None: ...
+    def discard(self) -> None:
+        """Leave no file behind."""
 
 
-class LiveVideo(Encoder):
+class LiveVideo(Encoder, Video):
     """Takes each picture on the caller's thread, while the env still shows it."""
 
-    needs_every_step = True
-
     def __init__(
-        self,
-        video_format: VideoFormat,
-        queue: TaskQueue,
-        camera: Camera,
-        overlay: Overlay,
-        path: Path,
+        self, form: VideoFormat, queue: TaskQueue, camera: Camera, overlay: Overlay, path: Path
     ) -> None:
-        super().__init__(path, video_format, queue)
+        super().__init__(path, form, queue)
         self._camera, self._labeller = camera, Labeller(overlay)
 
     def add(self, step: Step, global_step: int | None) -> None:
         if (frame := self._camera(step)) is not None:
             self.write(frame, self._labeller.labels(step, global_step))
-
-    def end_episode(self, global_step: int | None) -> None:
-        pass

@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from .. import _background
 from .._env_recording.env_recorder import EnvRecorder
@@ -31,17 +30,6 @@ class Shipment:
     errors: list[str] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
-class _Private(Destination):
-    """Leads to no run, even in a process that has one."""
-
-    own_session: Any = None
-
-    def session(self) -> Session:
-        session: Session = self.own_session
-        return session
-
-
 class Outbox:
     def __init__(self) -> None:
         self._recorders: list[EnvRecorder] = []
@@ -57,14 +45,15 @@ class Outbox:
         except Exception as error:
             self._errors.append(describe(error))
 
-    def film(self, env: Env, options: RecordOptions, key: str) -> Any:
+    def film(self, env: Env, options: RecordOptions, key: str) -> Env:
         if self._session is None:
             folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
             weakref.finalize(self, shutil.rmtree, folder, True)
             self._session = Session(None, Store(Path(folder)))
-        recorder = EnvRecorder(
-            env, options, _Private(key, own_session=self._session), lambda: (self._step, None)
-        )
+        # The driver applies the rest of the destination.
+        private = Destination(key, own_session=self._session)
+        options = dataclasses.replace(options, **vars(private))
+        recorder = EnvRecorder(env, options, lambda: (self._step, None))
         self._recorders.append(recorder)
         return proxy_for(env, recorder)
 

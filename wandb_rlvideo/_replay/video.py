@@ -10,6 +10,7 @@ import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 import cloudpickle
@@ -22,6 +23,7 @@ from .._messages import describe
 from .._process import process
 from .._recorder.options import RecordOptions
 from .._recorder.step import Step
+from .._recorder.video import Video
 from .._video import ffmpeg
 from .._video.encoder import VideoFormat
 
@@ -36,20 +38,18 @@ class Diverged(RuntimeError):
 
 @dataclass
 class Job:
-    path: Path
     blueprint: bytes  # pickled: the env's constructor and its keywords
     video_format: VideoFormat
     overlay: bool
     most_frames: int | None
+    path: Path
     episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # number, step
 
 
 class Replayer:
     """What the replays of one env share. Raises ValueError if the env can't be rebuilt."""
 
-    def __init__(
-        self, adapter: Adapter, index: int, video_format: VideoFormat, options: RecordOptions
-    ) -> None:
+    def __init__(self, adapter: Adapter, index: int, options: RecordOptions) -> None:
         sub_env = adapter.sub_env(index)
         if sub_env is None:
             raise ValueError(
@@ -58,15 +58,10 @@ class Replayer:
             )
         self.has_diverged = False
         self._adapter, self._index = adapter, index
-        self._job = (
-            sub_env.run(_blueprint),
-            video_format,
-            bool(options.overlay),
-            options.max_frames,
+        blueprint, overlay = sub_env.run(_blueprint), bool(options.overlay)
+        self.new_job = partial(
+            Job, blueprint, options.video_format(adapter.fps()), overlay, options.max_frames
         )
-
-    def new_job(self, path: Path) -> Job:
-        return Job(path, *self._job)
 
     def tape(self) -> Tape:
         tape = self._adapter.trackers[self._index].tape()
@@ -100,9 +95,8 @@ def _blueprint(env: Env) -> bytes:
         raise ValueError(f"{problem} in another process ({describe(error)}).") from None
 
 
-class ReplayVideo:
+class ReplayVideo(Video):
     activity = "replaying an episode"
-    error: Exception | None = None
 
     def __init__(self, replayer: Replayer, path: Path) -> None:
         self.path = path
@@ -119,9 +113,6 @@ class ReplayVideo:
         self._job.episodes.append((self._replayer.tape(), self._episode, global_step))
         if not self.needs_every_step:
             self.frames = sum(len(tape.frames_after) for tape, _, _ in self._job.episodes)
-
-    def close(self) -> None:
-        pass
 
     def then(self, task: Callable[[], None]) -> None:
         if len(process.waiting_replays) >= MOST_WAITING:

@@ -18,7 +18,7 @@ _KEY_PART = r"[^\W_][\w .,=+@()-]*"
 _LONGEST_KEY_BYTES = 160
 
 
-@dataclass(frozen=True)
+@dataclass
 class Destination:
     key: str = "videos"
     step: Callable[[], int] | None = None
@@ -26,6 +26,7 @@ class Destination:
     commit: bool = False
     directory: str | os.PathLike[str] | None = None
     max_disk_mb: float | None = None
+    own_session: Session | None = None  # for clips that must join no run in this process
 
     def __post_init__(self) -> None:
         check_key(self.key)
@@ -41,10 +42,10 @@ class Destination:
             if not isinstance(self.directory, str | os.PathLike):
                 raise TypeError(f"directory must be a path, got {self.directory!r}")
             # Fixed now, since the script may change its working directory.
-            object.__setattr__(self, "directory", Path(self.directory).expanduser().absolute())
+            self.directory = Path(self.directory).expanduser().absolute()
 
     def session(self) -> Session:
-        return lifecycle.session_for(self.run)
+        return self.own_session or lifecycle.session_for(self.run)
 
     def has_room(self, session: Session) -> bool:
         return self.max_disk_mb is None or session.has_room(self.store(session), self.max_disk_mb)

@@ -9,7 +9,7 @@ import signal
 import sys
 import weakref
 from multiprocessing import parent_process, util
-from typing import Any, Protocol
+from typing import Any
 
 from .. import _background
 from .._messages import guard
@@ -19,11 +19,12 @@ from . import runs
 from .session import Session
 
 
-class ClipSource(Protocol):
+class ClipSource:
     """Something that may be in the middle of a clip."""
 
     def wrap_up(self, session: Session | None) -> None:
         """End the open clip if it belongs to `session`. None stands for every session."""
+        raise NotImplementedError
 
     def forget(self) -> None:
         """In a forked child, drop the open clip, which is the parent's."""

@@ -10,7 +10,7 @@ from ..adapter import Adapter
 from ..gym_versions import five_values, observation_in
 from ..layers import Env, as_made
 from ..probed_tracker import ProbedTracker
-from ..sub_envs import LocalEnv, SubEnv
+from ..sub_envs import SubEnv
 from ..tracker import EpisodeTracker
 
 
@@ -31,7 +31,7 @@ class GymnasiumAdapter(Adapter):
         self.trackers[0].step(observation, reward, ending)
 
     def sub_env(self, index: int) -> SubEnv:
-        return LocalEnv(self.env)
+        return SubEnv(self.env)
 
     def _new_tracker(self, index: int, listener: StepListener, replay: bool) -> EpisodeTracker:
         if replay or as_made(self.env) is not self.env:

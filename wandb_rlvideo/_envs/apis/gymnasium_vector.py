@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from ..layers import Env, attribute, is_a
-from ..sub_envs import LocalEnv, SubEnv, WorkerEnv, WorkerGone
+from ..sub_envs import SubEnv, WorkerEnv, WorkerGone
 from ..vector import VectorAdapter
 
 
@@ -23,7 +21,7 @@ class GymnasiumVectorAdapter(VectorAdapter):
 
     def _find_sub_envs(self) -> list[SubEnv]:
         if is_a(self.base, "SyncVectorEnv"):
-            return [LocalEnv(env) for env in self.base.envs]
+            return [SubEnv(env) for env in self.base.envs]
         # gym's first AsyncVectorEnv can't call a method in a worker.
         if is_a(self.base, "AsyncVectorEnv") and hasattr(self.base.__class__, "call_async"):
             return [_AsyncWorker(self.base, index) for index in range(self.num_envs)]
@@ -43,7 +41,7 @@ class _AsyncWorker(WorkerEnv):
     def _is_busy(self, vector: Env) -> bool:
         return vector._state.value != "default" or vector.parent_pipes[self._index] is None
 
-    def _call(self, vector: Env, request: object) -> Any:
+    def _call(self, vector: Env, request: object) -> object:
         vector.parent_pipes[self._index].send(("_call", request))
         reply, success = vector.parent_pipes[self._index].recv()
         if not success:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..layers import Env, is_a, wrapped
-from ..sub_envs import LocalEnv, SubEnv, WorkerEnv
+from ..sub_envs import SubEnv, WorkerEnv
 from ..vector import VectorAdapter
 
 
@@ -35,7 +35,7 @@ class VecEnvAdapter(VectorAdapter):
 
     def _find_sub_envs(self) -> list[SubEnv]:
         if is_a(self.base, "DummyVecEnv"):
-            return [LocalEnv(env) for env in self.base.envs]
+            return [SubEnv(env) for env in self.base.envs]
         # baselines' SubprocVecEnv can't call a method in a worker.
         if is_a(self.base, "SubprocVecEnv") and hasattr(self.base.__class__, "env_method"):
             return [_SubprocWorker(self.base, index) for index in range(self.num_envs)]
@@ -46,6 +46,6 @@ class _SubprocWorker(WorkerEnv):
     def _is_busy(self, vector: Env) -> bool:
         return bool(vector.waiting)
 
-    def _call(self, vector: Env, request: object) -> Any:
+    def _call(self, vector: Env, request: object) -> object:
         vector.remotes[self._index].send(("env_method", request))
         return vector.remotes[self._index].recv()
