@@ -1,6 +1,7 @@
 """Imports run one way."""
 
 import ast
+import graphlib
 
 from support.runs import ROOT
 
@@ -42,3 +43,13 @@ def test_each_package_imports_only_from_those_beneath_it():
                 names = [node.module.split(".")[0]] if node.module else [a.name for a in node.names]
                 upwards += [(parts, n) for n in names if DEPTH.get(n, 0) <= DEPTH[parts[0]]]
     assert upwards == []
+
+
+def test_no_module_imports_itself_by_way_of_others():
+    files = [file for file in ROOT.glob("wandb_rlvideo/**/*.py") if file.stem != "__init__"]
+    graph = {file.with_suffix(""): set() for file in files}
+    for file in files:
+        for node in imports_at_run_time(ast.parse(file.read_text())):
+            module = file.parents[node.level - 1].joinpath(*(node.module or "").split("."))
+            graph[file.with_suffix("")] |= {module, *(module / each.name for each in node.names)}
+    assert graph.keys() <= set(graphlib.TopologicalSorter(graph).static_order())  # or CycleError

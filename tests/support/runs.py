@@ -88,7 +88,8 @@ def history(folder="."):
 PRELUDE = """\
 import os, signal, sys, time
 import gymnasium as gym, numpy as np, wandb, wandb_rlvideo
-from support.painted import PaintedEnv, PaintedForRay, filmed_by_hand, made, paint, play, play_steps
+from support.painted import SIDE, PaintedEnv, PaintedForRay, filmed_by_hand, made, paint
+from support.painted import play, play_steps
 """
 
 

@@ -1,0 +1,198 @@
+"""We keep nothing inside an env, and keep no env alive."""
+
+import copy
+import gc
+import pickle
+import weakref
+from unittest import mock
+
+import cloudpickle
+import gymnasium as gym
+import pytest
+
+from support.painted import Clipped, PaintedEnv, Walk, made, play, play_steps
+from support.runs import finish, numbers, script, stored
+from wandb_rlvideo import RecordVideo, monitor, record
+
+
+def monitored(env):
+    monitor()
+    return env
+
+
+WAYS = {
+    "monitor": monitored,
+    "stock recorder": lambda env: gym.wrappers.RecordVideo(monitored(env), "videos"),
+    "drop-in": lambda env: RecordVideo(env, "videos"),
+    "record": record,
+    "record under a wrapper": lambda env: gym.Wrapper(record(env)),
+}
+
+
+def layers(env):
+    return [env, *layers(env.env)] if isinstance(env, gym.Wrapper) else [env]
+
+
+@pytest.fixture
+def no_collector():
+    gc.collect()
+    gc.disable()
+    yield
+    gc.enable()
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+@pytest.mark.parametrize("make", [PaintedEnv, lambda: Clipped(made())])
+@pytest.mark.parametrize("closed", [True, False])
+def test_an_env_gains_no_attribute_and_dies_when_dropped(way, make, closed, no_collector):
+    inner, untouched = make(), make()
+    play_steps(untouched, 7)
+    env = way(inner)
+    play_steps(env, 7)
+    assert [vars(each).keys() for each in layers(inner)] == [
+        vars(each).keys() for each in layers(untouched)
+    ]
+    if closed:
+        env.close()
+    alive = [weakref.ref(each) for each in (env, inner.unwrapped)]
+    del env, inner
+    assert [each() for each in alive] == [None, None]
+
+
+@pytest.mark.parametrize("way", [record, lambda env: gym.wrappers.RecordVideo(monitored(env), "v")])
+def test_an_env_that_holds_its_recorder_is_collected_and_its_clip_kept(way):
+    env = way(Clipped(made()))
+    env.unwrapped.recorder = env
+    play(env)
+    alive = weakref.ref(env.unwrapped)
+    del env
+    gc.collect()
+    assert alive() is None
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+
+
+def test_a_worker_keeps_nothing_of_ours_in_its_env():
+    envs = gym.vector.AsyncVectorEnv([PaintedEnv])
+    envs.reset()
+    before = envs.call("__dict__")[0].keys()
+    with record(envs) as recorded:
+        recorded.reset()
+        recorded.step([0])
+        assert envs.call("__dict__")[0].keys() == before
+
+
+@pytest.mark.parametrize(
+    "clone", [copy.copy, copy.deepcopy, lambda e: pickle.loads(pickle.dumps(e))]
+)
+def test_a_copy_steps_itself_and_is_not_counted(clone):
+    monitor()
+    env = PaintedEnv()
+    play_steps(env, 1)
+    simulation = clone(env)
+    simulation.step(0)
+    simulation.step(0)
+    assert (env.steps, simulation.steps) == (1, 3)
+    play(record(PaintedEnv(), key="eval"))
+    assert stored()[0].global_step == 1
+
+
+@pytest.mark.parametrize("way", WAYS.values(), ids=WAYS)
+def test_closing_leaves_the_classes_as_they_were(way):
+    class Inner(PaintedEnv):
+        def step(self, action):
+            return super().step(action)
+
+    class Outer(gym.Wrapper):
+        pass
+
+    before = [dict(vars(cls)) for cls in (Inner, Outer)]
+    env = Outer(way(Outer(Inner())))
+    play(env)
+    env.close()
+    monitor().close()
+    assert [dict(vars(cls)) for cls in (Inner, Outer)] == before
+
+
+def test_a_refused_record_leaves_nothing_behind():
+    class Blind(Walk):
+        pass
+
+    env, before = Clipped(Blind()), dict(vars(Blind))
+    with pytest.raises(ValueError, match="can't be filmed"):
+        record(env)
+    assert dict(vars(Blind)) == before
+
+
+@pytest.mark.parametrize("when", ["before", "after"])
+@pytest.mark.parametrize("where", ["instance", "class"])
+def test_a_step_that_the_script_replaces_is_heard_once(when, where):
+    class Mine(PaintedEnv):
+        pass
+
+    base, calls = Mine(), []
+
+    def replace():
+        target = base if where == "instance" else Mine
+        step = target.step
+        target.step = lambda *args: calls.append(1) or step(*args)
+
+    if when == "before":
+        replace()
+    env = record(Clipped(base))
+    if when == "after":
+        replace()
+    play(env)
+    assert (numbers(stored()), len(calls)) == ([(5, 0, 10, 5)], 5)
+
+
+def test_mocking_a_method_for_a_while():
+    base = PaintedEnv()
+    env = record(Clipped(base))
+    with mock.patch.object(base, "step", return_value="mocked"):
+        assert base.step(0) == "mocked"
+    play(env)
+    assert "step" not in vars(base)
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+
+
+def test_a_subclass_and_its_base_are_each_heard_once():
+    class Base(PaintedEnv):
+        pass
+
+    class Derived(Base):
+        def step(self, action):
+            return super().step(action)
+
+    for env in [record(Clipped(cls()), step=lambda: 0) for cls in (Base, Derived)]:
+        play(env)
+    assert numbers(stored()) == [(0, 0, 10, 5)] * 2
+
+
+def test_a_class_that_is_pickled_whole_carries_nothing_of_ours():
+    class Local(PaintedEnv):
+        def step(self, action):
+            return super().step(action)
+
+    env = record(Clipped(Local()))
+    play_steps(env, 2)
+    saved = cloudpickle.dumps(env)
+    assert b"wandb_rlvideo" not in saved
+    cloudpickle.loads(saved).step(0)  # which also writes the saved methods into Local
+    for _ in range(3):
+        env.step(0)
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+
+    with open("env.pkl", "wb") as file:
+        file.write(saved)
+    source = "import pickle; print(pickle.load(open('env.pkl', 'rb')).step(0)[0])"
+    assert script(source).stdout == "[0. 3.]\n"
+
+
+def test_recorders_that_come_and_go_leave_no_listener_behind(run):
+    monitor()
+    env = Clipped(made())
+    for _ in range(600):  # deeper than the stack could go
+        recorder = gym.wrappers.RecordVideo(env, "videos", episode_trigger=lambda episode: False)
+        play(recorder)
+    play(gym.wrappers.RecordVideo(env, "videos"))
+    assert [numbers[2:] for numbers in finish(run).numbers()] == [(10, 5)]
