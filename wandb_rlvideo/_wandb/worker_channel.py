@@ -7,13 +7,14 @@ import hashlib
 import json
 import mmap
 import os
+import struct
 import tempfile
 from pathlib import Path
 
 from .._store.format import RunRef
 from .._store.store import Store, write_atomically
 
-_STEP_SOURCES = (None, "env", "step", "sb3", "rllib", "checkpoint")
+_STEP = struct.Struct("q24s")  # the step, and the name of its source
 
 
 class WorkerChannel:
@@ -22,20 +23,20 @@ class WorkerChannel:
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
         with (self.folder / "step").open("r+b") as file:
-            self._cells = memoryview(mmap.mmap(file.fileno(), 0)).cast("q")
+            self._step = mmap.mmap(file.fileno(), 0)
 
     @classmethod
     def create(cls) -> WorkerChannel:
         folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
-        Path(folder, "step").write_bytes(bytes(16))
+        Path(folder, "step").write_bytes(bytes(_STEP.size))
         return cls(folder)
 
     def post_step(self, step: int, source: str | None) -> None:
-        self._cells[0], self._cells[1] = step, _STEP_SOURCES.index(source)
+        self._step[:] = _STEP.pack(step, (source or "").encode())
 
     def step(self) -> tuple[int, str] | None:
-        source = _STEP_SOURCES[self._cells[1]]
-        return None if source is None else (self._cells[0], source)
+        step, source = _STEP.unpack(self._step)
+        return (step, source.rstrip(b"\0").decode()) if any(source) else None
 
     def post_run(self, run: RunRef | None, store: Store) -> None:
         message = {"run": run and dataclasses.asdict(run), "store": str(store.root)}
