@@ -30,7 +30,7 @@ STACKS = {
         "3.11",
         LATEST,
         """atari cleanrl_style docs examples gallery gymnasium_vector more_encoders notebooks
-        pettingzoo real_replays sb3 shared_mode""",
+        pettingzoo real_replays sb3 shared_mode tensors""",
     ),
     "cleanrl": Stack(
         "3.11",
@@ -46,8 +46,9 @@ STACKS = {
     "oldest": Stack(
         "3.10",
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
-        """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/frames core/keep
-        core/monitor core/publishing core/record core/server_faults core/sync""",
+        """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
+        core/frames core/keep core/monitor core/publishing core/record core/recorder
+        core/server_faults core/sync""",
     ),
 }
 

@@ -1,30 +1,33 @@
 """Watch your RL agent next to its training curves in Weights & Biases.
 
-`monitor()` logs the videos that your script already writes. `record(env)` films an env itself.
+`monitor()` logs the videos that your script already writes. `record(env)` films an env itself,
+and a `Recorder` films from the states and rewards of any loop.
 """
 
-from __future__ import annotations
-
 import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ._env_recording.record import record
 from ._monitor.start import monitor
+from ._recorder.recorder import Recorder
 from ._show import show
 from ._store.clip import Clip
 from ._store.listing import clips
 from ._wandb.lifecycle import flush
 
+__version__ = "0.1.0"
+__all__ = ["Clip", "RecordVideo", "Recorder", "clips", "flush", "monitor", "record", "show"]
+
 if TYPE_CHECKING:
+    from . import rllib as rllib
+    from . import sb3 as sb3
     from ._env_recording.drop_in import RecordVideo
+else:  # a type checker that saw this function would accept any name
 
-__all__ = ["Clip", "RecordVideo", "clips", "flush", "monitor", "record", "show"]
-
-
-def __getattr__(name: str) -> Any:
-    """Load on first use what needs Gymnasium, SB3 or Ray."""
-    if name == "RecordVideo":
-        return importlib.import_module("._env_recording.drop_in", __name__).RecordVideo
-    if name in ("sb3", "rllib"):
-        return importlib.import_module(f".{name}", __name__)
-    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    def __getattr__(name: str) -> object:
+        """Load on first use what needs Gymnasium, SB3 or Ray."""
+        if name == "RecordVideo":
+            return importlib.import_module("._env_recording.drop_in", __name__).RecordVideo
+        if name in ("sb3", "rllib"):
+            return importlib.import_module(f".{name}", __name__)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

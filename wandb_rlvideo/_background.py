@@ -30,6 +30,9 @@ def patience() -> float:
 class TaskQueue:
     """Runs tasks one after another, on a thread that lives only while there is work."""
 
+    def __init__(self, *, keeps_thread: bool = False) -> None:
+        self.keeps_thread = keeps_thread
+
     def submit(self, task: Callable[[], object], nbytes: int = 0) -> None:
         """Queue `task`, which holds `nbytes` of memory. Never blocks: see `wait_for_room`."""
         with process.tasks_changed:
@@ -45,6 +48,12 @@ class TaskQueue:
         """Wait for the tasks that are queued now."""
         Backlog(self).wait()
 
+    def wait_until_below(self, nbytes: int, worker: str) -> None:
+        """Wait while the tasks hold `nbytes` or more, for as long as they make progress."""
+        while (held := process.queued_bytes[self]) >= nbytes:
+            if not _wait(lambda: process.queued_bytes[self] != held, 3 * patience()):
+                raise TimeoutError(f"{worker} has made no progress for {3 * patience():g} s")
+
     def _start_thread(self) -> bool:
         try:
             threading.Thread(target=self._work, name="wandb_rlvideo", daemon=True).start()
@@ -53,11 +62,10 @@ class TaskQueue:
         return True
 
     def _work(self) -> None:
+        linger = None if self.keeps_thread else _LINGER_SECONDS
         while True:
             with process.tasks_changed:
-                if not process.tasks_changed.wait_for(
-                    lambda: process.tasks.get(self), _LINGER_SECONDS
-                ):
+                if not process.tasks_changed.wait_for(lambda: process.tasks.get(self), linger):
                     del process.tasks[self], process.queued_bytes[self]
                     return
                 task, nbytes = process.tasks[self][0]
@@ -105,7 +113,7 @@ def wait_for_room() -> None:
     """Hold the caller back while the encoders are behind: we slow down, and drop nothing."""
 
     def has_room() -> bool:
-        sizes = [size for size in process.queued_bytes.values() if size]
+        sizes = [n for queue, n in process.queued_bytes.items() if n and not queue.keeps_thread]
         return sum(sizes) < QUEUE_BYTES and len(sizes) <= MOST_BUSY_QUEUES
 
     with process.tasks_changed:

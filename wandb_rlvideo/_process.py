@@ -58,6 +58,8 @@ class Process:
         self.deadlines: dict[Callable[[], None], float] = {}
         self.pipes: set[IO[bytes]] = set()  # to ffmpeg
         self.pipes_lock = threading.RLock()
+        self.render_queue: TaskQueue | None = None
+        self.replay_queue: TaskQueue | None = None
         self.budget_lock = threading.Lock()
         self.forget_runs()
 
@@ -73,7 +75,6 @@ class Process:
         self.broadcaster: Broadcaster | None = None  # posts to that channel
 
         self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
-        self.replay_queue: TaskQueue | None = None
         self.waiting_replays: set[object] = set()
         self.attached: dict[str, object] = {}  # in an env's worker, what the parent keeps there
 

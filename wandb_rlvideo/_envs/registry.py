@@ -26,4 +26,7 @@ def adapter_for(env: Env) -> Adapter:
     if api := api_of(env):
         return api(env)
     known = "; ".join(api.description for api in reversed(APIS))
-    raise TypeError(f"env must be one of these: {known}; got {env!r}.")
+    raise TypeError(
+        f"env must be one of these: {known}; got {env!r}. To film anything else, pass its states "
+        "and rewards to a wandb_rlvideo.Recorder."
+    )

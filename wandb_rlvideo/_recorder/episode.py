@@ -67,7 +67,7 @@ def outcome(episodes: Sequence[Episode]) -> dict[str, Any]:
     length = _mean([episode.length for episode in episodes])
     return {
         "episode_return": _mean(scores) if len(scores) == len(episodes) else None,
-        "episode_length": int(length) if length.is_integer() else length,
+        "episode_length": (int(length) if length.is_integer() else length) or None,
         "terminated": last.terminated,
         "truncated": last.truncated,
         "is_success": last.is_success,

@@ -22,12 +22,12 @@ class Labeller:
         """Call for each frame: the reward shown is what was earned since the last call."""
         if not self._overlay:
             return ()
-        score = step.episode.score
+        score, is_first = step.episode.score, step.first or not step.episode.length
         facts = {
             "global step": global_step,
             "episode": step.episode.number,
             "step": step.episode.length,
-            "reward": None if score is None or step.first else score - self._last_score,
+            "reward": None if score is None or is_first else score - self._last_score,
             "return": score,
         }
         self._last_score = score or 0.0

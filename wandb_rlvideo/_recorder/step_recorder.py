@@ -42,7 +42,8 @@ class StepRecorder(StepListener):
         self._selection = Selection(options.keep)
         self._episodes_left = 0  # for the open clip
         self._in_episode = False
-        self._why_no_clip: str | None = "the recorded env was never reset"  # None after any clip
+        self._why_unused = "the recorded env was never reset"
+        self._why_no_clip: str | None = self._why_unused  # None after any clip
         self._lock = threading.RLock()  # a run can be finished from any thread
 
     @property
@@ -85,7 +86,8 @@ class StepRecorder(StepListener):
             self._end_clip()
             self._selection.close_window()
             if self._why_no_clip and not self._clip:  # one that is left was lost, and counted
-                self._options.session().account.explain(self._why_no_clip, overrule=False)
+                is_used = self._why_no_clip != self._why_unused
+                self._options.session().account.explain(self._why_no_clip, overrule=is_used)
             self._why_no_clip = None
 
     def wrap_up(self, session: Session | None) -> None:
@@ -104,10 +106,13 @@ class StepRecorder(StepListener):
         due = self.schedule.take_due(now.step, episode.number, time.monotonic())
         if due:
             self._selection.close_window()
-        if (due or self._selection.ranks) and self._options.has_room(now.session):
+        if (due or self._selection.ranks) and self._has_room(now.session):
             fields = {"episode": episode.number, "env_index": self._env_index}
             self._clip = OpenClip(self._options, now, self._new_video, **fields)
             self._episodes_left = self._options.episodes
+
+    def _has_room(self, session: Session) -> bool:
+        return self._options.has_room(session)
 
     def _add_step(self, clip: OpenClip, step: Step) -> None:
         most = self._options.max_frames

@@ -19,7 +19,7 @@ def to_array(value: Any) -> NDArray[Any]:
     """Convert an array, a PIL image, or a torch or JAX tensor on any device."""
     if hasattr(value, "detach"):
         value = value.detach().cpu()
-        if value.is_floating_point():
+        if value.is_floating_point() and value.element_size() < 4:
             value = value.float()  # numpy has no bfloat16
     elif hasattr(value, "getbands"):
         value = value.convert("RGB")

@@ -1,0 +1,63 @@
+"""A Recorder on torch and JAX values, and a recorded env under torch.compile."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import torch
+
+from support.painted import Clipped, PaintedEnv, paint, stamps, whole_episode
+from support.runs import numbers, stored
+from wandb_rlvideo import Recorder, monitor, record
+
+
+def test_a_dream_that_carries_gradients():
+    latents = torch.arange(6.0, requires_grad=True) * 1
+    seen = set()
+
+    def decode(latent):
+        seen.add((type(latent["z"]), latent["z"].untyped_storage().nbytes()))
+        return torch.tensor(paint(0, 0, int(latent["z"]))).permute(2, 0, 1) / 255
+
+    rewards = torch.full((5, 1), 0.1, dtype=torch.float64, requires_grad=True)
+    Recorder(decode).episode({"z": latents}, rewards, step=torch.tensor(64))
+    assert numbers(stored()) == [(64, 0, sum([0.1] * 5), 5)]
+    assert stamps(stored()[0].path) == whole_episode(0, 5)
+    assert seen == {(torch.Tensor, 4)}
+
+
+def test_the_outputs_of_a_scan():
+    def step(carry, _):
+        t, key = carry
+        output = {"t": t % 4, "episode": t // 4, "key": key}, jnp.bfloat16(2), t % 4 == 3
+        return (t + 1, jax.random.split(key)[0]), output
+
+    carry, scan = (0, jax.random.key(0)), jax.jit(lambda c: jax.lax.scan(step, c, length=6))
+    draw = lambda state: paint(0, int(state["episode"]), int(state["t"]))  # noqa: E731
+    with Recorder(draw, num_envs=16, every_episodes=1) as recorder:
+        for _ in range(2):
+            carry, outputs = scan(carry)
+            recorder.extend(*outputs, step=carry[0] * 16)
+    assert numbers(stored()) == [(64 * (n + 1), n, 8, 4) for n in range(3)]
+    assert [stamps(clip.path) for clip in stored()] == [whole_episode(n, 3) for n in range(3)]
+
+
+@pytest.mark.parametrize("convert", [torch.tensor, jnp.asarray], ids=["torch", "jax"])
+def test_pictures_one_step_at_a_time(convert):
+    recorder = Recorder()
+    for t in range(3):
+        recorder.add(convert(paint(0, 0, t) / np.float32(255)), convert([1.5]), convert(t == 2))
+    assert numbers(stored()) == [(3, 0, 4.5, 3)]
+    assert stamps(stored()[0].path) == whole_episode(0, 2)
+
+
+def test_a_compiled_function_steps_a_monitored_env():
+    monitor()
+    env = Clipped(PaintedEnv())
+    env.reset()
+    act = torch.compile(lambda x: x + env.step(0)[1], backend="eager")
+    assert [act(torch.zeros(1)).item() for _ in range(3)] == [1, 1, 1]
+    evaluation = record(PaintedEnv([1]), key="eval")
+    evaluation.reset()
+    evaluation.step(0)
+    assert (env.unwrapped.steps, stored()[0].global_step) == (3, 3)

@@ -1,0 +1,103 @@
+"""`Recorder(render=)`: states are copied on the caller's thread, and rendered on one other."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from .._background import Task, TaskQueue
+from .._messages import say_once
+from .._process import process
+from .._video.encoder import Encoder
+from .._video.frames import to_frame
+from .._video.overlay import Labels
+from .._wandb.session import Session
+from .inputs import snapshot
+from .labels import Labeller
+from .options import RecordOptions
+from .step import Step
+from .video import Video
+
+BACKLOG_BYTES = 64 << 20
+_HELD_BYTES = 4 << 20  # up to this, a clip is not rendered before it is known to be kept
+_LEAST_BYTES = 1 << 10
+
+
+def render_queue() -> TaskQueue:
+    """One for the process, since recorders may share a GL context, which is bound to a thread."""
+    with process.lock:
+        process.render_queue = process.render_queue or TaskQueue(keeps_thread=True)
+    return process.render_queue
+
+
+def keeps_up(session: Session) -> bool:
+    """Whether a scheduled clip may start. If so, half of the backlog is left for it."""
+    if process.queued_bytes[render_queue()] < BACKLOG_BYTES // 2:
+        return True
+    session.account.add_losses({"skipped while render= was behind": 1})
+    say_once(
+        "render backlog",
+        "render= has fallen behind, so whole clips are skipped until it catches up. Film less "
+        "often, or pass max_frames=.",
+    )
+    return False
+
+
+class RenderedVideo(Video):
+    activity = "rendering a clip"
+
+    def __init__(
+        self, options: RecordOptions, render: Callable[[object], object], path: Path
+    ) -> None:
+        self.path, self.frames = path, 0
+        self._render, self._labeller = render, Labeller(options.overlay)
+        self._rendering, self._encoding = render_queue(), TaskQueue()
+        self._encoder = Encoder(path, options.video_format(), self._encoding)
+        self._held: list[Task] = []
+        self._bytes = 0
+        self._is_discarded = False
+
+    def add(self, step: Step, global_step: int | None) -> None:
+        if step.observation is not None:
+            self._rendering.wait_until_below(BACKLOG_BYTES, "render=")
+            state, size = snapshot(step.observation)
+            draw = partial(self._draw, state, self._labeller.labels(step, global_step))
+            self._held.append((draw, size := max(size, _LEAST_BYTES)))
+            self.frames += 1
+            self._bytes += size
+            if self._bytes > _HELD_BYTES:
+                self._release()
+
+    def then(self, task: Callable[[], None]) -> None:
+        self._held.append((task, _LEAST_BYTES))
+        self._release()
+
+    def complete(self) -> None:
+        if self.error:
+            raise self.error
+        self._encoder.close()
+        self._encoding.wait()
+        self._encoder.complete()
+
+    def discard(self) -> None:
+        self._is_discarded, self._held = True, []
+        if self._bytes > _HELD_BYTES:
+            self._rendering.submit(self._clean_up, _LEAST_BYTES)
+
+    def _release(self) -> None:
+        held, self._held = self._held, []
+        for task in held:
+            self._rendering.submit(*task)
+
+    def _draw(self, state: object, labels: Labels) -> None:
+        if not (self._is_discarded or self.error):
+            try:
+                self._encoder.write(to_frame(self._render(state)), labels)
+            except Exception as error:
+                self.error = error
+                self._clean_up()
+
+    def _clean_up(self) -> None:
+        self._encoder.discard()
+        self._encoding.wait()
