@@ -11,7 +11,7 @@ from typing import Any, ClassVar, Literal
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from . import _checks
-from ._envs.intercept import Interceptions
+from ._envs.intercept import Interceptions, Method
 from ._messages import guard
 from ._recorder.options import RecordOptions
 from ._remote.outbox import Outbox, Shipment
@@ -118,12 +118,12 @@ class VideoCallback(RLlibCallback, lifecycle.ClipSource):  # type: ignore[misc]
             for evaluation in (False, True):
                 self._collect(evaluation=evaluation, wrap_up=True)
 
-    def _cleanup(self, _: object, cleanup: Callable[[], None]) -> None:
+    def _cleanup(self, cleanup: Method, algorithm: object) -> None:
         self.wrap_up(None)
         self._receiver.mention_leftovers()
         self._algorithm = lambda: None
         self._interceptions.remove()
-        cleanup()
+        cleanup(algorithm)
 
     def _collect(self, *, evaluation: bool, wrap_up: bool = False) -> None:
         with self._lock, guard("fetching clips from the env runners"):

@@ -89,8 +89,11 @@ def _proxy_class(
 
 
 def _reset(name: str) -> Callable[..., Any]:
+    def reset_wrapped(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+        return getattr(self.__wrapped__, name)(*args, **kwargs)
+
     def reset(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
-        return self._self_recorder.reset(self, getattr(self.__wrapped__, name), *args, **kwargs)
+        return self._self_recorder.reset(reset_wrapped, self, *args, **kwargs)
 
     return reset
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from .._messages import guard, report
@@ -10,7 +10,7 @@ from .._recorder.step import Step, StepListener
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .counting import EnvClock
-from .intercept import Interceptions
+from .intercept import Interceptions, Method
 from .layers import Env
 from .registry import adapter_for
 from .tracker import EpisodeTracker
@@ -34,8 +34,8 @@ class Binding(lifecycle.ClipSource):
         self.trackers.append(self.adapter.trackers[shown[0]])
         lifecycle.register(self)
 
-    def reset(self, outer: Env, reset: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        """Call `reset`, on behalf of the wrapper `outer`."""
+    def reset(self, reset: Method, outer: Env, /, *args: Any, **kwargs: Any) -> Any:
+        """Call `reset(outer, ...)`. `outer` is the wrapper around our env that is being reset."""
         options = kwargs.get("options")
         # A copy, since a vector env takes "reset_mask" out of them.
         options = dict(options) if isinstance(options, Mapping) else {}
@@ -46,14 +46,14 @@ class Binding(lifecycle.ClipSource):
                 self._is_closed = False
                 self.adapter.reopen()
             self.clock.follow(outer, self.interceptions)
-        result = reset(*args, **kwargs)
+        result = reset(outer, *args, **kwargs)
         self.after_reset(result, options)
         return result
 
     def start(self, outer: Env) -> None:
         """Call before a step. An env whose API has no reset is joined as it is."""
         if not (self._was_reset or self.adapter.reset_methods):
-            self.reset(outer, lambda: None)
+            self.reset(lambda _: None, outer)
 
     def after_reset(self, result: object, options: Mapping[str, object]) -> None:
         with guard("following the env's reset"):

@@ -13,7 +13,7 @@ from .._steps.clock import Clock, Framework
 from .._steps.counter import StepCounter
 from .._wandb.destination import Destination
 from .adapter import Adapter
-from .intercept import Interceptions
+from .intercept import Interceptions, Method
 from .layers import Env, first_method, is_a
 from .registry import APIS, api_of
 
@@ -66,9 +66,7 @@ def _counter_of(env: Env, interceptions: Interceptions) -> StepCounter:
     return counter
 
 
-def _count(
-    counter: StepCounter, size: int, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any
-) -> Any:
+def _count(counter: StepCounter, size: int, step: Method, /, *args: Any, **kwargs: Any) -> Any:
     counter.advance(size)
     return step(*args, **kwargs)
 

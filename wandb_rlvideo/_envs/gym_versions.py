@@ -42,7 +42,9 @@ def observation_in(reset_result: Any) -> Any:
 
 def five_values(step_result: Any) -> Any:
     """Spell any result of a single env's `step` the way that Gymnasium does."""
-    if len(step_result) >= 5:  # Safety-Gymnasium puts a cost after the reward
+    if len(step_result) == 5:
+        return step_result
+    if len(step_result) > 5:  # Safety-Gymnasium puts a cost after the reward
         return (*step_result[:2], *step_result[-3:])
     observation, reward, done, info = step_result
     truncated = bool(done) and bool(info.get("TimeLimit.truncated"))

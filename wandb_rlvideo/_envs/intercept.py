@@ -17,8 +17,9 @@ from typing import Any
 from .._process import process
 from .layers import is_proxy
 
-# Called as `listener(target, method, *args, **kwargs)`. It must not hold its target strongly.
-Listener = Callable[..., Any]
+# A listener is called as `listener(method, target, ...)`, and passes on `method(target, ...)`.
+# It must not hold its target strongly.
+Method = Callable[..., Any]
 
 
 class Interceptions:
@@ -27,7 +28,7 @@ class Interceptions:
     def __init__(self) -> None:
         self._removers: dict[object, weakref.finalize[..., Any]] = {}
 
-    def add(self, target: Any, name: str, listener: Listener) -> weakref.finalize[..., Any]:
+    def add(self, target: Any, name: str, listener: Method) -> weakref.finalize[..., Any]:
         """Route `target.name(...)` through `listener`, for as long as the result is `alive`."""
         while is_proxy(target):
             target = target.__wrapped__
@@ -59,26 +60,26 @@ class _Dispatcher:
         self._cls, self._name = cls, name
         self._is_inherited = name not in vars(cls)
         self._original = inspect.getattr_static(cls, name, _do_nothing)
-        self._listeners: dict[Hashable, dict[object, Listener]] = {}
+        self._listeners: dict[Hashable, dict[object, Method]] = {}
+        self._routes: dict[Hashable, Method] = {}  # the same, chained and ready to call
+        is_usual = inspect.isfunction(self._original) and not self._is_inherited
+        self._plain: Method = self._original if is_usual else self._call_bound
 
         @functools.wraps(getattr(cls, name, _do_nothing))
         def dispatch(target: object, /, *args: Any, **kwargs: Any) -> Any:
-            return self._route(id(target), target, self._plain(target))(*args, **kwargs)
+            return self._routes.get(id(target), self._plain)(target, *args, **kwargs)
 
         self._dispatch = dispatch
 
-    def add(self, target: object, token: object, listener: Listener) -> Hashable:
+    def add(self, target: object, token: object, listener: Method) -> Hashable:
         own = vars(target).get(self._name)  # as after `env.step = jit(env.step)`
         key = id(target) if own is None else (id(target), id(own))
-        self._listeners[key] = {**self._listeners.get(key, {}), token: listener}
+        self._set_listeners(key, {**self._listeners.get(key, {}), token: listener})
         setattr(self._cls, self._name, self)
         return key
 
     def remove(self, key: Hashable, token: object) -> None:
-        if rest := {t: each for t, each in self._listeners[key].items() if t is not token}:
-            self._listeners[key] = rest
-        else:
-            del self._listeners[key]
+        self._set_listeners(key, {t: f for t, f in self._listeners[key].items() if t is not token})
         if not self._listeners and vars(self._cls).get(self._name) is self:
             if self._is_inherited:
                 delattr(self._cls, self._name)
@@ -90,10 +91,12 @@ class _Dispatcher:
             return self._dispatch
         own = vars(target).get(self._name)
         if own is not None and getattr(type(target), self._name) is self._dispatch:  # no `super()`
-            return self._route((id(target), id(own)), target, own)
-        if id(target) in self._listeners:
-            return MethodType(self._dispatch, target)
-        return self._plain(target)
+            if (key := (id(target), id(own))) not in self._listeners:
+                return own
+            return MethodType(self._chain(key, lambda _, /, *a, **k: own(*a, **k)), target)
+        return (
+            MethodType(self._dispatch, target) if id(target) in self._routes else self._bind(target)
+        )
 
     # With these, we are asked even for an instance that has a method of its own.
     def __set__(self, target: object, value: object) -> None:
@@ -110,15 +113,24 @@ class _Dispatcher:
         """
         return operator.methodcaller("get", self._name, self._original), (_VarsOf(self._cls),)
 
-    def _plain(self, target: object) -> Any:
+    def _bind(self, target: object) -> Any:
         if self._is_inherited:
             return getattr(super(self._cls, target), self._name, _do_nothing)
-        bind = getattr(type(self._original), "__get__", None)
-        return bind(self._original, target, type(target)) if bind else self._original
+        bind = getattr(self._original, "__get__", None)
+        return bind(target, type(target)) if bind else self._original
 
-    def _route(self, key: Hashable, target: object, method: Any) -> Any:
+    def _call_bound(self, target: object, /, *args: Any, **kwargs: Any) -> Any:
+        return self._bind(target)(*args, **kwargs)
+
+    def _set_listeners(self, key: Hashable, listeners: dict[object, Method]) -> None:
+        self._listeners[key] = listeners
+        self._routes[key] = self._chain(key, self._plain)
+        if not listeners:
+            del self._routes[key], self._listeners[key]
+
+    def _chain(self, key: Hashable, method: Method) -> Method:
         for listener in self._listeners.get(key, {}).values():
-            method = functools.partial(listener, target, method)
+            method = functools.partial(listener, method)
         return method
 
 

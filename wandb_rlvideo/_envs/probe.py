@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from .._messages import guard
 from .._recorder.episode import Episode
 from .._video.frames import to_array
 from .gym_versions import five_values, render
-from .intercept import Interceptions
+from .intercept import Interceptions, Method
 from .layers import Env, as_made, attribute
 from .tape import Tape, TapeRecorder
 
@@ -76,12 +75,12 @@ class Probe:
         self._interceptions.remove()
         self._last_result = None
 
-    def _step(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         self._last_result = result = step(*args, **kwargs)
         self._game = self._game.plus(result[1])
         return result
 
-    def _reset(self, _: Env, reset: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
         if self._gone is None and self._resets:
             with guard("following the env's reset"):
                 self._gone = (self._episode(), self._last_picture(), self.tape())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 from .._recorder.episode import Episode
@@ -106,7 +107,7 @@ class ProbedTracker(EpisodeTracker):
     def _end_game(self, game: Episode) -> None:
         self._claimed_end = None
         moved = game.length > self.episode.length
-        self._end(game._replace(number=self.episode.number), moved=moved)
+        self._end(replace(game, number=self.episode.number), moved=moved)
 
 
 def _so_far(game: Episode, number: int) -> Episode:
@@ -115,7 +116,8 @@ def _so_far(game: Episode, number: int) -> Episode:
 
 def _merge(game: Episode, said: Episode) -> Episode:
     """The base env's numbers, and how either it or its wrappers say that the game ended."""
-    return game._replace(
+    return replace(
+        game,
         ended=game.ended or said.ended,
         terminated=bool(game.terminated or said.terminated),
         truncated=bool(game.truncated or said.truncated),

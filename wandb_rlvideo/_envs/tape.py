@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from array import array
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +13,7 @@ from xxhash import xxh3_64_intdigest
 
 from .._messages import describe
 from .._video.frames import to_array
-from .intercept import Interceptions
+from .intercept import Interceptions, Method
 from .layers import Env, as_made, wrapped
 
 _NUMERIC = (np.ndarray, np.generic, float, int)
@@ -59,21 +59,21 @@ class TapeRecorder:
     def close(self) -> None:
         self._interceptions.remove()
 
-    def _reset(self, made: Env, reset: Callable[..., Any], /, **kwargs: Any) -> Any:
+    def _reset(self, reset: Method, made: Env, /, **kwargs: Any) -> Any:
         try:
             self._tape = Tape(pickle.dumps((snapshot(wrapped(made)[-1]), kwargs)))
         except Exception as error:
             self._tape = Tape(b"", fault=f"its start could not be saved ({describe(error)})")
-        result = reset(**kwargs)
+        result = reset(made, **kwargs)
         self._note(self._tape, result[:1])
         return result
 
-    def _step(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         tape = self._tape
         if tape is None:
             return step(*args, **kwargs)
         try:
-            (action,) = (*args, *kwargs.values())[:1]
+            _, action, *_ = *args, *kwargs.values()
             tape.actions.append(_copy_of(action))  # first, as an env may change it in place
         except Exception as error:
             tape.fault = f"an action could not be saved ({describe(error)})"
@@ -87,7 +87,7 @@ class TapeRecorder:
         except Exception as error:
             tape.fault = f"an observation could not be checked ({describe(error)})"
 
-    def _mark(self, _: Env, method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _mark(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
         result = method(*args, **kwargs)
         if self._tape:
             self._tape.mark_frame()

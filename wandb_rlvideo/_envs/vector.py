@@ -12,7 +12,7 @@ from .._recorder.step import StepListener
 from .._video.frames import to_array
 from .adapter import Adapter
 from .gym_versions import can_render, observation_in, render
-from .intercept import Interceptions
+from .intercept import Interceptions, Method
 from .layers import Env, attribute, is_a, layers, wrapped
 from .probed_tracker import ProbedTracker
 from .sub_envs import SubEnv, WorkerEnv
@@ -161,7 +161,7 @@ class VectorAdapter(Adapter):
             waits = hasattr(self.base.__class__, "step_wait") and not is_a(self.base, "VectorEnv")
             self._interceptions.add(self.base, "step_wait" if waits else "step", self._note_rewards)
 
-    def _note_rewards(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _note_rewards(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         """Keep the rewards from before a wrapper such as VecNormalize changes them."""
         result = step(*args, **kwargs)
         self._raw_rewards = to_array(result[1]).copy()

@@ -12,13 +12,13 @@ from typing import Any
 
 import wrapt
 
+from .._envs.intercept import Method
 from .._messages import describe, guard
 from .._recorder.episode import Episode, outcome
 from .._video.repair import SUFFIXES
 from . import recent, recorders
 from .intake import ClosedFile, take_in
 from .monitor import Monitor
-from .patching import Original
 
 # Notes on a writer. They go in its own __dict__, since they must last until its __del__.
 _CLOSED, _WRITTEN, _FAILURE = (
@@ -92,7 +92,7 @@ class WriterClose:
     lossy: bool = False  # whether the last frame can go missing
 
     def __call__(
-        self, monitor: Monitor, close: Original, writer: object, /, *args: Any, **kwargs: Any
+        self, monitor: Monitor, close: Method, writer: object, /, *args: Any, **kwargs: Any
     ) -> Any:
         if vars(writer).get(_CLOSED):
             return close(writer, *args, **kwargs)
@@ -110,7 +110,7 @@ class WriterClose:
         return result
 
 
-def writer_exit(monitor: Monitor, exit_: Original, writer: object, *exception: Any) -> Any:
+def writer_exit(monitor: Monitor, exit_: Method, writer: object, *exception: Any) -> Any:
     """For `__exit__`: a writer that is left by an exception has failed, whenever it closes."""
     error = exception[1]
     if error and hasattr(writer, "__dict__"):
@@ -122,7 +122,7 @@ def writer_exit(monitor: Monitor, exit_: Original, writer: object, *exception: A
         _thread.exit_error = outer
 
 
-def writer_append(_: Monitor, append: Original, writer: object, /, *args: Any, **kw: Any) -> Any:
+def writer_append(_: Monitor, append: Method, writer: object, /, *args: Any, **kw: Any) -> Any:
     """For a writer that doesn't count its frames: see `nothing_appended`."""
     vars(writer)[_WRITTEN] = True
     return append(writer, *args, **kw)
@@ -148,14 +148,14 @@ def stated_episodes(recorder: Any) -> list[Episode]:
         return []
 
 
-def mute(monitor: Monitor, encode: Original, /, *args: Any, **kwargs: Any) -> Any:
+def mute(monitor: Monitor, encode: Method, /, *args: Any, **kwargs: Any) -> Any:
     """For code whose files are logged already, such as `wandb.Video(array)`."""
     with _closing(monitor, None):
         return encode(*args, **kwargs)
 
 
 def frame_generator(
-    monitor: Monitor, write_frames: Original, /, path: object, *args: Any, **kwargs: Any
+    monitor: Monitor, write_frames: Method, /, path: object, *args: Any, **kwargs: Any
 ) -> Generator[None, object, None]:
     """For `imageio_ffmpeg.write_frames`, whose writer is a generator."""
     writer = write_frames(path, *args, **kwargs)
@@ -206,7 +206,7 @@ def opencv_class(monitor: Monitor, original: Any) -> type:
 
 
 def pyav_open(
-    monitor: Monitor, open_: Original, /, file: object, mode: object = None, *args: Any, **kw: Any
+    monitor: Monitor, open_: Method, /, file: object, mode: object = None, *args: Any, **kw: Any
 ) -> Any:
     """For `av.open`: its containers are compiled, and in most versions can't be patched."""
     container = open_(file, mode, *args, **kw)

@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from .._envs.counting import EnvClock, envs_on_stack
+from .._envs.intercept import Method
 from .._envs.layers import Env, is_plumbing
 from .._messages import guard
 from .._process import process
 from .._steps.counter import StepCounter
 from .monitor import Monitor
-from .patching import Original
 from .recent import EpisodeLog
 from .recorders import inside_recorder
 
@@ -21,7 +21,7 @@ def _count(monitor: Monitor, env: Env) -> EnvClock:
     return clock
 
 
-def counted_reset(monitor: Monitor, reset: Original, env: Env, /, *args: Any, **kwargs: Any) -> Any:
+def counted_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
     """For the resets that an env API lists in `monitored_resets`."""
     with guard("counting steps"):
         _count(monitor, env)
@@ -30,7 +30,7 @@ def counted_reset(monitor: Monitor, reset: Original, env: Env, /, *args: Any, **
     return reset(env, *args, **kwargs)
 
 
-def base_reset(monitor: Monitor, reset: Original, env: Env, /, *args: Any, **kwargs: Any) -> Any:
+def base_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
     """For `Env.reset`, which envs call to seed themselves. It finds those not from `gym.make`."""
     with guard("counting steps"):
         if getattr(env, "spec", None) is None and not inside_recorder():
@@ -38,7 +38,7 @@ def base_reset(monitor: Monitor, reset: Original, env: Env, /, *args: Any, **kwa
     return reset(env, *args, **kwargs)
 
 
-def made_reset(monitor: Monitor, reset: Original, env: Env, /, *args: Any, **kwargs: Any) -> Any:
+def made_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
     """For `OrderEnforcing.reset`, since `gym.make` puts that wrapper around every env."""
     with guard("counting steps"):
         if not inside_recorder():
@@ -54,7 +54,7 @@ def _made(env: Env) -> Env:
     return env
 
 
-def sb3_event(monitor: Monitor, event: Original, callback: Any, /, *args: Any, **kw: Any) -> Any:
+def sb3_event(monitor: Monitor, event: Method, callback: Any, /, *args: Any, **kw: Any) -> Any:
     """For a callback's events, at which we read SB3's own counter.
 
     SB3 adds to it after the env's step, during which a recorder ends its video. So while a step

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce, wraps
 from types import ModuleType
@@ -11,11 +11,11 @@ from typing import Any
 
 import wrapt
 
+from .._envs.intercept import Method
 from .._messages import describe, report
 from .._process import process
 
 PATCHED, ABSENT = "patched", "absent from this version"
-Original = Callable[..., Any]
 _INHERITED = object()
 
 
@@ -25,7 +25,7 @@ class Target:
     name: str  # "function", "Class" or "Class.method"
     # Called as `hook(monitor, original, ...)` in the function's place. For a class, it is called
     # once, with no more arguments, and returns the replacement.
-    hook: Callable[..., object]
+    hook: Method
     label: str | None = None  # for `doctor`; None for a hook that only assists another
 
 
@@ -73,7 +73,7 @@ class Patcher:
         setattr(owner, name, replacement)
         return PATCHED
 
-    def _wrap(self, original: Original, hook: Original) -> Original:
+    def _wrap(self, original: Method, hook: Method) -> Method:
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
             # Others may hold on to a patch that we have undone.

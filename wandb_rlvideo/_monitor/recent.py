@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from .._envs.gym_versions import five_values
-from .._envs.intercept import Interceptions
+from .._envs.intercept import Interceptions, Method
 from .._envs.layers import Env, wrapped
 from .._envs.pictures import picture_path
 from .._messages import guard
@@ -45,7 +45,7 @@ class EpisodeLog:
         self._episode = self._episode.next()
         self._renders, self._ended = 0, None
 
-    def _step(self, _: Env, step: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         result = step(*args, **kwargs)
         self._episode = self._episode.plus(result[1])
         if self._renders or self._has_pictures:
@@ -59,7 +59,7 @@ class EpisodeLog:
             self._ended = RecentEpisode(episode, self._now(), self._renders, self._has_pictures)
             process.recent_episodes.append(self._ended)
 
-    def _render(self, _: Env, render: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    def _render(self, render: Method, /, *args: Any, **kwargs: Any) -> Any:
         self._renders += 1
         if self._ended:
             self._ended.renders += 1

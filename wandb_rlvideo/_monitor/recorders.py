@@ -13,6 +13,7 @@ from typing import Any
 
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
+from .._envs.intercept import Method
 from .._envs.layers import Env, first_method, layers
 from .._messages import guard, report
 from .._recorder.episode import Episode, outcome
@@ -22,7 +23,6 @@ from .._steps.counter import names_evaluation
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
 from .monitor import Monitor
-from .patching import Original
 
 _STOP_METHODS = ("stop_recording", "close_video_recorder", "_stop_recording")
 _START_METHODS = ("start_recording", "start_video_recorder")
@@ -48,7 +48,7 @@ class RecorderHook:
     forgets_at_reset: bool = False  # whether a reset drops the frames that it has so far
 
     def __call__(
-        self, monitor: Monitor, method: Original, recorder: Env, /, *args: Any, **kwargs: Any
+        self, monitor: Monitor, method: Method, recorder: Env, /, *args: Any, **kwargs: Any
     ) -> Any:
         if not monitor.followed.get(recorder):
             monitor.followed.set(recorder, True)
@@ -61,7 +61,7 @@ class RecorderHook:
             else:  # this call began too early to be intercepted
                 if method.__name__ != "reset":
                     return getattr(recorder, method.__name__)(*args, **kwargs)
-                return follower.reset(recorder, partial(method, recorder), *args, **kwargs)
+                return follower.reset(method, recorder, *args, **kwargs)
         return method(recorder, *args, **kwargs)
 
 
@@ -111,11 +111,10 @@ class _Follower(StepListener):
             if hasattr(type(recorder), name):
                 binding.interceptions.add(recorder, name, listener)
         binding.interceptions.add(recorder, "__del__", self._delete)
-        self._call(recorder, binding.start, recorder)
+        self._call(binding.start, recorder)
 
-    def reset(self, recorder: Env, reset: Original, /, *args: Any, **kwargs: Any) -> Any:
-        follow = partial(self._binding.reset, recorder, reset)
-        return self._call(recorder, follow, *args, **kwargs)
+    def reset(self, reset: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
+        return self._call(partial(self._binding.reset, reset), recorder, *args, **kwargs)
 
     def claim(self, recorder: Env, file: ClosedFile) -> bool:
         if file.path.is_relative_to(os.path.abspath(self._kind.folder(recorder))):
@@ -144,7 +143,7 @@ class _Follower(StepListener):
         if self._monitor.closed or recorder is None:
             return
         if self._filming and self._has_steps:
-            self._call(recorder, _stop, recorder)
+            self._call(_stop, recorder)
         if not self._is_explained:
             self._is_explained = True
             why = f"{type(recorder).__name__} wrote no video"
@@ -153,33 +152,36 @@ class _Follower(StepListener):
     def forget(self) -> None:
         self._ended, self._has_steps, self._is_explained = [], False, True
 
-    def _step(self, recorder: Env, step: Original, /, *args: Any, **kwargs: Any) -> Any:
-        def step_and_follow() -> Any:
-            self._has_steps, self._at_boundary = True, False
-            result = step(*args, **kwargs)
+    def _step(self, step: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
+        self._has_steps, self._at_boundary = True, False
+        outer, _thread.calls = _thread.calls, ((self, recorder), *_thread.calls)
+        try:
+            result = step(recorder, *args, **kwargs)
             self._binding.after_step(result)
             return result
+        finally:
+            _thread.calls = outer
+            if self._files or bool(self._kind.is_filming(recorder)) != bool(self._opened):
+                self._update(recorder)
 
-        return self._call(recorder, step_and_follow)
-
-    def _call(self, recorder: Env, method: Original, /, *args: Any, **kwargs: Any) -> Any:
+    def _call(self, method: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
         outer = _thread.calls
         _thread.calls = ((self, recorder), *outer)
         try:
-            return method(*args, **kwargs)
+            return method(recorder, *args, **kwargs)
         finally:
             _thread.calls = outer
             # An outer call of the same recorder has its result to add first.
             if not (outer and any(follower is self for follower, _ in outer)):
                 self._update(recorder)
 
-    def _delete(self, recorder: Env, delete: Callable[[], None]) -> None:
+    def _delete(self, delete: Method, recorder: Env) -> None:
         """The script has dropped the recorder without closing it."""
         self._recorder = lambda: recorder
         self._has_steps &= bool(self._ended)
         self._binding.drop()
         self._recorder = lambda: None
-        delete()
+        delete(recorder)
 
     def _start_episode(self, episode: Episode) -> None:
         own = vars(self._recorder()).get("episode_id") if self._kind.numbers_episodes else None

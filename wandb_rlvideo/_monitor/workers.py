@@ -12,6 +12,7 @@ from multiprocessing import util
 from typing import Any
 
 from .. import _background
+from .._envs.intercept import Method
 from .._envs.layers import Env
 from .._envs.registry import api_of
 from .._envs.sub_envs import WorkerGone
@@ -21,7 +22,6 @@ from .._wandb import lifecycle
 from .._wandb.session import Session
 from .._wandb.worker_channel import WorkerChannel
 from .monitor import Monitor
-from .patching import Original
 
 _POST_SECONDS = 0.1
 
@@ -107,7 +107,7 @@ def _start_monitor(folder: str, start_monitor: Callable[[], object]) -> None:
         start_monitor()
 
 
-def process_start(monitor: Monitor, start: Original, worker: Any) -> Any:
+def process_start(monitor: Monitor, start: Method, worker: Any) -> Any:
     if monitor.start_in_worker:
         with guard("preparing a worker process"):
             folder = str(_channel_for_workers(monitor).folder)
@@ -115,7 +115,7 @@ def process_start(monitor: Monitor, start: Original, worker: Any) -> Any:
     return start(worker)
 
 
-def wandb_init(monitor: Monitor, init: Original, /, *args: Any, **kwargs: Any) -> Any:
+def wandb_init(monitor: Monitor, init: Method, /, *args: Any, **kwargs: Any) -> Any:
     """Workers that were started before the run need to hear of it."""
     run = init(*args, **kwargs)
     if process.broadcaster:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 
-class Episode(NamedTuple):
-    """An episode as far as it has come."""
+@dataclass(slots=True)  # not frozen, which would triple the cost of a step
+class Episode:
+    """An episode as far as it has come. It is replaced at each step, and never changed."""
 
     number: int = 0
     length: int = 0
@@ -23,21 +25,23 @@ class Episode(NamedTuple):
 
     def plus(self, reward: object, steps: int = 1) -> Episode:
         """`reward` is a number, a one-element array or tensor, or a dict of those by agent."""
-        score, shares = self.score, self.agent_scores
+        length, score, shares = self.length + steps, self.score, self.agent_scores
+        if score is None:
+            return Episode(self.number, length, None)
         try:
-            if score is not None and isinstance(reward, Mapping):
-                shares = dict(shares or {})
-                for agent, share in reward.items():
-                    shares[str(agent)] = shares.get(str(agent), 0.0) + (value := _number(share))
-                    score += value
-            elif score is not None:
-                score += _number(reward)
+            if not hasattr(reward, "items"):
+                return Episode(self.number, length, score + _number(reward), shares)
+            shares = dict(shares or {})
+            for agent, share in reward.items():
+                shares[str(agent)] = shares.get(str(agent), 0.0) + (value := _number(share))
+                score += value
+            return Episode(self.number, length, score, shares)
         except (TypeError, ValueError, RuntimeError):
-            score = shares = None
-        return Episode(self.number, self.length + steps, score, shares)
+            return Episode(self.number, length, None)
 
     def with_ending(self, terminated: object, truncated: object, info: object = None) -> Episode:
-        return self._replace(
+        return replace(
+            self,
             ended=bool(terminated or truncated),
             terminated=bool(terminated),
             truncated=bool(truncated),
@@ -51,7 +55,7 @@ def success_in(info: object) -> bool | None:
 
 
 def _number(value: Any) -> float:
-    return float(value.item() if hasattr(value, "item") else value)
+    return float(value if isinstance(value, float) or not hasattr(value, "item") else value.item())
 
 
 def outcome(episodes: Sequence[Episode]) -> dict[str, Any]:

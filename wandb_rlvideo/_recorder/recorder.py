@@ -230,7 +230,7 @@ class _Feed(StepRecorder):
                 episode = self.episode.plus(reward)
                 self.episode = None if dones[index] else episode
                 if dones[index]:
-                    self.on_step(Step(episode._replace(ended=True, **ending), last))
+                    self.on_step(Step(dataclasses.replace(episode, ended=True, **ending), last))
                 elif self.is_filming:
                     self.on_step(Step(episode))
 

@@ -53,7 +53,7 @@ class StepRecorder(StepListener):
 
     @property
     def is_filming(self) -> bool:
-        return (clip := self.clip) is not None and clip.video.needs_every_step
+        return (clip := self._clip) is not None and clip.video.needs_every_step and not clip.is_lost
 
     def on_step(self, step: Step) -> None:
         with self._lock:
