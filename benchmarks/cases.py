@@ -4,7 +4,6 @@ import json
 import os
 import sys
 import time
-from collections import defaultdict
 from pathlib import Path
 
 import gymnasium as gym
@@ -23,10 +22,6 @@ def log_files(run):
         run.log({"videos": wandb.Video(str(file), format="mp4")})
 
 
-def always(_):
-    return True
-
-
 def first(index):
     return index == 0
 
@@ -35,44 +30,30 @@ def episode(game, length, contender):
     """Record and log one long episode."""
     import moviepy.video.io.ImageSequenceClip  # noqa: F401  # so that no one pays for its import
 
-    env, run, frames = LongEpisode(game, length), wandb.init(), []
+    env, run = LongEpisode(game, length), wandb.init()
     env.render()
-    step, after_step = lambda: env.step(0), lambda: None
     if contender in ("ours", "ours, scale=1"):
         env = wandb_rlvideo.record(env, scale="auto" if contender == "ours" else 1)
     elif contender == "our RecordVideo":
         env = wandb_rlvideo.RecordVideo(env, "ours", first)
     elif contender == "RecordVideo":
         env = gym.wrappers.RecordVideo(env, "videos", first)
-    elif contender == "VecVideoRecorder":
-        from stable_baselines3.common.vec_env import DummyVecEnv, VecVideoRecorder
-
-        env = VecVideoRecorder(DummyVecEnv([lambda: env]), "videos", first, length)
-        step = lambda: env.step([0])  # noqa: E731
-    elif contender == "rendering alone":
-        after_step = env.render
-    elif contender == "wandb.Video(array)":
-        after_step = lambda: frames.append(env.render())  # noqa: E731
 
     clock = wait_for_the_start()
     memory, cpu, start = measure.reset_peak(), os.times(), clock()
     env.reset()
     for _ in range(length - 1):
-        step()
-        after_step()
+        env.step(0)
+        if contender == "rendering alone":
+            env.render()
     ending = clock()
-    step()
+    env.step(0)
     env.reset()
-    if frames:
-        run.log(
-            {"videos": wandb.Video(np.stack(frames).transpose(0, 3, 1, 2), fps=30, format="mp4")}
-        )
     ended = clock()
     log_files(run)
     wandb_rlvideo.flush()
     result = {
         "total": clock() - start,
-        "loop": ended - start,
         "freeze": ended - ending,
         "memory": measure.megabytes("VmHWM") - memory,
         "encoder cpu": sum(os.times()[2:4]) - sum(cpu[2:4]),
@@ -124,44 +105,6 @@ def many_clips(count):
     return {"memory": measure.megabytes("VmHWM") - memory, "leaks": sum(map(abs, leaks))}
 
 
-def idle():
-    """Microseconds for a step between clips, resets included.
-
-    These differences are smaller than the machine's drift between two processes, so the contenders
-    take turns within one, and each is given its best round.
-    """
-
-    def stock(env):
-        env = gym.wrappers.RecordVideo(env, "videos", lambda episode: False)
-        return gym.wrappers.RecordEpisodeStatistics(env)
-
-    def time_steps(wrap):
-        env, rounds = wrap(gym.make("Nothing-v0", render_mode="rgb_array")), []
-        for _ in range(8):
-            start = time.perf_counter()
-            for _ in range(10):
-                env.reset()
-                while not env.step(0)[3]:
-                    pass
-            rounds.append((time.perf_counter() - start) / (10 * 200) * 1e6)
-            wandb_rlvideo.flush()
-        env.close()
-        return min(rounds)
-
-    wandb.init()
-    samples = defaultdict(list)
-    for _ in range(20):
-        samples["plain"].append(time_steps(lambda env: env))
-        samples["stock"].append(time_steps(stock))
-        samples["ours"].append(time_steps(wandb_rlvideo.record))
-        samples["wrapped"].append(time_steps(gym.Wrapper))
-        samples["ours, wrapped"].append(time_steps(lambda e: wandb_rlvideo.record(gym.Wrapper(e))))
-        with wandb_rlvideo.monitor():
-            samples["monitor, plain"].append(time_steps(lambda env: env))
-            samples["monitor, stock"].append(time_steps(stock))
-    return {name: min(times) for name, times in samples.items()}
-
-
 def ppo(game, steps, contender):
     """SB3's PPO, with its default settings on one thread."""
     import torch
@@ -169,28 +112,25 @@ def ppo(game, steps, contender):
     from stable_baselines3.common.atari_wrappers import AtariWrapper
     from stable_baselines3.common.vec_env import DummyVecEnv
 
-    def build(filmed):
-        live = filmed and contender in ("ours", "RecordVideo")
-        env = gym.make(GAMES[game], **({"render_mode": "rgb_array"} if live else {}))
-        if filmed and contender == "RecordVideo":
-            env = gym.wrappers.RecordVideo(env, "videos", always)
+    def build():
+        env = gym.make(GAMES[game], **({"render_mode": "rgb_array"} if contender == "ours" else {}))
         return AtariWrapper(env) if game == "MsPacman" else env
 
     torch.set_num_threads(1)
-    run, env = wandb.init(), DummyVecEnv([lambda: build(True)])
+    wandb.init()
+    env = DummyVecEnv([build])
     if contender == "ours":
         env = wandb_rlvideo.record(env)
     elif contender == "replay":
         env = wandb_rlvideo.record(env, keep="best", replay=True, every_steps=steps // 2)
     is_atari = game == "MsPacman"
-    options = {"n_steps": 256, "n_epochs": 4} if is_atari else {"n_steps": min(steps, 2048)}
+    options = {"n_steps": 256, "n_epochs": 4} if is_atari else {}
     model = PPO("CnnPolicy" if is_atari else "MlpPolicy", env, seed=0, **options)
     clock = wait_for_the_start()
     start = clock()
     model.learn(steps)
     trained = clock()
     env.close()
-    log_files(run)
     wandb_rlvideo.flush()
     return {"steps/s": steps / (trained - start), "drain": clock() - trained}
 

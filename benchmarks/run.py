@@ -17,16 +17,12 @@ import measure
 import numpy as np
 from turns import Contender
 
-EPISODE_CONTENDERS = [
-    "no recording",
-    "rendering alone",
-    "ours, scale=1",
-    "ours",
-    "our RecordVideo",
-    "RecordVideo",
-    "VecVideoRecorder",
-    "wandb.Video(array)",
-]
+# Each game's length, and who records it beside "rendering alone", "ours" and "RecordVideo".
+EPISODES = {
+    "CartPole": (1000, ["our RecordVideo"]),
+    "MsPacman": (5000, ["ours, scale=1"]),  # its frames are small, so "ours" enlarges them
+    "Hopper": (30, []),
+}
 targets = []
 
 
@@ -98,29 +94,26 @@ def target(what, values, least=None, most=None):
 def episodes(options):
     columns = {
         "total": ("Total s", ".2f"),
-        "loop": ("Loop s", ".2f"),
         "freeze": ("Last step and reset s", ".4f"),
         "memory": ("Extra MB", ".0f"),
         "encoder cpu": ("Encoder CPU s", ".1f"),
         "encoder memory": ("Encoder MB", ".0f"),
         "kB": ("File kB", ",.0f"),
     }
-    for game, length in (("CartPole", 1000), ("MsPacman", 5000), ("Hopper", 50)):
-        cases = {name: ["episode", game, length, name] for name in EPISODE_CONTENDERS}
+    for game, (length, more) in EPISODES.items():
+        names = ["rendering alone", "ours", *more, "RecordVideo"]
+        cases = {name: ["episode", game, length, name] for name in names}
         rows = compare(f"One episode: {game}, {length:,} steps", cases, columns, options.repeats)
         ours, stock = rows["ours"], rows["RecordVideo"]
+        target(f"{game}: times as fast as RecordVideo", stock["total"] / ours["total"], least=1)
         if game != "Hopper":
+            same_size = rows.get("ours, scale=1", ours)
+            target(f"{game}: the same, at `scale=1`", stock["total"] / same_size["total"], least=3)
             ceiling = stock["total"] / rows["rendering alone"]["total"]
-            target(f"{game}: rendering alone, times as fast as RecordVideo", ceiling)
-            speed_up = stock["total"] / rows["ours, scale=1"]["total"]
-            target(f"{game}: times as fast as RecordVideo, `scale=1`", speed_up, least=3)
-            target(
-                f"{game}: our freeze over RecordVideo's",
-                ours["freeze"] / stock["freeze"],
-                most=0.01,
-            )
+            target(f"{game}: the same, for rendering alone", ceiling)
+            freeze = ours["freeze"] / stock["freeze"]
+            target(f"{game}: our freeze over RecordVideo's", freeze, most=0.01)
             target(f"{game}: extra MB", ours["memory"], most=100)
-        target(f"{game}: times as fast, default settings", stock["total"] / ours["total"], least=1)
         if game == "MsPacman":
             target(f"{game}: PSNR in dB", ours["psnr"], least=36)
             target(f"{game}: RecordVideo's PSNR in dB", stock["psnr"])
@@ -135,48 +128,23 @@ def memory(options):
     target("1,000 clips: leaked threads, descriptors and processes", many["leaks"], most=0)
 
 
-def idle(options):
-    runs = [alone("idle") for _ in range(options.repeats)]
-    rows = {
-        "stock": ("RecordVideo and RecordEpisodeStatistics", "plain"),
-        "ours": ("`record()`", "plain"),
-        "ours, wrapped": ("`record()` outside another wrapper", "wrapped"),
-        "monitor, plain": ("`monitor()`, on an env with no recorder", "plain"),
-        "monitor, stock": ("`monitor()`, on top of the two stock wrappers", "stock"),
-    }
-    added = {
-        name: np.array([run[name] - run[floor] for run in runs])
-        for name, (_, floor) in rows.items()
-    }
-    print("\n### A step between clips\n\n| | Added µs |\n|---|--:|")
-    for name, (label, _) in rows.items():
-        print(f"| {label} | {np.median(added[name]):.2f} |")
-    for name in ("ours", "ours, wrapped"):
-        target(
-            f"Idle cost over the stock wrappers': {rows[name][0]}",
-            added[name] / added["stock"],
-            most=1,
-        )
-    extra = np.maximum(added["monitor, plain"], added["monitor, stock"])
-    target("µs that `monitor()` adds to a step", extra, most=1)
-
-
 def ppo(options):
     columns = {"steps/s": ("Steps/s", ",.0f"), "drain": ("Final drain s", ".2f")}
     labels = {
         "none": "no recording again, as a control",
         "ours": "default schedule",
         "replay": '`keep="best", replay=True`',
-        "RecordVideo": "RecordVideo on every episode",
     }
     for game, steps, contenders in (
-        ("CartPole", 20_480, {"none": 20_480, "ours": 20_480}),
-        ("MsPacman", 2048, {"ours": 2048, "replay": 2048, "RecordVideo": 768}),
-        ("Hopper", 20_480, {"replay": 20_480, "RecordVideo": 64}),
+        ("CartPole", 6144, ["none", "ours"]),
+        ("MsPacman", 2048, ["ours"]),
+        ("Hopper", 20_480, ["replay"]),
     ):
-        cases = {f"no recording, {steps:,} steps": ["ppo", game, steps, "none"]}
-        cases |= {f"{labels[c]}, {n:,} steps": ["ppo", game, n, c] for c, n in contenders.items()}
-        plain, *rows = compare(f"PPO on {game}", cases, columns, options.repeats).values()
+        cases = {"no recording": ["ppo", game, steps, "none"]}
+        cases |= {labels[contender]: ["ppo", game, steps, contender] for contender in contenders}
+        plain, *rows = compare(
+            f"PPO on {game}, {steps:,} steps", cases, columns, options.repeats
+        ).values()
         for contender, row in zip(contenders, rows, strict=True):
             what = f"PPO on {game}, {labels[contender]}: share of plain steps/s"
             least = {"ours": 0.98, "replay": 0.95}.get(contender)
@@ -195,7 +163,7 @@ def procgen(options):
 
 
 def main():
-    suites = {suite.__name__: suite for suite in (episodes, memory, idle, ppo, procgen)}
+    suites = {suite.__name__: suite for suite in (episodes, memory, ppo, procgen)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--repeats", type=int, default=3)

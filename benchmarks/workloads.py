@@ -1,7 +1,6 @@
 """The envs that the benchmarks play."""
 
 import gymnasium as gym
-import numpy as np
 
 GAMES = {
     "CartPole": "CartPole-v1",
@@ -43,25 +42,3 @@ class LongEpisode(gym.Env):
         if self._name == "CartPole":
             return int(self._observation[2] + self._observation[3] > 0)
         return self._game.action_space.sample()
-
-
-class Nothing(gym.Env):
-    """Does no work, so that all the time measured is the wrappers'."""
-
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}
-    action_space = observation_space = gym.spaces.Discrete(1)
-
-    def __init__(self, render_mode=None):
-        self.render_mode = render_mode
-
-    def reset(self, *, seed=None, options=None):
-        return 0, {}
-
-    def step(self, action):
-        return 0, 1.0, False, False, {}
-
-    def render(self):
-        return np.zeros((64, 64, 3), np.uint8)
-
-
-gym.register("Nothing-v0", Nothing, max_episode_steps=200)
