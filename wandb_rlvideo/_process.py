@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from multiprocessing.util import Finalize
 
     from ._background import Task, TaskQueue
+    from ._envs.dispatcher import Dispatcher
     from ._monitor.monitor import Monitor
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
@@ -36,6 +37,7 @@ class Process:
         self.refused_files: set[Path] = set()
         self.monitor: Monitor | None = None
         self.patchers: list[Patcher] = []
+        self.dispatchers: dict[str, Dispatcher] = {}
         self.awaited_modules: set[str] = set()
         # Each with the interception that advances it, or with None if its env does.
         self.env_counters: IdentityMap[tuple[StepCounter, weakref.finalize[..., Any] | None]]
@@ -49,7 +51,6 @@ class Process:
     def start_afresh(self) -> None:
         """A forked child has none of the threads, and the runs and clips are not its own."""
         self.lock = threading.RLock()
-        self.intercept_lock = threading.RLock()
         self.progress_bars: list[Any] = []
 
         self.tasks_changed = threading.Condition()

@@ -11,7 +11,8 @@ from typing import Any, ClassVar, Literal
 from ray.rllib.callbacks.callbacks import RLlibCallback
 
 from . import _checks
-from ._envs.intercept import Interceptions, Method
+from ._envs.dispatcher import Method
+from ._envs.intercept import Interceptions
 from ._messages import guard
 from ._recorder.options import RecordOptions
 from ._remote.outbox import Outbox, Shipment

@@ -42,7 +42,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         _checks.flag("deterministic", deterministic)
         self._options = RecordOptions.from_keywords(options)
         self._deterministic = deterministic
-        self._counter = StepCounter(self, "sb3")  # for other recorders, as on an evaluation env
+        self._counter = StepCounter(source="sb3")  # for other recorders, as on an evaluation env
         self._filming: Any = None  # the model or policy
         self._given_step: int | None = None
         self._training: EnvRecorder | None = None

@@ -91,3 +91,11 @@ def test_a_copy_does_not_disturb_the_video():
     env.step(0)
     env.close()
     assert videos() == {"rl-video-episode-0.mp4": whole_episode(0, 3)}
+
+
+def test_it_takes_an_env_that_record_refuses():
+    batched = PaintedEnv()
+    batched.num_envs = 8
+    with RecordVideo(batched, "videos") as env:
+        play(env)
+    assert videos() == {"rl-video-episode-0.mp4": whole_episode(0, 5)}

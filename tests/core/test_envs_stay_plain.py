@@ -4,6 +4,7 @@ import copy
 import gc
 import pickle
 import weakref
+from pathlib import Path
 from unittest import mock
 
 import cloudpickle
@@ -11,7 +12,7 @@ import gymnasium as gym
 import pytest
 
 from support.painted import Clipped, PaintedEnv, Walk, made, play, play_steps
-from support.runs import finish, numbers, script, stored
+from support.runs import finish, numbers, python, stored
 from wandb_rlvideo import RecordVideo, monitor, record
 
 
@@ -176,16 +177,93 @@ def test_a_class_that_is_pickled_whole_carries_nothing_of_ours():
     env = record(Clipped(Local()))
     play_steps(env, 2)
     saved = cloudpickle.dumps(env)
-    assert b"wandb_rlvideo" not in saved
     cloudpickle.loads(saved).step(0)  # which also writes the saved methods into Local
     for _ in range(3):
         env.step(0)
     assert numbers(stored()) == [(5, 0, 10, 5)]
 
-    with open("env.pkl", "wb") as file:
-        file.write(saved)
-    source = "import pickle; print(pickle.load(open('env.pkl', 'rb')).step(0)[0])"
-    assert script(source).stdout == "[0. 3.]\n"
+    Path("env.pkl").write_bytes(saved)
+    source = """import pickle, sys
+print(pickle.load(open("env.pkl", "rb")).step(0)[0], "wandb_rlvideo" in sys.modules)"""
+    assert python("-c", source).stdout == "[0. 3.] False\n"
+
+
+def test_a_method_that_is_replaced_outright_is_heard_from_the_next_reset_on():
+    class Mine(PaintedEnv):
+        pass
+
+    env = record(Clipped(Mine()), every_episodes=1)
+    play(env)
+    Mine.step = lambda self, action: PaintedEnv.step(self, action)
+    play(env)
+    assert numbers(stored()) == [(5, 0, 10, 5), (10, 1, 10, 5)]
+
+
+def test_new_code_for_a_method_takes_effect_as_under_ipythons_autoreload():
+    class Mine(PaintedEnv):
+        def step(self, action):
+            return PaintedEnv.step(self, action)
+
+    def edited(self, action):
+        return None, 7.0, True, False, {}
+
+    env = record(Clipped(Mine()))
+    Mine.step.__code__ = edited.__code__
+    play(env)
+    assert numbers(stored()) == [(1, 0, 7, 1)]
+
+
+def test_a_wrapper_of_no_known_class_that_forwards_its_methods():
+    class Duck:
+        render_mode = "rgb_array"
+
+        def __init__(self):
+            self.inner = PaintedEnv()
+
+        def __getattr__(self, name):
+            return getattr(self.inner, name)
+
+    envs = record(gym.vector.SyncVectorEnv([Duck]))
+    envs.reset()
+    for _ in range(5):
+        envs.step([0])
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+    assert Duck().reset()[0].tolist() == [0, 0]
+
+
+def test_a_wrapper_that_is_swapped_for_another():
+    envs = record(gym.vector.SyncVectorEnv([lambda: Clipped(made())]))
+    envs.envs[0] = gym.Wrapper(envs.envs[0].env)
+    envs.reset()
+    for _ in range(5):
+        envs.step([0])
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+
+
+def test_an_info_that_leads_back_to_the_recorder_keeps_nothing_alive():
+    class Telling(PaintedEnv):
+        def step(self, action):
+            return *super().step(action)[:4], {"owner": self.owner}
+
+    env = gym.wrappers.RecordVideo(monitored(Clipped(Telling())), "videos")
+    env.unwrapped.owner = env
+    play_steps(env, 2)
+    alive = weakref.ref(env)
+    del env
+    gc.collect()
+    assert alive() is None
+
+
+@pytest.mark.parametrize("order", ["record monitor", "monitor record"])
+def test_closing_the_monitor_first_undoes_its_patches_too(order):
+    before = vars(gym.wrappers.OrderEnforcing)["reset"]
+    starts = {"record": lambda: record(Clipped(made())), "monitor": monitor}
+    started = {name: starts[name]() for name in order.split()}
+    play(started["record"])
+    started["monitor"].close()
+    started["record"].close()
+    assert vars(gym.wrappers.OrderEnforcing)["reset"] is before
+    assert numbers(stored()) == [(5, 0, 10, 5)]
 
 
 def test_recorders_that_come_and_go_leave_no_listener_behind(run):

@@ -76,3 +76,13 @@ def test_record_on_a_vector_env():
         length += 1
     assert numbers(stored()) == [(2 * length, 0, length, length)]
     assert len(decode(stored()[0].path)) == length + 1
+
+
+def test_a_recorder_that_is_dropped_in_mid_episode_keeps_its_numbers():
+    monitor()
+    env = gym.wrappers.RecordVideo(cartpole(), "videos")
+    length = play_gym(env)
+    env.reset()
+    env.step(0)
+    del env
+    assert numbers(stored()) == [(length, 0, length, length), (length + 1, 1, None, None)]

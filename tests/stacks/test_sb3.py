@@ -2,6 +2,7 @@
 
 import inspect
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -241,5 +242,11 @@ def test_the_callback_takes_every_released_keyword_of_record():
     keywords = RELEASED["names"]["wandb_rlvideo:record"].keys() - {"env"}
     defaults = inspect.signature(record).parameters
     video = VideoCallback(**{name: defaults[name].default for name in keywords})
+    ppo(painted_vector()).learn(32, callback=video)
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+
+
+def test_a_new_callback_can_be_sent_to_another_process():
+    video = cloudpickle.loads(cloudpickle.dumps(VideoCallback(every_steps=100)))
     ppo(painted_vector()).learn(32, callback=video)
     assert numbers(stored()) == [(10, 0, 10, 5)]

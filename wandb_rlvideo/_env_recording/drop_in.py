@@ -13,9 +13,9 @@ import gymnasium as gym
 
 from .. import _checks
 from .._background import TaskQueue
+from .._envs.apis.gymnasium_env import GymnasiumAdapter
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
-from .._envs.registry import adapter_for
 from .._messages import guard
 from .._process import process
 from .._recorder.open_clip import OpenClip
@@ -92,7 +92,7 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         os.makedirs(self.video_folder, exist_ok=True)
         self.name_prefix = name_prefix
         self.video_length = video_length or math.inf
-        self.frames_per_sec = adapter_for(env).fps() if fps is None else fps
+        self.frames_per_sec = GymnasiumAdapter(env).fps() if fps is None else fps
         _checks.positive_number("fps", self.frames_per_sec)
         self.recording = False
         self.step_id = self.episode_id = -1
@@ -181,7 +181,7 @@ class _VideoFiles(StepListener):
             evaluation=evaluation,
         )
         self._new_video = partial(LiveVideo, VideoFormat(fps, 1), self._queue, rendered, False)
-        self.binding = Binding(env, self._clock)
+        self.binding = Binding(GymnasiumAdapter(env), self._clock)
         self.binding.follow([0], self)
 
     def start(self, file: Path, episode: int) -> None:

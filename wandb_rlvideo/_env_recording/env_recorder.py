@@ -9,6 +9,7 @@ from .._background import TaskQueue
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.layers import Env
+from .._envs.registry import adapter_for
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import Camera, LiveVideo, Video
@@ -24,8 +25,7 @@ class EnvRecorder(Binding):
     ) -> None:
         """Raises if `env` can't be recorded this way."""
         clock = EnvClock(lambda: options, framework, evaluation=names_evaluation(options.key))
-        super().__init__(env, clock)
-        adapter = self.adapter
+        super().__init__(adapter := adapter_for(env), clock)
         indices = options.indices(adapter.num_envs)
         pictures = [indices] if options.is_grid else [[index] for index in indices]
         self._overlay, self._format = options.overlay, options.video_format(adapter.fps())

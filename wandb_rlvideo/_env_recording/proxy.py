@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 import functools
-import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -25,7 +24,8 @@ _OURS = ("request_clip", "reset", "step", "close")
 def proxy_for(env: Env, recorder: EnvRecorder) -> Env:
     api = recorder.adapter
     groups = (api.reset_methods, api.counted_methods, api.result_methods)
-    present = (tuple(name for name in names if hasattr(env.__class__, name)) for names in groups)
+    has = {*_OURS, *dir(env.__class__)}
+    present = (tuple(name for name in names if name in has) for names in groups)
     return _proxy_class(*present)(env, recorder)
 
 
@@ -37,8 +37,6 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         self._self_recorder = recorder
         self._self_counter = counts_itself(self)
         self._self_batch_size = recorder.adapter.batch_size(env)
-        # An env that is dropped without `close` must not leave its ffmpeg waiting.
-        weakref.finalize(self, recorder.drop).atexit = False
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -59,6 +57,9 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
     def getattr_recursive(self) -> Callable[[str], Any]:
         ask_inner = self.__wrapped__.getattr_recursive
         return lambda name: getattr(self, name) if name in _OURS else ask_inner(name)
+
+    def __del__(self) -> None:
+        self._self_recorder.drop()
 
     def __enter__(self) -> EnvProxy:
         return self

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
@@ -11,7 +10,7 @@ from typing import Any, ClassVar
 from .._recorder.step import StepListener
 from .._video.encoder import DEFAULT_FPS
 from .gym_versions import can_render, render
-from .layers import Env, attribute, is_a, wrapped
+from .layers import Env, attribute, is_a, weak_env, wrapped
 from .sub_envs import SubEnv
 from .tracker import EpisodeTracker
 
@@ -34,7 +33,7 @@ class Adapter:
     has_workers = False
 
     def __init__(self, env: Env) -> None:
-        self._env = weakref.ref(env)  # only the user keeps an env alive
+        self._env = weak_env(env)  # only the user keeps an env alive
         self.trackers: dict[int, EpisodeTracker] = {}
         self.num_envs = 1
 

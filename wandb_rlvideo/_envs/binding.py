@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from .._messages import guard, report
 from .._recorder.step import Step, StepListener
 from .._wandb import lifecycle
 from .._wandb.session import Session
+from .adapter import Adapter
 from .counting import EnvClock
-from .intercept import Interceptions, Method
+from .dispatcher import Method
+from .intercept import Interceptions
 from .layers import Env
-from .registry import adapter_for
 from .tracker import EpisodeTracker
 
 
 class Binding(lifecycle.ClipSource):
     """Turns an env's resets and steps into Steps for listeners. After set-up, nothing raises."""
 
-    def __init__(self, env: Env, clock: EnvClock) -> None:
-        self.adapter = adapter_for(env)
+    def __init__(self, adapter: Adapter, clock: EnvClock) -> None:
+        self.adapter = adapter
         self.trackers: list[EpisodeTracker] = []  # one for each listener
         self.interceptions = Interceptions()  # removed at `close`
         self.clock = clock
@@ -90,11 +92,14 @@ class Binding(lifecycle.ClipSource):
                 self._is_closed = True
                 self.adapter.close()
 
-    def drop(self) -> None:
+    def drop(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         """For an env that is dropped unclosed, which can happen even while a worker is asked."""
+        if is_exiting():  # our exit handler has run, and this module may be gone
+            return
         self.end_clips()
-        self.interceptions.remove()
-        if not self.adapter.has_workers:
+        if self.adapter.has_workers:
+            self.interceptions.remove()
+        else:
             self.detach()
 
 

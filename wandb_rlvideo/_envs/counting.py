@@ -13,7 +13,8 @@ from .._steps.clock import Clock, Framework
 from .._steps.counter import StepCounter
 from .._wandb.destination import Destination
 from .adapter import Adapter
-from .intercept import Interceptions, Method
+from .dispatcher import Method
+from .intercept import Interceptions, reinstall
 from .layers import Env, first_method, is_a
 from .registry import APIS, api_of
 
@@ -37,6 +38,7 @@ class EnvClock(Clock):
 
     def follow(self, env: Env, interceptions: Interceptions) -> None:
         """Call as `env` is being reset, from within whatever wraps it."""
+        reinstall()
         counter = self.counter
         if counter is None or counter.is_nested or counter.steps == self._steps_at_last_reset:
             chain = [env, *envs_on_stack()]

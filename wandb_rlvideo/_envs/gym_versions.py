@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from typing import Any
 
 from .layers import Env, attribute, wrapped
@@ -24,7 +23,7 @@ def render(env: Env) -> Any:
 def _takes_mode(env: Env) -> bool:
     """Whether this is gym before 0.26, where `render` is told the mode at each call."""
     base = wrapped(env)[-1]
-    code = getattr(inspect.unwrap(getattr(base.__class__, "render", id)), "__code__", None)
+    code = getattr(getattr(base.__class__, "render", None), "__code__", None)
     if code is None or "mode" not in code.co_varnames[: code.co_argcount]:
         return False
     metadata = getattr(base, "metadata", None) or {}

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+import weakref
+from collections.abc import Callable, Sequence
 from typing import Any
 
 Env = Any
@@ -46,6 +47,12 @@ def wrapped(env: Env) -> list[Env]:
     found = layers(env)
     base = next((i for i, layer in enumerate(found) if not is_a(layer, "Wrapper")), len(found))
     return found[: base + 1]
+
+
+def weak_env(env: Env) -> Callable[[], Env]:
+    """A weak reference. If the script throws that wrapper away, it gives what was inside."""
+    references = [weakref.ref(layer) for layer in wrapped(env)]
+    return lambda: next((layer for each in references if (layer := each()) is not None), None)
 
 
 def as_made(env: Env) -> Env:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,10 +9,13 @@ import numpy as np
 from .._messages import guard
 from .._recorder.episode import Episode
 from .._video.frames import to_array
+from .dispatcher import Method
 from .gym_versions import five_values, render
-from .intercept import Interceptions, Method
-from .layers import Env, as_made, attribute
+from .intercept import Interceptions
+from .layers import Env, as_made, attribute, weak_env
 from .tape import Tape, TapeRecorder
+
+_INFO_KEYS = ("is_success", "lives", "TimeLimit.truncated")
 
 
 class Reading(NamedTuple):
@@ -29,7 +31,7 @@ class Probe:
     """Lives in the env's process, which may be a vector env's worker."""
 
     def __init__(self, env: Env, replay: bool) -> None:
-        self._env = weakref.ref(env)
+        self._env = weak_env(env)
         self._game = Episode()
         self._resets = 0
         self._last_result: Any = None
@@ -73,10 +75,13 @@ class Probe:
     def close(self) -> None:
         self.stop_taping()
         self._interceptions.remove()
-        self._last_result = None
 
     def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
-        self._last_result = result = step(*args, **kwargs)
+        result = step(*args, **kwargs)
+        # Only what we read, since an observation or an info could lead back to the env.
+        info = result[-1] if isinstance(result[-1], dict) else {}
+        kept = {key: info[key] for key in _INFO_KEYS if key in info} if info else {}
+        self._last_result = (None, *result[1:-1], kept)
         self._game = self._game.plus(result[1])
         return result
 

@@ -5,14 +5,13 @@ from __future__ import annotations
 import pickle
 import secrets
 import sys
-import weakref
 from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar, cast
 
 from .._messages import describe
 from .._process import process
-from .layers import Env
+from .layers import Env, layers, weak_env
 
 T = TypeVar("T")
 
@@ -23,7 +22,7 @@ class SubEnv:
     """One in this process."""
 
     def __init__(self, env: Env) -> None:
-        self._env = weakref.ref(env)
+        self._env = weak_env(env)
 
     def run(self, function: Callable[..., T], *args: object) -> T:
         """Return `function(env, *args)`, called in the env's process."""
@@ -86,7 +85,8 @@ def _agent(function: Callable[..., object], *args: object) -> tuple[object, Exce
     """Runs our functions in a worker, and catches their errors, which would end the worker."""
     try:
         env = sys._getframe(1).f_locals["env"]  # as every worker's loop calls it
-        vars(env).pop(_AGENT_NAME, None)
+        for layer in layers(env):
+            layer.__dict__.pop(_AGENT_NAME, None)
         return function(env, *args), None
     except Exception as error:
         try:

@@ -13,7 +13,8 @@ from xxhash import xxh3_64_intdigest
 
 from .._messages import describe
 from .._video.frames import to_array
-from .intercept import Interceptions, Method
+from .dispatcher import Method
+from .intercept import Interceptions
 from .layers import Env, as_made, wrapped
 
 _NUMERIC = (np.ndarray, np.generic, float, int)

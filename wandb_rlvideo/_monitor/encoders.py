@@ -12,7 +12,7 @@ from typing import Any
 
 import wrapt
 
-from .._envs.intercept import Method
+from .._envs.dispatcher import Method
 from .._messages import describe, guard
 from .._recorder.episode import Episode, outcome
 from .._video.repair import SUFFIXES

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from .._envs.counting import EnvClock, envs_on_stack
-from .._envs.intercept import Method
+from .._envs.dispatcher import Method
 from .._envs.layers import Env, is_plumbing
 from .._messages import guard
 from .._process import process
@@ -70,6 +70,6 @@ def sb3_event(monitor: Monitor, event: Method, callback: Any, /, *args: Any, **k
 def _count_model(monitor: Monitor, callback: object, *, ahead: bool) -> None:
     with guard("counting steps"):
         if (model := getattr(callback, "model", None)) is not None:
-            counter = monitor.model_counters.setdefault(model, lambda: StepCounter(model, "sb3"))
+            counter = monitor.model_counters.setdefault(model, lambda: StepCounter(source="sb3"))
             counter.set(model.num_timesteps + (model.n_envs if ahead else 0))
             counter.join(monitor.destination.session())

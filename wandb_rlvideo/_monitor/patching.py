@@ -11,7 +11,8 @@ from typing import Any
 
 import wrapt
 
-from .._envs.intercept import Method
+from .._envs.dispatcher import Method
+from .._envs.intercept import beneath_dispatchers
 from .._messages import describe, report
 from .._process import process
 
@@ -50,6 +51,7 @@ class Patcher:
                 self.outcomes[target] = f"not patched: {describe(error)}"
                 report(f"patching {name}.{target.name}", error)
 
+    @beneath_dispatchers()
     def undo(self) -> None:
         process.patchers.remove(self)
         for owner, name, original, replacement in reversed(self._undo):
@@ -60,6 +62,7 @@ class Patcher:
             else:
                 setattr(owner, name, original)
 
+    @beneath_dispatchers()
     def _apply(self, target: Target, module: ModuleType) -> str:
         *path, name = target.name.split(".")
         try:

@@ -6,8 +6,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
+from .._envs.dispatcher import Method
 from .._envs.gym_versions import five_values
-from .._envs.intercept import Interceptions, Method
+from .._envs.intercept import Interceptions
 from .._envs.layers import Env, wrapped
 from .._envs.pictures import picture_path
 from .._messages import guard

@@ -13,8 +13,9 @@ from typing import Any
 
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
-from .._envs.intercept import Method
+from .._envs.dispatcher import Method
 from .._envs.layers import Env, first_method, layers
+from .._envs.registry import adapter_for
 from .._messages import guard, report
 from .._recorder.episode import Episode, outcome
 from .._recorder.step import Step, StepListener
@@ -102,7 +103,7 @@ class _Follower(StepListener):
         clock = EnvClock(lambda: monitor.destination, evaluation=names_evaluation(names))
         self._now = clock.now
         env = layers(recorder)[:2][-1]  # gym3's recorder is read by itself
-        self._binding = binding = Binding(env, clock)
+        self._binding = binding = Binding(adapter_for(env), clock)
         binding.follow(kind.shown(recorder), self)
         monitor.bindings.add(binding)
         step = first_method(recorder, binding.adapter.result_methods)
@@ -180,8 +181,8 @@ class _Follower(StepListener):
         self._recorder = lambda: recorder
         self._has_steps &= bool(self._ended)
         self._binding.drop()
+        self._call(delete, recorder)
         self._recorder = lambda: None
-        delete(recorder)
 
     def _start_episode(self, episode: Episode) -> None:
         own = vars(self._recorder()).get("episode_id") if self._kind.numbers_episodes else None

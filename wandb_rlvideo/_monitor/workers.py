@@ -12,7 +12,7 @@ from multiprocessing import util
 from typing import Any
 
 from .. import _background
-from .._envs.intercept import Method
+from .._envs.dispatcher import Method
 from .._envs.layers import Env
 from .._envs.registry import api_of
 from .._envs.sub_envs import WorkerGone

@@ -10,14 +10,14 @@ from .._wandb.session import Session
 
 
 class StepCounter:
-    """The steps of `owner`: an outermost env, a Recorder, or a framework's model."""
+    """The steps of an outermost env, of a Recorder, or of a framework's model."""
 
-    def __init__(self, owner: object, source: str = "env") -> None:
+    def __init__(self, owner: object = None, source: str = "env") -> None:
         self.steps = 0
         self.source = source
         self.is_evaluation = False
         self.is_nested = False  # whether its env has since been wrapped in another
-        self._owner = weakref.ref(owner)
+        self._owner = None if owner is None else weakref.ref(owner)
         self._session: Session | None = None
 
     def advance(self, steps: int) -> None:
@@ -46,7 +46,8 @@ class StepCounter:
         others = [
             other
             for other in process.step_counters.get(session, ())
-            if other is not self and (other._owner() is not None or other is leader)
+            if other is not self
+            and (other is leader or (other._owner and other._owner() is not None))
             if other.source == "env" or not is_framework
         ]
         process.step_counters[session] = [*others, self]

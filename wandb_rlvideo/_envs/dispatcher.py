@@ -1,0 +1,148 @@
+"""What stands in a class for a method, while any of the class's instances has listeners."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+from collections.abc import Callable, Hashable
+from functools import partial, wraps
+from operator import methodcaller
+from types import MethodType, NoneType
+from typing import Any
+
+import wrapt
+
+from .._process import process
+
+Method = Callable[..., Any]
+Listeners = dict[Hashable, dict[object, Method]]  # by instance, and then by token
+
+
+class Dispatcher:
+    def __init__(self, cls: type[Any], name: str, id_: str, listeners: Listeners) -> None:
+        self.id, self.listeners = id_, listeners
+        self._cls, self._name = cls, name
+        self._is_inherited = name not in vars(cls)
+        # For a class with no `__del__`: NoneType can be called, and does nothing.
+        self._original = inspect.getattr_static(cls, name, NoneType)
+        is_usual = inspect.isfunction(self._original) and not self._is_inherited
+        self._plain: Method = self._original if is_usual else self._call_bound
+        self._routes = {key: self._chain(key, self._plain) for key in listeners}
+
+        @wraps(function := getattr(cls, name, NoneType), updated=())
+        def dispatch(target: object, /, *args: Any, **kwargs: Any) -> Any:
+            return self._routes.get(id(target), self._plain)(target, *args, **kwargs)
+
+        def call(_: object, target: object, args: Any, kwargs: Any) -> Any:
+            return dispatch(*(args if target is None else (target, *args)), **kwargs)
+
+        self._dispatch = dispatch
+        # What the class shows. Wrapping it wraps us, and IPython's autoreload can change its code.
+        self._unbound = wrapt.FunctionWrapper(function, call)
+
+    def add(self, target: object, token: object, listener: Method) -> Hashable:
+        key = _key(target, vars(target).get(self._name))
+        self._set_listeners(key, {**self.listeners.get(key, {}), token: listener})
+        self._install()
+        return key
+
+    def remove(self, key: Hashable, token: object) -> None:
+        self._set_listeners(key, {t: f for t, f in self.listeners[key].items() if t is not token})
+        if not self.listeners:
+            del process.dispatchers[self.id]
+            self.uninstall()
+
+    def is_installed(self) -> bool:
+        return vars(self._cls).get(self._name) is self
+
+    def uninstall(self) -> None:
+        if self.is_installed() and self._is_inherited:
+            delattr(self._cls, self._name)
+        elif self.is_installed():
+            setattr(self._cls, self._name, self._original)
+
+    def hand_over(self) -> None:
+        """Give the listeners to a new dispatcher. What has replaced this one may still call it."""
+        successor = Dispatcher(self._cls, self._name, self.id, self.listeners)
+        self.listeners, self._routes = {}, {}
+        if successor.listeners:
+            successor._install()
+
+    def __get__(self, target: object, owner: object = None) -> Any:
+        if id(target) in self._routes:
+            return MethodType(self._dispatch, target)
+        return self._unbound if target is None else self._bind(target)
+
+    def __reduce__(self) -> tuple[object, ...]:
+        """cloudpickle saves a script's classes whole, and on loading writes into the live class.
+
+        So in this process we load as ourselves. Elsewhere we load as the plain method, with no
+        need for this package.
+        """
+        found = _Call(getattr, _Call(importlib.import_module, "sys"), "modules")
+        found = _Call(methodcaller("get", process.__module__), found)
+        found = _Call(getattr, _Call(getattr, found, "process", None), "dispatchers", {})
+        base = next((base for base in self._cls.__mro__[1:] if self._name in vars(base)), None)
+        plain = _Call(getattr, base, self._name) if self._is_inherited and base else self._original
+        return dict.get, (found, self.id, plain)
+
+    def _install(self) -> None:
+        if not all(isinstance(key, int) for key in self.listeners):
+            self.__class__ = _OverridingDispatcher
+        process.dispatchers[self.id] = self
+        setattr(self._cls, self._name, self)
+
+    def _bind(self, target: object) -> Any:
+        if self._is_inherited and self._name == "__del__":
+            return getattr(super(self._cls, target), self._name, NoneType)
+        if self._is_inherited:
+            return getattr(super(self._cls, target), self._name)
+        bind = getattr(self._original, "__get__", None)
+        return bind(target, type(target)) if bind else self._original
+
+    def _call_bound(self, target: object, /, *args: Any, **kwargs: Any) -> Any:
+        return self._bind(target)(*args, **kwargs)
+
+    def _set_listeners(self, key: Hashable, listeners: dict[object, Method]) -> None:
+        self.listeners[key] = listeners
+        self._routes[key] = self._chain(key, self._plain)
+        if not listeners:
+            del self._routes[key], self.listeners[key]
+
+    def _chain(self, key: Hashable, method: Method) -> Method:
+        for listener in self.listeners.get(key, {}).values():
+            method = partial(listener, method)
+        return method
+
+
+class _OverridingDispatcher(Dispatcher):
+    """Is asked even for an instance with a method of its own, as after `env.step = jit(...)`."""
+
+    def __get__(self, target: object, owner: object = None) -> Any:
+        own = None if target is None else vars(target).get(self._name)
+        if own is None or getattr(type(target), self._name) is not self._unbound:  # as in `super()`
+            return super().__get__(target, owner)
+        if (key := _key(target, own)) not in self.listeners:
+            return own
+        return MethodType(self._chain(key, lambda _, /, *args, **kw: own(*args, **kw)), target)
+
+    def __set__(self, target: object, value: object) -> None:
+        vars(target)[self._name] = value
+
+    def __delete__(self, target: object) -> None:
+        if vars(target).pop(self._name, self) is self:
+            raise AttributeError(self._name)
+
+
+def _key(target: object, own_method: object) -> Hashable:
+    return id(target) if own_method is None else (id(target), id(own_method))
+
+
+class _Call:
+    """Is pickled as a call, and so loads as that call's result."""
+
+    def __init__(self, function: Method, *args: object) -> None:
+        self._reduced = function, args
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return self._reduced
