@@ -1,9 +1,15 @@
 """Recorder: clips from states and rewards, with no env."""
 
 import collections
+import copy
 import dataclasses
+import gc
+import pickle
+import signal
+import sys
 import threading
 import time
+import weakref
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +22,7 @@ from support.painted import PaintedEnv, decode, paint, play, stamps, stream_info
 from support.runs import finish, history, notices, numbers, script, stored
 from wandb_rlvideo import Recorder, flush, monitor, record
 from wandb_rlvideo._recorder import rendered_video
+from wandb_rlvideo._wandb import session
 
 
 def draw(state):
@@ -118,14 +125,15 @@ def test_episode(kind, states, rewards, dones, frames, expected):
 
 def test_rollouts_are_always_filmed_and_leave_the_episode_under_way_alone(kind):
     make, state = kind
-    recorder = make(step=None)
+    recorder = make(every_episodes=2)
     recorder.add(state(0, 0), 1, False)
     for number in (1, 2):
         recorder.episode([state(number, t) for t in range(4)], [5, 5, 5])
     recorder.add(state(0, 1), 1, True, last=state(0, 2))
-    loop(recorder, [3], state, start=3)
-    assert numbers(stored()) == [(2, 0, 2, 2), (1, 1, 15, 3), (1, 2, 15, 3)]
-    assert [stamps(c.path) for c in stored()] == [whole_episode(*e) for e in enumerate([2, 3, 3])]
+    loop(recorder, [3, 4], state, start=3)
+    assert numbers(stored()) == [(2, 0, 2, 2), (1, 1, 15, 3), (1, 2, 15, 3), (9, 2, 8, 4)]
+    expected = [whole_episode(*each) for each in ((0, 2), (1, 3), (2, 3), (4, 4))]
+    assert [stamps(clip.path) for clip in stored()] == expected
 
 
 def test_a_rollout_takes_the_training_step_or_none():
@@ -155,6 +163,97 @@ def test_under_monitor_a_batch_of_steps_is_not_given_the_envs_latest_count():
     play(PaintedEnv(), 2)
     recorder.extend(*trajectory([5, 5], lambda *state: draw(state)))
     assert [clip.global_step for clip in stored()] == [5, 10]
+
+
+def test_a_recorders_count_is_its_own_and_never_an_envs(run, capsys):
+    env = record(PaintedEnv([10]), every_episodes=1, commit=True)
+    long, short = (Recorder(key=key, every_steps=90, commit=True) for key in ("long", "short"))
+    for _ in range(2):
+        play(env)
+        long.extend(*trajectory([100], lambda *state: draw(state)))
+    assert notices(capsys.readouterr().err) == []
+    loop(short, [3])
+    logged = finish(run)
+    steps = [[n[0] for n in logged.numbers(key)] for key in ("videos", "long", "short")]
+    assert steps == [[10, 20], [100, 200], [3]]
+    assert "but training has taken 20. Pass it step=" in notices(capsys.readouterr().err)[0]
+
+
+@pytest.mark.parametrize("options", [{}, {"step": lambda: 6}])
+def test_training_stands_still_during_an_evaluation(options):
+    loop(training := Recorder(), [6])
+    evaluation = Recorder(key="eval", every_episodes=1, **options)
+    evaluation.extend(*trajectory([3, 3], lambda *state: draw(state)))
+    training.close()
+    assert [clip.global_step for clip in stored()] == [6, 6, 6]
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda r: pickle.loads(pickle.dumps(r))])
+def test_a_copy_carries_the_counts_on(clone):
+    recorder = Recorder(every_episodes=1)
+    loop(recorder, [4])
+    recorder.add(draw((1, 0)), 1, False)
+    restored = clone(recorder)
+    restored.add(draw((1, 1)), 1, True)
+    loop(restored, [3], start=2)
+    assert numbers(stored()) == [(4, 0, 8, 4), (9, 2, 6, 3)]
+
+
+def test_it_keeps_no_trainer_alive():
+    class Trainer:
+        def __init__(self):
+            self.recorder = Recorder(self.draw, step=lambda: self.step)
+            self.env, self.step = record(PaintedEnv(), step=lambda: self.step), 7
+
+        def draw(self, state):
+            return draw(state)
+
+    trainer = Trainer()
+    loop(trainer.recorder, [2], lambda *state: state)
+    play(trainer.env)
+    assert [clip.global_step for clip in stored()] == [7, 7]
+    alive = weakref.ref(trainer)
+    del trainer
+    gc.collect()
+    assert alive() is None
+
+
+def test_a_rollout_after_ctrl_c_in_another():
+    recorder = Recorder(overlay=lambda state: errors.pop()() if errors else None)
+    errors = [lambda: signal.raise_signal(signal.SIGINT)]
+    with pytest.raises(KeyboardInterrupt):
+        recorder.episode([draw((0, t)) for t in range(4)], [1] * 3)
+    recorder.episode([draw((1, t)) for t in range(4)], [1] * 3)
+    assert numbers(stored()) == [(None, 1, 3, 3)]
+
+
+def test_an_archive_is_read_once_and_a_doubtful_tuple_is_refused():
+    reads = []
+
+    class Archive(collections.UserDict):
+        def __getitem__(self, name):
+            return reads.append(name) or super().__getitem__(name)
+
+    recorder = Recorder(lambda state: draw((0, state["t"])))
+    recorder.episode(Archive(t=np.arange(9)))
+    assert (reads, stamps(stored()[0].path)) == (["t"], whole_episode(0, 8))
+    with pytest.raises(ValueError, match="pass a list, or a dict"):
+        recorder.episode((np.zeros((50, 2)), np.zeros((50, 2))))
+
+
+def test_a_render_that_draws_nothing_or_exits_is_named(as_for_users, capsys):
+    for render in (lambda state: sys.exit(3), lambda state: np.zeros((8, 8, 3), np.uint8)):
+        with Recorder(render) as recorder:
+            recorder.episode([0, 1])
+    exited, black = notices(capsys.readouterr().err)
+    assert "SystemExit(3)" in exited
+    assert "only black frames" in black
+
+
+def test_finish_waits_for_a_slow_render_while_it_makes_progress(run, monkeypatch):
+    monkeypatch.setattr(session, "_FINISH_PATIENCES", 0.04)  # 0.8 s
+    Recorder(lambda t: time.sleep(0.1) or draw((0, t))).episode(list(range(40)))
+    assert [stamps(clip.path) for clip in finish(run).clips()] == [whole_episode(0, 39)]
 
 
 def test_keep_chooses_among_episodes_and_renders_only_the_chosen():
@@ -357,7 +456,8 @@ class TestBacklog:
         monkeypatch.setenv("WANDB_RLVIDEO_TIMEOUT", "0.1")
         loop(recorder, [40], self.state)
         recorder.close()
-        assert all("render= has made no progress" in n for n in notices(capsys.readouterr().err))
+        (warning,) = notices(capsys.readouterr().err)
+        assert "render= has made no progress" in warning
         self.go.set()
         assert stored() == list(Path().rglob("*.part")) == []
 
@@ -393,6 +493,10 @@ PICTURE, PICTURES = draw((0, 0)), np.stack([draw((0, 0))] * 3)
         (lambda r: r.episode([PICTURE, PICTURE[:32]]), r"alike.*\(32, 64, 3\)"),
         (lambda r: r.episode(np.zeros((5, 4))), r"shape \(4,\).*pass render="),
         (lambda r: r.add(PICTURE, np.ones(8), False), r"one number, got shape \(8,\)"),
+        (lambda r: r.episode(PICTURE), "several pictures, time first"),
+        (lambda r: r.extend(PICTURES, [1] * 3, np.full(3, 0.003)), "whole number.*got 0.003"),
+        (lambda r: r.add(None, 1, False), "got None"),
+        (lambda r: r.add(PICTURE, 1, True, info=[{}]), "one env's dict, got a list"),
         (lambda r: r.add(PICTURE, "one", False), "one number, got 'one'"),
         (lambda r: r.add(PICTURE, 1, [True, False]), "a done must be one number"),
         (lambda r: r.add(PICTURE[:32], 1, False), "must be alike"),

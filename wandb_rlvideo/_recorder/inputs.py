@@ -10,30 +10,32 @@ from typing import Any
 
 import cloudpickle
 
-from .._video.frames import to_array
+from .._video.frames import to_array, to_frame
 
 
-def number(name: str, value: object) -> object:
-    """A reward may also be None, or a dict with each agent's."""
-    if isinstance(value, int | float):
+def number(name: str, value: Any) -> Any:
+    """A reward may also be None, or a dict with each agent's. A done or a step must be whole."""
+    if name == "reward" and (value is None or isinstance(value, float | Mapping)):
         return value
-    if name == "reward" and (value is None or isinstance(value, Mapping)):
-        return value
-    array = to_array(value)
-    if array.size != 1 or array.dtype.kind in "OSU":
-        got = f"shape {array.shape}" if array.ndim else repr(value)
-        raise ValueError(f"a {name} must be one number, got {got}. Of a batch, pass one env's.")
-    return array.item()
+    if not isinstance(value, int | float):
+        array = to_array(value)
+        if array.size != 1 or array.dtype.kind in "OSU":
+            got = f"shape {array.shape}" if array.ndim else repr(value)
+            raise ValueError(f"a {name} must be one number, got {got}. Of a batch, pass one env's.")
+        value = array.item()
+    if name != "reward" and (value % 1 != 0 or value < 0):
+        raise ValueError(f"a {name} must be a whole number of at least 0, got {value!r}")
+    return value if name == "reward" else int(value)
 
 
-def numbers(name: str, values: object) -> list[object]:
-    if isinstance(values, list | tuple):
-        return [number(name, value) for value in values]
-    array = to_array(values)
-    if not array.ndim or array.size != len(array):
-        got = f"shape {array.shape}" if array.ndim else repr(values)
-        raise ValueError(f"{name}s must be one number for each step of one env, got {got}")
-    return list(array.astype(float).reshape(-1).tolist())
+def numbers(name: str, values: Any) -> list[object]:
+    if not isinstance(values, list | tuple):
+        array = to_array(values)
+        if not array.ndim or array.size != len(array):
+            got = f"shape {array.shape}" if array.ndim else repr(values)
+            raise ValueError(f"{name}s must be one number for each step of one env, got {got}")
+        values = array.reshape(-1).tolist()
+    return [number(name, value) for value in values]
 
 
 def common_length(*lists: list[object]) -> int:
@@ -44,16 +46,34 @@ def common_length(*lists: list[object]) -> int:
 
 def rows(states: Any, expected: Sequence[int]) -> Sequence[object]:
     """A tuple is a sequence of states if its length is `expected`, and else a tuple of arrays."""
+    is_sequence = _is_column(states)
     if type(states) is tuple:
         alike = len({getattr(state, "shape", None) for state in states}) <= 1
+        if alike and not expected and all(map(_is_column, states)):
+            raise ValueError("a tuple could be states, or arrays of them: pass a list, or a dict")
         is_sequence = alike and (len(states) in expected or not expected)
-    else:
-        is_sequence = _is_column(states)
     found: Sequence[object] = states if is_sequence else _Rows(states)
     if expected and len(found) not in expected:
         wanted = " or ".join(map(str, expected))
         raise ValueError(f"{expected[0]} steps need {wanted} states, time first, got {len(found)}")
     return found
+
+
+def picture_shape(states: Sequence[object], under_way: object, checked: object) -> object:
+    """Raises unless the states are pictures, all like those of the episode `under_way`."""
+    each = states if isinstance(states, list | tuple) else [states[0]]
+    shapes = {getattr(state, "shape", None) or type(state) for state in each}
+    if shapes != {checked}:
+        try:
+            if len(shapes := shapes | {under_way} - {None}) > 1:
+                got = sorted(map(str, shapes))
+                raise ValueError(f"an episode's pictures must be alike, got {got}")
+            if each is not states and len(states) > 16 and to_array(each[0]).shape[1:] == (3,):
+                raise ValueError("states must be several pictures, time first, and not just one")
+            to_frame(each[0])
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{error}. If states are not pictures, pass render=.") from None
+    return shapes.pop()
 
 
 def snapshot(state: object) -> tuple[object, int]:
@@ -78,14 +98,15 @@ class _Rows(Sequence[Any]):
 
     def __init__(self, columns: object) -> None:
         leaves: list[Any] = []
-        _map(leaves.append, columns)
+        self._columns = _map(lambda leaf: leaf, columns)  # an npz file reads at each look-up
+        _map(leaves.append, self._columns)
         lengths = {len(leaf) for leaf in leaves if _is_column(leaf)}
         if len(lengths) != 1:
             raise ValueError(
                 "states must be a list, an array, or a dict, tuple or dataclass of equally long "
                 f"arrays, got a {type(columns).__name__} with lengths {sorted(lengths)}"
             )
-        self._columns, (self._length,) = columns, lengths
+        (self._length,) = lengths
 
     def __len__(self) -> int:
         return self._length

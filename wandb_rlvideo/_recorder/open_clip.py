@@ -40,13 +40,13 @@ class OpenClip:
 
     def add_step(self, step: Step, now: Moment, *, past_limit: bool = False) -> None:
         self.end = now
-        self.has_steps |= not step.first
         self._is_cut |= past_limit
         if self.video.error:
             self.lose(self.video.activity, self.video.error)
         elif not self._is_cut:
             with self._losing("taking a frame"):
                 self.video.add(step, now.step)
+        self.has_steps |= not step.first
 
     def add_episode(self, episode: Episode) -> None:
         self.episodes.append(episode)

@@ -3,28 +3,20 @@
 from __future__ import annotations
 
 import dataclasses
-import itertools
 import os
-import weakref
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from functools import partial
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from .. import _checks
-from .._background import TaskQueue
 from .._messages import guard
-from .._steps.clock import CallClock
-from .._video.frames import to_frame
-from .._wandb import lifecycle
+from .._steps.call_clock import CallClock
+from .._steps.counter import StepCounter, names_evaluation
 from .._wandb.runs import Run
-from .._wandb.session import Session
 from . import inputs
-from .episode import Episode, success_in
+from .episode import success_in
+from .feed import Feed
 from .options import Keep, Overlay, RecordOptions
-from .rendered_video import RenderedVideo, keeps_up, render_queue
-from .step import Step
-from .step_recorder import StepRecorder
-from .video import LiveVideo, Video, observing
 
 
 class Recorder:
@@ -65,22 +57,20 @@ class Recorder:
         commit: bool = False,
         max_disk_mb: float | None = None,
     ) -> None:
-        keywords = {k: v for k, v in locals().items() if k not in ("self", "render", "num_envs")}
+        self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        keywords = {k: v for k, v in self._arguments.items() if k not in ("render", "num_envs")}
         options, num_envs = RecordOptions(**keywords), _checks.whole_number("num_envs", num_envs)
-        self._render, self._queue = render, TaskQueue()
-        new_video: Callable[..., Video]
-        if render is None:
-            camera = observing(lambda state: state)
-            new_video = partial(LiveVideo, options.video_format(), self._queue, camera, overlay)
-        else:
+        if render is not None:
             _checks.function("render", render, arguments=1, example="lambda state: picture")
-            new_video = partial(RenderedVideo, options, render)
-        make = partial(_Feed, new_video=new_video, num_envs=num_envs, numbers=itertools.count())
-        self._training = make(options, is_training=True)
-        self._rollouts = make(dataclasses.replace(options, episodes=1), is_training=False)
-        self._shape: object = None  # of the pictures of the episode under way
-        for feed in (self._training, self._rollouts):
-            weakref.finalize(self, feed.end_clips).atexit = False  # if it is dropped unclosed
+        self._takes_pictures = render is None
+        self._shape: object = None  # of training's latest pictures
+        self._counter = StepCounter(self, is_fed=True)
+        self._counter.mark(evaluation=names_evaluation(key))
+        training, rollouts = (
+            CallClock(options, self._counter, num_envs, is_training=each) for each in (True, False)
+        )
+        self._training = Feed(options, render, training)
+        self._rollouts = Feed(dataclasses.replace(options, episodes=1), render, rollouts)
 
     def add(
         self,
@@ -102,11 +92,14 @@ class Recorder:
             info: At the episode's end, its "is_success" is read.
             last: The state after the action. At the episode's end, it gives the last frame.
         """
-        rewards, dones = [inputs.number("reward", reward)], [inputs.number("done", done)]
-        last = last if dones[0] else None
-        self._check_pictures([state] if last is None else [state, last], self._training)
-        success = success_in(info) if dones[0] else None
-        self._training.feed([state], rewards, dones, step, last, is_success=success)
+        reward, done = inputs.number("reward", reward), inputs.number("done", done)
+        if state is None:
+            raise ValueError("state must be what the frame is made from, got None")
+        if not (info is None or hasattr(info, "get")):
+            raise ValueError(f"info must be one env's dict, got a {type(info).__name__}")
+        last, success = (last, success_in(info)) if done else (None, None)
+        step = self._check([state] if last is None else [state, last], step)
+        self._training.feed([state], [reward], [done], step, last, is_success=success)
 
     def extend(
         self, states: object, rewards: object, dones: object, *, step: object = None
@@ -122,13 +115,14 @@ class Recorder:
         """
         rewards, dones = inputs.numbers("reward", rewards), inputs.numbers("done", dones)
         states = inputs.rows(states, [inputs.common_length(rewards, dones)])
-        self._check_pictures(states, self._training)
-        self._training.feed(states, rewards, dones, step)
+        self._training.feed(states, rewards, dones, self._check(states, step))
 
     def episode(
         self, states: object, rewards: object = None, *, dones: object = None, step: object = None
     ) -> None:
-        """Film one rollout as a clip of its own, whatever the schedule. It is not counted as steps.
+        """Film one rollout as a clip of its own, whatever the schedule.
+
+        `keep=` still chooses among rollouts. They don't move the count of steps.
 
         Args:
             states: T states as for `extend`, or T + 1 with the final one.
@@ -140,15 +134,20 @@ class Recorder:
         dones = None if dones is None else inputs.numbers("done", dones)
         given = [each for each in (rewards, dones) if each is not None]
         steps = inputs.common_length(*given) if given else 0
+        if self._takes_pictures and type(states) is tuple:
+            states = list(states)
         states = inputs.rows(states, [steps, steps + 1] if given else [])
         if not (steps if given else len(states)):
             raise ValueError("an episode needs at least one step, got none")
-        self._check_pictures(states, self._rollouts)
+        if self._takes_pictures:
+            inputs.picture_shape(states, None, None)
+        step = None if step is None else inputs.number("step", step)
         length = next((n + 1 for n, done in enumerate(dones or ()) if done), steps or len(states))
         last = states[length] if len(states) == steps + 1 and given else None
         rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
         # With states alone, there is no telling whether the last one is the final state.
-        self._rollouts.feed(states, rewards, dones, step, last, length=length if given else 0)
+        known, after = length if given else 0, self._training.episodes_begun
+        self._rollouts.feed(states, rewards, dones, step, last, after, length=known)
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -157,89 +156,44 @@ class Recorder:
     def close(self) -> None:
         """End the open clip, and wait until every clip is in the store."""
         with guard("closing the recorder"):
-            self._training.end_clips()
-            self._rollouts.end_clips()
-            self._queue.wait()
-            if self._render:
-                render_queue().wait_until_below(1, "render=")
+            self._training.close()
+            self._rollouts.close()
 
     def __enter__(self) -> Recorder:
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, kind: object, *_: object) -> None:
+        if kind is KeyboardInterrupt:  # it must get through; the wait is left to the run's finish
+            self._end_clips()
+        else:
+            self.close()
 
-    def _check_pictures(self, states: Sequence[object], feed: _Feed) -> None:
-        if self._render or not len(states):
-            return
-        each = states if isinstance(states, list | tuple) else [states[0]]
-        shapes = {getattr(state, "shape", None) or type(state) for state in each}
-        if shapes == {self._shape}:
-            return
-        if feed.episode:
-            shapes.add(self._shape)
-        try:
-            if len(shapes) > 1:
-                raise ValueError(
-                    f"an episode's pictures must be alike, got {sorted(map(str, shapes))}"
-                )
-            to_frame(each[0])
-        except (TypeError, ValueError) as error:
-            raise ValueError(f"{error}. If states are not pictures, pass render=.") from None
-        if feed is self._training:
-            (self._shape,) = shapes
+    def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
+        if hasattr(self, "_rollouts") and not is_exiting():
+            self._end_clips()
 
+    def __getstate__(self) -> tuple[object, ...]:
+        """A copy, as in a checkpoint, carries the counts on, and leaves the open clip to us."""
+        feeds = [(feed.episode, feed.episodes_begun) for feed in (self._training, self._rollouts)]
+        return self._arguments, self._counter.steps, self._shape, *feeds
 
-class _Feed(StepRecorder):
-    """Makes Steps of plain numbers. Training and rollouts each have one, and may interleave."""
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        arguments, steps, shape, training, rollouts = state
+        Recorder.__init__(self, **arguments)
+        self._shape = shape
+        self._counter.set(steps)
+        self._training.resume(*training)
+        self._rollouts.resume(*rollouts)
 
-    def __init__(
-        self,
-        options: RecordOptions,
-        new_video: Callable[..., Video],
-        num_envs: int,
-        numbers: Iterator[int],
-        is_training: bool,
-    ) -> None:
-        self._clock = CallClock(options, num_envs, counts=is_training)
-        super().__init__(options, self._clock, new_video)
-        self._why_no_clip = self._why_unused = "the Recorder was given no steps"
-        self._numbers, self._is_training = numbers, is_training
-        self.episode: Episode | None = None
-        lifecycle.register(self)
+    def _end_clips(self) -> None:
+        with guard("closing the recorder"):
+            self._training.end_clips()
+            self._rollouts.end_clips()
 
-    def feed(
-        self,
-        states: Sequence[object],
-        rewards: Sequence[object],
-        dones: Sequence[object],
-        step: object,
-        last: object = None,
-        **ending: Any,
-    ) -> None:
-        if step is not None:
-            step = _checks.whole_number("step", inputs.number("step", step), least=0)
-        with self._lock:
-            self._clock.begin_call(len(rewards), step)
-            for index, reward in enumerate(rewards):
-                if self.episode is None or not (index or self._is_training):
-                    self.episode = self._begin_episode()
-                if self.is_filming:
-                    self.on_step(Step(self.episode, states[index]))
-                self._clock.tick()
-                episode = self.episode.plus(reward)
-                self.episode = None if dones[index] else episode
-                if dones[index]:
-                    self.on_step(Step(dataclasses.replace(episode, ended=True, **ending), last))
-                elif self.is_filming:
-                    self.on_step(Step(episode))
-
-    def _begin_episode(self) -> Episode:
-        lifecycle.register(self)  # a forked child may have made it its own
-        if not (self._is_training or self._selection.ranks):
-            self.schedule.request()
-        self.on_step(Step(episode := Episode(next(self._numbers)), first=True))
-        return episode
-
-    def _has_room(self, session: Session) -> bool:
-        return super()._has_room(session) and (not self._is_training or keeps_up(session))
+    def _check(self, states: Sequence[object], step: object) -> int | None:
+        """The last checks of training's steps. Returns `step` as an int."""
+        checked: int | None = None if step is None else inputs.number("step", step)
+        if self._takes_pictures and len(states):
+            under_way = self._shape if self._training.episode else None
+            self._shape = inputs.picture_shape(states, under_way, self._shape)
+        return checked

@@ -21,7 +21,7 @@ from .video import Video
 
 BACKLOG_BYTES = 64 << 20
 _HELD_BYTES = 4 << 20  # up to this, a clip is not rendered before it is known to be kept
-_LEAST_BYTES = 1 << 10
+_LEAST_BYTES = 4 << 10  # for each state, which bounds their number as well
 
 
 def render_queue() -> TaskQueue:
@@ -38,8 +38,8 @@ def keeps_up(session: Session) -> bool:
     session.account.add_losses({"skipped while render= was behind": 1})
     say_once(
         "render backlog",
-        "render= has fallen behind, so whole clips are skipped until it catches up. Film less "
-        "often, or pass max_frames=.",
+        "render= has fallen behind, so whole clips are skipped until it catches up, even "
+        "those that keep= would have chosen. Film less often, or pass max_frames=.",
     )
     return False
 
@@ -56,7 +56,7 @@ class RenderedVideo(Video):
         self._encoder = Encoder(path, options.video_format(), self._encoding)
         self._held: list[Task] = []
         self._bytes = 0
-        self._is_discarded = False
+        self._is_discarded, self._is_black = False, True
 
     def add(self, step: Step, global_step: int | None) -> None:
         if step.observation is not None:
@@ -76,6 +76,12 @@ class RenderedVideo(Video):
     def complete(self) -> None:
         if self.error:
             raise self.error
+        if self._is_black:
+            say_once(
+                "black",
+                "render= drew only black frames. It runs on a thread of its own, where an OpenGL "
+                "context from another thread may not work: make the renderer inside render=.",
+            )
         self._encoder.close()
         self._encoding.wait()
         self._encoder.complete()
@@ -93,9 +99,11 @@ class RenderedVideo(Video):
     def _draw(self, state: object, labels: Labels) -> None:
         if not (self._is_discarded or self.error):
             try:
-                self._encoder.write(to_frame(self._render(state)), labels)
-            except Exception as error:
-                self.error = error
+                frame = to_frame(self._render(state))
+                self._is_black = self._is_black and not frame.any()
+                self._encoder.write(frame, labels)
+            except BaseException as error:  # even `sys.exit` must not end the one thread
+                self.error = error if isinstance(error, Exception) else RuntimeError(repr(error))
                 self._clean_up()
 
     def _clean_up(self) -> None:

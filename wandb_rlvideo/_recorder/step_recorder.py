@@ -22,6 +22,8 @@ from .video import Video
 class StepRecorder(StepListener):
     """A fault costs the open clip, and nothing else."""
 
+    _WHY_UNUSED = "the recorded env was never reset"
+
     def __init__(
         self,
         options: RecordOptions,
@@ -42,8 +44,7 @@ class StepRecorder(StepListener):
         self._selection = Selection(options.keep)
         self._episodes_left = 0  # for the open clip
         self._in_episode = False
-        self._why_unused = "the recorded env was never reset"
-        self._why_no_clip: str | None = self._why_unused  # None after any clip
+        self._why_no_clip: str | None = self._WHY_UNUSED  # None after any clip
         self._lock = threading.RLock()  # a run can be finished from any thread
 
     @property
@@ -86,7 +87,7 @@ class StepRecorder(StepListener):
             self._end_clip()
             self._selection.close_window()
             if self._why_no_clip and not self._clip:  # one that is left was lost, and counted
-                is_used = self._why_no_clip != self._why_unused
+                is_used = self._why_no_clip != self._WHY_UNUSED
                 self._options.session().account.explain(self._why_no_clip, overrule=is_used)
             self._why_no_clip = None
 

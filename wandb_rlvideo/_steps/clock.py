@@ -9,7 +9,7 @@ from .._messages import guard, say_once
 from .._process import process
 from .._wandb.destination import Destination
 from .._wandb.session import Session
-from .counter import StepCounter, names_evaluation, training_counter
+from .counter import StepCounter, training_counter
 
 Answer = tuple[int | None, str | None]  # a step, and its `Clip.step_source`
 Framework = Callable[[], Answer | None]  # a counter that the recorder's owner has
@@ -36,34 +36,6 @@ class Clock:
         session = self.destination().session()
         answers = (source(self, session) for source in SOURCES)
         return Moment(*next(filter(None, answers), (None, None)), session)
-
-
-class CallClock(Clock):
-    """For a Recorder, which goes through steps that had all been taken when it was called."""
-
-    def __init__(self, destination: Destination, num_envs: int, *, counts: bool) -> None:
-        super().__init__(lambda: destination)
-        self._num_envs, self._counts, self._ahead = num_envs, counts, 0
-
-    def begin_call(self, steps: int, given: int | None) -> None:
-        self.given = given
-        self._ahead = steps * self._num_envs
-        if self._counts:
-            if self.counter is None:
-                self.counter = StepCounter(self)
-                self.counter.mark(evaluation=names_evaluation(self.destination().key))
-            self.counter.advance(self._ahead if given is None else given - self.counter.steps)
-
-    def tick(self) -> None:
-        self._ahead -= self._num_envs
-
-    def now(self) -> Moment:
-        now = super().now()
-        # Someone else's count, such as training's during an evaluation, stands still meanwhile.
-        is_own = self.counter and (now.source == "step" or now.step == self.counter.steps)
-        if now.step is not None and (is_own or self.given is not None):
-            return now._replace(step=max(0, now.step - self._ahead))
-        return now
 
 
 def _given(clock: Clock, session: Session) -> Answer | None:

@@ -12,9 +12,10 @@ from .._wandb.session import Session
 class StepCounter:
     """The steps of an outermost env, of a Recorder, or of a framework's model."""
 
-    def __init__(self, owner: object = None, source: str = "env") -> None:
+    def __init__(self, owner: object = None, source: str = "env", *, is_fed: bool = False) -> None:
         self.steps = 0
         self.source = source
+        self.is_fed = is_fed  # a Recorder's, whose steps may be dreamt or stored ones
         self.is_evaluation = False
         self.is_nested = False  # whether its env has since been wrapped in another
         self._owner = None if owner is None else weakref.ref(owner)
@@ -60,12 +61,14 @@ class StepCounter:
 
 
 def training_counter(session: Session) -> StepCounter | None:
-    """A framework's, or else the highest count that is not named for evaluation."""
-    return max(
-        (each for each in process.step_counters.get(session, ()) if each.counts_for(session)),
-        key=lambda each: (each.source != "env", not each.is_evaluation, each.steps),
-        default=None,
-    )
+    """A framework's, or else the highest that is not named for evaluation, an env's first."""
+
+    def rank(each: StepCounter) -> tuple[bool, bool, bool, int]:
+        is_stepped_env = each.steps > 0 and not each.is_fed
+        return each.source != "env", not each.is_evaluation, is_stepped_env, each.steps
+
+    rivals = [each for each in process.step_counters.get(session, ()) if each.counts_for(session)]
+    return max(rivals, key=rank, default=None)
 
 
 def start_training(session: Session) -> None:

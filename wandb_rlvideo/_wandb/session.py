@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import shlex
 import time
 from collections.abc import Callable
@@ -100,7 +101,7 @@ class Session:
 
     def finish(self) -> None:
         """Wait for clips under way, log them all, and print the account."""
-        self._await_clips()
+        self.await_clips()
         publisher, logged, unlogged, rows = self._publisher, 0, self._stored, 0
         why_unlogged = "no W&B run was live"
         if publisher:
@@ -120,15 +121,18 @@ class Session:
                 "pass step= to log(), wandb drops rows below its `run.step`."
             )
 
-    def _await_clips(self) -> None:
-        backlog = _background.Backlog()
+    def await_clips(self, queue: _background.TaskQueue | None = None) -> None:
+        """Wait for `queue`, or for all. Give up when no frame has been done for a long time."""
+        backlog = _background.Backlog(queue)
         if backlog.wait(2):
             return
-        give_up = time.monotonic() + _FINISH_PATIENCES * _background.patience()
-        total = self.account.underway
+        total, queued, give_up = self.account.underway, math.inf, math.inf
         with progress_bar("finishing", total) as bar:
             done = False
             while not done and time.monotonic() < give_up:
+                if (now_queued := sum(process.queued_bytes.copy().values())) < queued:
+                    give_up = time.monotonic() + _FINISH_PATIENCES * _background.patience()
+                queued = min(queued, now_queued)
                 done = backlog.wait(0.5)
                 bar.n = total - self.account.underway
                 bar.refresh()

@@ -1,0 +1,87 @@
+"""Making Steps of the plain numbers that a Recorder is given."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from .._background import TaskQueue
+from .._steps.call_clock import CallClock
+from .._wandb import lifecycle
+from .._wandb.session import Session
+from .episode import Episode
+from .options import RecordOptions
+from .rendered_video import RenderedVideo, keeps_up, render_queue
+from .step import Step
+from .step_recorder import StepRecorder
+from .video import LiveVideo, Video, observing
+
+
+class Feed(StepRecorder):
+    """A Recorder has one for training's steps and one for rollouts, since they may interleave."""
+
+    _WHY_UNUSED = "the Recorder was given no steps"
+
+    def __init__(
+        self, options: RecordOptions, render: Callable[[Any], object] | None, clock: CallClock
+    ) -> None:
+        self._queue = render_queue() if render else TaskQueue()
+        new_video: Callable[[Path], Video]
+        if render:
+            new_video = partial(RenderedVideo, options, render)
+        else:
+            form, camera = options.video_format(), observing(lambda state: state)
+            new_video = partial(LiveVideo, form, self._queue, camera, options.overlay)
+        super().__init__(options, clock, new_video)
+        self._clock, self._may_skip = clock, clock.is_training and render is not None
+        self.episode: Episode | None = None  # the one under way
+        self.episodes_begun = 0
+        lifecycle.register(self)
+
+    def feed(
+        self,
+        states: Sequence[object],
+        rewards: Sequence[object],
+        dones: Sequence[object],
+        step: int | None,
+        last: object = None,
+        after: int | None = None,  # for a rollout: how many episodes training has begun
+        **ending: Any,  # fields for an episode that ends
+    ) -> None:
+        with self._lock:
+            self._clock.begin_call(len(rewards), step)
+            if after is not None:
+                if not self._selection.ranks:
+                    self.schedule.request()
+                self.episode = self._begin_episode(after + self.episodes_begun)
+            for index, reward in enumerate(rewards):
+                episode = self.episode or self._begin_episode(self.episodes_begun)
+                if self.is_filming:
+                    self.on_step(Step(episode, states[index]))
+                self._clock.tick()
+                episode = episode.plus(reward)
+                self.episode = None if dones[index] else episode
+                if dones[index]:
+                    self.on_step(Step(dataclasses.replace(episode, ended=True, **ending), last))
+                elif self.is_filming:
+                    self.on_step(Step(episode))
+
+    def close(self) -> None:
+        session = self.session()
+        self.end_clips()
+        session.await_clips(self._queue)
+
+    def resume(self, episode: Episode | None, episodes_begun: int) -> None:
+        self.episode, self.episodes_begun = episode, episodes_begun
+
+    def _begin_episode(self, number: int) -> Episode:
+        lifecycle.register(self)  # a forked child may have made it its own
+        self.episodes_begun += 1
+        self.on_step(Step(episode := Episode(number), first=True))
+        return episode
+
+    def _has_room(self, session: Session) -> bool:
+        return super()._has_room(session) and (not self._may_skip or keeps_up(session))
