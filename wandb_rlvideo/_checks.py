@@ -5,21 +5,19 @@ from __future__ import annotations
 import inspect
 import math
 from numbers import Integral, Real
-from typing import Any
 
 
-def whole_number(name: str, value: Any, *, least: int = 1) -> int:
+def whole_number(name: str, value: object, *, least: int = 1) -> int:
     """Return `value` as an int. A whole float passes, since people write `1e5`."""
     wanted = f"{name} must be a whole number of at least {least}, got {value!r}"
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(wanted)
     if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
         raise ValueError(wanted)
-    whole: Any = value
-    return int(whole)
+    return math.floor(value)
 
 
-def positive_number(name: str, value: Any) -> float:
+def positive_number(name: str, value: object) -> float:
     wanted = f"{name} must be a number above 0, got {value!r}"
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(wanted)
@@ -28,12 +26,12 @@ def positive_number(name: str, value: Any) -> float:
     return float(value)
 
 
-def flag(name: str, value: Any) -> None:
+def flag(name: str, value: object) -> None:
     if not isinstance(value, bool):
         raise TypeError(f"{name} must be True or False, got {value!r}")
 
 
-def function(name: str, value: Any, *, arguments: int, example: str) -> None:
+def function(name: str, value: object, *, arguments: int, example: str) -> None:
     wanted = f"{name} must be a function such as `{example}`, got {value!r}"
     if not callable(value):
         raise TypeError(wanted)

@@ -99,9 +99,8 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         self._files: _VideoFiles | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        result = self._own_files().binding.reset(
-            RecordVideo._reset_env, self, seed=seed, options=options
-        )
+        binding = self._own_files().binding
+        result = binding.reset(RecordVideo._reset_env, self, seed=seed, options=options)
         if self.episode_trigger and self.episode_trigger(self.episode_id):
             self.start_recording(f"{self.name_prefix}-episode-{self.episode_id}")
         self._capture(first=True)

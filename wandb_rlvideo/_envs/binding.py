@@ -24,8 +24,8 @@ class Binding(lifecycle.ClipSource):
     def __init__(self, adapter: Adapter, clock: EnvClock) -> None:
         self.adapter = adapter
         self.trackers: list[EpisodeTracker] = []  # one for each listener
-        self.interceptions = Interceptions()  # removed at `close`
-        self.clock = clock
+        self.interceptions = Interceptions()  # removed at `detach`
+        self._clock = clock
         self._was_reset = self._is_closed = False
 
     def follow(self, shown: Sequence[int], listener: StepListener, *, replay: bool = False) -> None:
@@ -47,7 +47,7 @@ class Binding(lifecycle.ClipSource):
             if self._is_closed:  # many envs work on after `close`, and evaluation relies on it
                 self._is_closed = False
                 self.adapter.reopen()
-            self.clock.follow(outer, self.interceptions)
+            self._clock.follow(outer, self.interceptions)
         result = reset(outer, *args, **kwargs)
         self.after_reset(result, options)
         return result

@@ -66,10 +66,10 @@ def reinstall() -> None:
 
 
 @contextmanager
-def beneath_dispatchers() -> Iterator[None]:
-    """For patching classes in a way that can be undone, whichever of us leaves first."""
+def beneath_dispatcher(owner: object, name: str) -> Iterator[None]:
+    """For patching a method in a way that can be undone, whichever of us leaves first."""
     with process.lock:
-        for dispatcher in list(process.dispatchers.values()):
+        if isinstance(dispatcher := vars(owner).get(name), Dispatcher):
             dispatcher.uninstall()
         try:
             yield

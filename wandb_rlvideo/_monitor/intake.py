@@ -36,20 +36,17 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, facts: Facts) ->
         return
     if not destination.has_room(session):
         return
-    draft, failed_copy = Draft(destination.store(session)), None
+    draft = Draft(destination.store(session))
     try:
         draft.fill(file.path)
     except OSError as error:
-        failed_copy = error
-
-    def complete() -> Clip | None:
-        if failed_copy:
-            raise failed_copy
-        return _describe(draft, file.path, destination.key, moment, facts)
-
+        with draft:
+            session.account.lose("storing a clip", error)
+        return
     session.account.expect(draft.id)
-    store = partial(session.store, draft, complete, own_row=destination.commit)
-    if parent_process() is None and not failed_copy:
+    describe = partial(_describe, draft, file.path, destination.key, moment, facts)
+    store = partial(session.store, draft, describe, own_row=destination.commit)
+    if parent_process() is None:
         monitor.queue.submit(store)
     else:
         store()  # a pool may terminate its worker the moment that this call returns

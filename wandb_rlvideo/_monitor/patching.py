@@ -12,7 +12,7 @@ from typing import Any
 import wrapt
 
 from .._envs.dispatcher import Method
-from .._envs.intercept import beneath_dispatchers
+from .._envs.intercept import beneath_dispatcher
 from .._messages import describe, report
 from .._process import process
 
@@ -34,7 +34,7 @@ class Patcher:
     def __init__(self, targets: Sequence[Target], monitor: object) -> None:
         self.outcomes: dict[Target, str] = {}
         self.targets, self._monitor = targets, monitor
-        self._undo: list[tuple[Any, str, Any, Any]] = []
+        self._undo: list[tuple[object, str, object, object]] = []
         process.patchers.append(self)
         for name in dict.fromkeys(target.module for target in targets):
             if sys.modules.get(name):
@@ -51,29 +51,29 @@ class Patcher:
                 self.outcomes[target] = f"not patched: {describe(error)}"
                 report(f"patching {name}.{target.name}", error)
 
-    @beneath_dispatchers()
     def undo(self) -> None:
         process.patchers.remove(self)
         for owner, name, original, replacement in reversed(self._undo):
-            if vars(owner).get(name) is not replacement:
-                continue  # someone has patched over ours, which now just passes calls on
-            if original is _INHERITED:
-                delattr(owner, name)
-            else:
-                setattr(owner, name, original)
+            with beneath_dispatcher(owner, name):
+                if vars(owner).get(name) is not replacement:
+                    continue  # someone has patched over ours, which now just passes calls on
+                if original is _INHERITED:
+                    delattr(owner, name)
+                else:
+                    setattr(owner, name, original)
 
-    @beneath_dispatchers()
     def _apply(self, target: Target, module: ModuleType) -> str:
         *path, name = target.name.split(".")
         try:
             owner = reduce(getattr, path, module)
-            current = getattr(owner, name)
+            getattr(owner, name)
         except AttributeError:
             return ABSENT
-        hook = partial(target.hook, self._monitor, current)
-        replacement = hook() if isinstance(current, type) else self._wrap(current, hook)
-        self._undo.append((owner, name, vars(owner).get(name, _INHERITED), replacement))
-        setattr(owner, name, replacement)
+        with beneath_dispatcher(owner, name):
+            hook = partial(target.hook, self._monitor, current := getattr(owner, name))
+            replacement = hook() if isinstance(current, type) else self._wrap(current, hook)
+            self._undo.append((owner, name, vars(owner).get(name, _INHERITED), replacement))
+            setattr(owner, name, replacement)
         return PATCHED
 
     def _wrap(self, original: Method, hook: Method) -> Method:

@@ -77,7 +77,7 @@ class RecordOptions(Destination):
 
     def indices(self, num_envs: int) -> list[int]:
         """The sub-envs to follow."""
-        chosen: Any = self.env_index
+        chosen = self.env_index
         if isinstance(chosen, str):
             if chosen != "all":
                 raise ValueError(f'env_index must be an index, a list or "all", got {chosen!r}')

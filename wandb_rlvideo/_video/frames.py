@@ -26,7 +26,7 @@ def to_array(value: Any) -> NDArray[Any]:
     return np.asarray(value)
 
 
-def to_frame(picture: Any) -> Frame:
+def to_frame(picture: object) -> Frame:
     """Return `picture` as RGB bytes. The result may share the picture's memory."""
     if picture is None:
         raise ValueError("the frame is None")
