@@ -14,7 +14,7 @@ def whole_number(name: str, value: object, *, least: int = 1) -> int:
         raise TypeError(wanted)
     if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
         raise ValueError(wanted)
-    return math.floor(value)
+    return int(value) if isinstance(value, Integral) else int(float(value))
 
 
 def positive_number(name: str, value: object) -> float:

@@ -11,7 +11,7 @@ import click
 from .._env_recording.evaluation import Evaluation, Policy
 from .._envs.layers import is_a
 from .._messages import describe
-from .._recorder.episode import Episode, outcome
+from .._recorder.episode import Episode, mean_length, mean_return
 from .._recorder.options import RecordOptions
 from .._store.clip import format_number
 from . import checkpoints
@@ -103,8 +103,8 @@ def _normalising(policy: Policy, statistics: Path) -> Policy:
 
 
 def _print_table(episodes: list[Episode]) -> None:
-    rows = [(str(n), outcome([episode])) for n, episode in enumerate(episodes)]
+    rows = [(str(n), [episode]) for n, episode in enumerate(episodes)]
     click.echo(f"\n{'episode':>7} {'return':>12} {'length':>9}")
-    for name, facts in [*rows, ("mean", outcome(episodes))]:
-        score, length = facts["episode_return"], format_number(facts["episode_length"])
+    for name, some in [*rows, ("mean", episodes)]:
+        score, length = mean_return(some), format_number(mean_length(some))
         click.echo(f"{name:>7} {'-' if score is None else format_number(score):>12} {length:>9}")

@@ -143,7 +143,7 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         if files := vars(self).get("_files"):
             files.binding.drop()
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_files": None, "recording": False}
 
     def _reset_env(self, **keywords: Any) -> Any:
@@ -243,7 +243,7 @@ class _FileClip(OpenClip):
         def beside_the_file(draft: Path) -> LiveVideo:
             return new_video(file.with_name(f".{draft.name}"))
 
-        super().__init__(destination, start, beside_the_file, episode=episode)
+        super().__init__(destination, start, beside_the_file, episode)
         self._file, self._is_logged = file, is_logged
 
     def _complete(self, clip: Clip) -> Clip | None:

@@ -14,7 +14,7 @@ import wrapt
 
 from .._envs.dispatcher import Method
 from .._messages import describe, guard
-from .._recorder.episode import Episode, outcome
+from .._recorder.episode import Episode, with_outcome
 from .._video.repair import SUFFIXES
 from . import recent, recorders
 from .intake import ClosedFile, take_in
@@ -76,7 +76,7 @@ def _report(monitor: Monitor, file: ClosedFile, stated: list[Episode], lossy: bo
         return
     moment = monitor.now()
     if stated:
-        take_in(monitor, file, moment, lambda frames: outcome(stated))
+        take_in(monitor, file, moment, lambda clip: with_outcome(clip, stated))
     else:
         take_in(monitor, file, moment, recent.matcher(moment.session, lossy))
 

@@ -14,7 +14,7 @@ from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
 from .monitor import Monitor
-from .recent import Facts
+from .recent import AddEpisodes
 
 _MOST_WARNINGS = 10
 
@@ -25,7 +25,7 @@ class ClosedFile:
     failure: str | None = None
 
 
-def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, facts: Facts) -> None:
+def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, add: AddEpisodes) -> None:
     """Copy the file now, since it may soon be overwritten, and do the rest in the background."""
     session, destination = moment.session, monitor.destination
     if not monitor.wants(file.path):
@@ -44,7 +44,7 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, facts: Facts) ->
             session.account.lose("storing a clip", error)
         return
     session.account.expect(draft.id)
-    describe = partial(_describe, draft, file.path, destination.key, moment, facts)
+    describe = partial(_describe, draft, file.path, destination.key, moment, add)
     store = partial(session.store, draft, describe, own_row=destination.commit)
     if parent_process() is None:
         monitor.queue.submit(store)
@@ -52,7 +52,9 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, facts: Facts) ->
         store()  # a pool may terminate its worker the moment that this call returns
 
 
-def _describe(draft: Draft, original: Path, key: str, moment: Moment, facts: Facts) -> Clip | None:
+def _describe(
+    draft: Draft, original: Path, key: str, moment: Moment, add: AddEpisodes
+) -> Clip | None:
     frames, failure = 0, "it has no frames"
     try:
         frames = repair.make_playable(draft.path)
@@ -63,15 +65,15 @@ def _describe(draft: Draft, original: Path, key: str, moment: Moment, facts: Fac
         return None
     if frames == 1 and original.suffix.lower() == ".gif":  # a still picture
         return None
-    fields = facts(frames)
-    if fields is None:
+    step, source, _ = moment
+    clip = Clip(path=draft.path, key=key, frames=frames, global_step=step, step_source=source)
+    if (known := add(clip)) is None:
         say_once(
             "no episode",
             f"logging {original} with no return or length, since no one episode is known "
             "to fit it. To leave such files out, pass exclude= a path glob.",
         )
-    fields = {"global_step": moment.step, "step_source": moment.source, **(fields or {})}
-    return Clip(path=draft.path, key=key, frames=frames, **fields)
+    return known or clip
 
 
 def _refuse(path: Path, reason: str, moment: Moment) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from .._envs.dispatcher import Method
@@ -13,12 +13,13 @@ from .._envs.layers import Env, wrapped
 from .._envs.pictures import picture_path
 from .._messages import guard
 from .._process import process
-from .._recorder.episode import Episode, outcome
+from .._recorder.episode import Episode, with_outcome
 from .._steps.clock import Moment
+from .._store.clip import Clip
 from .._wandb.session import Session
 
-# Given a file's frame count, the Clip fields that are known; None if no episode is.
-Facts = Callable[[int], dict[str, Any] | None]
+# Adds the numbers of its episodes to a file's clip. Returns None if no episode is known to fit.
+AddEpisodes = Callable[[Clip], Clip | None]
 
 
 @dataclass(eq=False)
@@ -67,13 +68,14 @@ class EpisodeLog:
         return render(*args, **kwargs)
 
 
-def matcher(session: Session, lossy: bool) -> Facts:
-    """Given a frame count, find the one episode that fits, among those that have ended by now."""
+def matcher(session: Session, lossy: bool) -> AddEpisodes:
+    """Find the one episode that fits a clip's frame count, among those that have ended by now."""
     candidates = [
         recent for recent in process.recent_episodes.copy() if recent.moment.session is session
     ]
 
-    def match(frames: int) -> dict[str, Any] | None:
+    def match(clip: Clip) -> Clip | None:
+        frames = clip.frames or 0
         # A frame for each step, with or without the reset's, less one that moviepy may drop.
         lengths = range(frames - 1, frames + 1 + lossy)
         fits = [r for r in candidates if not r.taken and r.episode.length in lengths]
@@ -84,11 +86,8 @@ def matcher(session: Session, lossy: bool) -> Facts:
             return None
         (recent,) = fits
         recent.taken = True
-        return {
-            "episode": recent.episode.number,
-            "global_step": recent.moment.step,
-            "step_source": recent.moment.source,
-            **outcome([recent.episode]),
-        }
+        step, source, _ = recent.moment
+        clip = replace(clip, episode=recent.episode.number, global_step=step, step_source=source)
+        return with_outcome(clip, [recent.episode])
 
     return match

@@ -6,7 +6,7 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -17,10 +17,11 @@ from .._envs.dispatcher import Method
 from .._envs.layers import Env, first_method, layers
 from .._envs.registry import adapter_for
 from .._messages import guard, report
-from .._recorder.episode import Episode, outcome
+from .._recorder.episode import Episode, with_outcome
 from .._recorder.step import Step, StepListener
 from .._steps.clock import Moment
 from .._steps.counter import names_evaluation
+from .._store.clip import Clip
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
 from .monitor import Monitor
@@ -29,7 +30,7 @@ _STOP_METHODS = ("stop_recording", "close_video_recorder", "_stop_recording")
 _START_METHODS = ("start_recording", "start_video_recorder")
 
 
-def _stop(recorder: Any) -> None:
+def _stop(recorder: Env) -> None:
     for name in _STOP_METHODS:
         if hasattr(type(recorder), name):
             getattr(recorder, name)()
@@ -42,8 +43,8 @@ def _stop(recorder: Any) -> None:
 class RecorderHook:
     """For a recorder's `reset`, or `act`: the first call starts to follow that recorder."""
 
-    folder: Callable[[Any], Any] = attrgetter("video_folder")
-    is_filming: Callable[[Any], Any] = attrgetter("recording")
+    folder: Callable[[Env], Any] = attrgetter("video_folder")
+    is_filming: Callable[[Env], Any] = attrgetter("recording")
     shown: Callable[[Any], list[int]] = lambda recorder: [0]  # the sub-envs in its picture
     numbers_episodes: bool = True  # whether its `episode_id` is the current episode's index
     forgets_at_reset: bool = False  # whether a reset drops the frames that it has so far
@@ -214,8 +215,11 @@ class _Follower(StepListener):
     def _hand_in(self) -> None:
         self._binding.trackers[0].settle()
         episode, start_step = self._opened or (self._episode, None)
-        fields = {"episode": episode, "start_step": start_step, **outcome(self._ended)}
-        files, moment = self._files, self._end()
+        files, ended, moment = self._files, self._ended, self._end()
         self._files, self._ended, self._opened, self._is_explained = [], [], None, True
+
+        def add_episodes(clip: Clip) -> Clip:
+            return with_outcome(replace(clip, episode=episode, start_step=start_step), ended)
+
         for file in files:
-            take_in(self._monitor, file, moment, lambda frames: fields)
+            take_in(self._monitor, file, moment, add_episodes)

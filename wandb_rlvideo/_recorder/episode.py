@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from .._store.clip import Clip
+
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of a step
 class Episode:
@@ -58,25 +60,33 @@ def _number(value: Any) -> float:
     return float(value if isinstance(value, float) or not hasattr(value, "item") else value.item())
 
 
-def outcome(episodes: Sequence[Episode]) -> dict[str, Any]:
-    """The fields of a Clip in which `episodes` ended."""
+def with_outcome(clip: Clip, episodes: Sequence[Episode]) -> Clip:
+    """`clip`, with the numbers of the `episodes` that ended in it."""
     if not episodes:
-        return {"partial": True}
-    last = episodes[-1]
-    scores = [episode.score for episode in episodes if episode.score is not None]
+        return replace(clip, partial=True)
     shares: dict[str, list[float]] = {}
     for episode in episodes:
         for agent, score in (episode.agent_scores or {}).items():
             shares.setdefault(agent, []).append(score)
+    return replace(
+        clip,
+        episode_return=mean_return(episodes),
+        episode_length=mean_length(episodes) or None,  # 0 stands for a length that is not known
+        terminated=episodes[-1].terminated,
+        truncated=episodes[-1].truncated,
+        is_success=episodes[-1].is_success,
+        agent_returns={agent: _mean(each) for agent, each in shares.items()} or None,
+    )
+
+
+def mean_return(episodes: Sequence[Episode]) -> float | None:
+    scores = [episode.score for episode in episodes if episode.score is not None]
+    return _mean(scores) if len(scores) == len(episodes) else None
+
+
+def mean_length(episodes: Sequence[Episode]) -> float:
     length = _mean([episode.length for episode in episodes])
-    return {
-        "episode_return": _mean(scores) if len(scores) == len(episodes) else None,
-        "episode_length": (int(length) if length.is_integer() else length) or None,
-        "terminated": last.terminated,
-        "truncated": last.truncated,
-        "is_success": last.is_success,
-        "agent_returns": {agent: _mean(each) for agent, each in shares.items()} or None,
-    }
+    return int(length) if length.is_integer() else length
 
 
 def _mean(numbers: Sequence[float]) -> float:

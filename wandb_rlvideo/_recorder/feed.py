@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -47,9 +47,11 @@ class Feed(StepRecorder):
         rewards: Sequence[object],
         dones: Sequence[object],
         step: int | None,
+        *,
         last: object = None,
+        is_success: bool | None = None,
         after: int | None = None,  # for a rollout: how many episodes training has begun
-        **ending: Any,  # fields for an episode that ends
+        is_length_known: bool = True,
     ) -> None:
         with self._lock:
             self._clock.begin_call(len(rewards), step)
@@ -65,7 +67,9 @@ class Feed(StepRecorder):
                 episode = episode.plus(reward)
                 self.episode = None if dones[index] else episode
                 if dones[index]:
-                    self.on_step(Step(dataclasses.replace(episode, ended=True, **ending), last))
+                    length = episode.length if is_length_known else 0
+                    episode = replace(episode, ended=True, length=length, is_success=is_success)
+                    self.on_step(Step(episode, last))
                 elif self.is_filming:
                     self.on_step(Step(episode))
 

@@ -7,13 +7,12 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._wandb.destination import Destination
-from .episode import Episode, outcome
+from .episode import Episode, with_outcome
 from .step import Step
 from .video import Video
 
@@ -26,11 +25,12 @@ class OpenClip:
         destination: Destination,
         start: Moment,
         new_video: Callable[[Path], Video],
-        **fields: int | None,  # those of the Clip that are known from the start
+        episode: int,
+        env_index: int | None = None,
     ) -> None:
         self._draft = Draft(destination.store(start.session))
         self._destination = destination
-        self._fields: dict[str, Any] = {"start_step": start.step, **fields}
+        self._start, self._episode, self._env_index = start, episode, env_index
         self._is_cut = False  # whether its frames stop short of its episodes' end
         self.video = new_video(self._draft.path)
         self.end = start
@@ -61,8 +61,6 @@ class OpenClip:
 
     def describe(self) -> Clip:
         run = self.end.session.reference
-        fields = self._fields | outcome(self.episodes)
-        fields["partial"] = self._is_cut or not self.episodes
         clip = Clip(
             id=self._draft.id,
             path=self._draft.path,
@@ -72,9 +70,12 @@ class OpenClip:
             frames=self.video.frames,
             run_id=run.id if run else None,
             run_name=run.name if run else None,
-            **fields,
+            start_step=self._start.step,
+            episode=self._episode,
+            env_index=self._env_index,
+            partial=self._is_cut,
         )
-        return self._draft.store.place(clip, run)
+        return self._draft.store.place(with_outcome(clip, self.episodes), run)
 
     def keep(self) -> None:
         """Send the clip to the store, in the background."""

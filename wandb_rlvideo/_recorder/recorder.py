@@ -99,7 +99,7 @@ class Recorder:
             raise ValueError(f"info must be one env's dict, got a {type(info).__name__}")
         last, success = (last, success_in(info)) if done else (None, None)
         step = self._check([state] if last is None else [state, last], step)
-        self._training.feed([state], [reward], [done], step, last, is_success=success)
+        self._training.feed([state], [reward], [done], step, last=last, is_success=success)
 
     def extend(
         self, states: object, rewards: object, dones: object, *, step: object = None
@@ -146,8 +146,10 @@ class Recorder:
         last = states[length] if len(states) == steps + 1 and given else None
         rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
         # With states alone, there is no telling whether the last one is the final state.
-        known, after = length if given else 0, self._training.episodes_begun
-        self._rollouts.feed(states, rewards, dones, step, last, after, length=known)
+        after = self._training.episodes_begun
+        self._rollouts.feed(
+            states, rewards, dones, step, last=last, after=after, is_length_known=bool(given)
+        )
 
     def request_clip(self) -> None:
         """Film the next episode to start."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from .episode import mean_return
 from .open_clip import OpenClip
 from .options import Keep
 
@@ -45,7 +46,7 @@ class Selection:
         self.leader = clip
 
     def _merit(self, clip: OpenClip) -> float:
-        score = clip.describe().episode_return
+        score = mean_return(clip.episodes)
         if score is None or math.isnan(score):
             return -math.inf
         return score if self._keep == "best" else -score

@@ -108,8 +108,9 @@ class StepRecorder(StepListener):
         if due:
             self._selection.close_window()
         if (due or self._selection.ranks) and self._has_room(now.session):
-            fields = {"episode": episode.number, "env_index": self._env_index}
-            self._clip = OpenClip(self._options, now, self._new_video, **fields)
+            self._clip = OpenClip(
+                self._options, now, self._new_video, episode.number, self._env_index
+            )
             self._episodes_left = self._options.episodes
 
     def _has_room(self, session: Session) -> bool:

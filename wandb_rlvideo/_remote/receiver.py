@@ -54,10 +54,10 @@ class Receiver:
                     f"the trial ended with {count(left, 'clip')} not logged. {how_to_sync({store})}"
                 )
 
-    def next_result(self) -> dict[str, Any]:
+    def next_result(self) -> dict[str, object]:
         """The oldest waiting clip of each key, as entries for a trial's result."""
         session = self._session()
-        result: dict[str, Any] = {}
+        result: dict[str, object] = {}
         if session is self._trial and session.reference:
             for entry in self._destination.store(session).waiting(session.reference):
                 clip = entry.clip
@@ -76,7 +76,7 @@ def _filled(draft: Draft, video: bytes, clip: Clip) -> Clip:
     return clip
 
 
-def _travelling_video(data: bytes, caption: str) -> Any:
+def _travelling_video(data: bytes, caption: str) -> object:
     return _travelling_class()(data, caption)
 
 
@@ -91,7 +91,7 @@ def _travelling_class() -> Any:
             super().__init__(io.BytesIO(data), caption=caption, format="mp4")
             self._parcel = (data, caption)
 
-        def __reduce__(self) -> Any:
+        def __reduce__(self) -> tuple[object, ...]:
             return _travelling_video, self._parcel
 
     return TravellingVideo

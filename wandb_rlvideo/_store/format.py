@@ -7,7 +7,6 @@ import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from .clip import Clip
 
@@ -56,8 +55,9 @@ class ClipRecord:
     commit: bool = False
 
     def for_run(self, run: RunRef | None) -> ClipRecord:
-        names: dict[str, Any] = {"run_id": run and run.id, "run_name": run and run.name}
-        return ClipRecord(dataclasses.replace(self.clip, **names), run, self.commit)
+        id_, name = (run.id, run.name) if run else (None, None)
+        clip = dataclasses.replace(self.clip, run_id=id_, run_name=name)
+        return ClipRecord(clip, run, self.commit)
 
 
 def dumps(record: ClipRecord) -> str:

@@ -8,7 +8,7 @@ import re
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from .html import render
@@ -53,7 +53,7 @@ def _run_labels(clips: Sequence[Clip]) -> dict[str | None, str]:
     }
 
 
-def _row(clip: Clip, labels: dict[str | None, str], source: str) -> dict[str, Any]:
+def _row(clip: Clip, labels: dict[str | None, str], source: str) -> dict[str, object]:
     score = clip.episode_return
     return {
         "source": source,

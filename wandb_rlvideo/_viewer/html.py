@@ -19,5 +19,5 @@ def _environment() -> Any:
     )
 
 
-def render(template: str, **values: Any) -> str:
+def render(template: str, **values: object) -> str:
     return str(_environment().get_template(template).render(**values))

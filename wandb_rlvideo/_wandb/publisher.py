@@ -11,12 +11,15 @@ import io
 import time
 from collections import deque
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING
 
 from .._messages import count, say_once
 from .._store.clip import Clip, new_clip_id
 from .._store.store import Entry
 from . import runs
+
+if TYPE_CHECKING:
+    from wandb import Video
 
 _PILE = 3
 # wandb reads TensorBoard files for the first time after 10 s, and then every 5 s.
@@ -25,7 +28,7 @@ _TENSORBOARD_FIRST_SECONDS, _TENSORBOARD_LATER_SECONDS = 10.5, 5.5
 
 @dataclass
 class _Key:
-    waiting: deque[tuple[Entry, Any]] = field(default_factory=deque)  # each with its wandb.Video
+    waiting: deque[tuple[Entry, Video]] = field(default_factory=deque)
     open_clip_id: str | None = None  # the clip in the open row
     opened: str = ""  # when it got there, as a clip id
 
@@ -83,10 +86,10 @@ class Publisher:
                     self._send(key)
         return rows
 
-    def _video(self, clip: Clip) -> Any:
+    def _video(self, clip: Clip) -> Video:
         import wandb
 
-        source: Any = str(clip.path)
+        source: str | io.BytesIO = str(clip.path)
         if getattr(runs.settings(self._run), "allow_media_symlink", False):
             source = io.BytesIO(clip.path.read_bytes())  # a link would break when we prune
         return wandb.Video(source, caption=clip.caption or None, format="mp4")
@@ -157,8 +160,8 @@ class Publisher:
                 return
 
 
-def metadata(clip: Clip) -> dict[str, Any]:
-    values: dict[str, Any] = {
+def metadata(clip: Clip) -> dict[str, object]:
+    values: dict[str, object] = {
         "clip_id": clip.id,
         "global_step": clip.global_step,
         "episode": clip.episode,
