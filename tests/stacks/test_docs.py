@@ -43,7 +43,9 @@ def test_python_sample(code):
     Path("sample.py").write_text(SCRIPT_AROUND.format(code) if is_fragment else code)
     with FakeWandbServer() as server:
         result = python("sample.py", env=server.env)
-    assert bool(stored()) == bool(re.search(r"record\(|RecordVideo\(|VideoCallback\(", code))
+    assert bool(stored()) == bool(
+        re.search(r"record\(|Recorder\(|RecordVideo\(|VideoCallback\(", code)
+    )
     assert "lost" not in result.stderr
 
 
@@ -63,7 +65,7 @@ def test_the_sample_record_is_what_we_write(text):
     assert json.loads(dumps(loads(text, Path()))) == json.loads(text)
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CONTRIBUTING.md"], ids=lambda page: page.stem)
 def test_links(page):
     for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         target = page.parent / name if name else page
