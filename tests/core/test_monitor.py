@@ -33,6 +33,7 @@ def files(folder="videos"):
         "monitor init_gym",
         "init_gym monitor",
         "monitor init gym_monitor",
+        "monitor touch close monitor init_gym",
     ],
 )
 def test_each_file_is_logged_once_whatever_the_order(steps, monkeypatch):
@@ -43,6 +44,8 @@ def test_each_file_is_logged_once_whatever_the_order(steps, monkeypatch):
         "monitor": monitor,
         "init": lambda: wandb.init(),
         "init_gym": lambda: wandb.init(monitor_gym=True),
+        "touch": lambda: wandb.gym.monitor,
+        "close": lambda: monitor().close(),
         "gym_monitor": lambda: wandb_gym.monitor(),
     }
     for step in steps.split():

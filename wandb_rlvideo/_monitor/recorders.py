@@ -180,7 +180,6 @@ class _Follower(StepListener):
     def _delete(self, delete: Method, recorder: Env) -> None:
         """The script has dropped the recorder without closing it."""
         self._recorder = lambda: recorder
-        self._has_steps &= bool(self._ended)
         self._binding.drop()
         self._call(delete, recorder)
         self._recorder = lambda: None

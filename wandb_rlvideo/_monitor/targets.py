@@ -103,6 +103,7 @@ TARGETS = [
     Target("multiprocessing.process", "BaseProcess.start", workers.process_start),
     Target("wandb", "init", workers.wandb_init),
     Target("wandb.integration.gym", "monitor", stock.do_nothing),
+    Target("wandb", "gym.monitor", stock.do_nothing),  # a lazy module, with a copy of that function
     Target("wandb", "Video.encode", encoders.mute),
 ]
 # fmt: on
