@@ -9,15 +9,18 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import cloudpickle
+import numpy as np
 
 from .._video.frames import to_array, to_frame
 
 
 def number(name: str, value: Any) -> Any:
     """A reward may also be None, or a dict with each agent's. A done or a step must be whole."""
-    if name == "reward" and (value is None or isinstance(value, float | Mapping)):
-        return value
-    if not isinstance(value, int | float):
+    if isinstance(value, np.generic):
+        value = value.item()
+    if not isinstance(value, (int, float)):
+        if name == "reward" and (value is None or isinstance(value, Mapping)):
+            return value
         array = to_array(value)
         if array.size != 1 or array.dtype.kind in "OSU":
             got = f"shape {array.shape}" if array.ndim else repr(value)
@@ -61,6 +64,8 @@ def rows(states: Any, expected: Sequence[int]) -> Sequence[object]:
 
 def picture_shape(states: Sequence[object], under_way: object, checked: object) -> object:
     """Raises unless the states are pictures, all like those of the episode `under_way`."""
+    if len(states) == 1 and getattr(states[0], "shape", ()) == checked:
+        return checked
     each = states if isinstance(states, list | tuple) else [states[0]]
     shapes = {getattr(state, "shape", None) or type(state) for state in each}
     if shapes != {checked}:
