@@ -21,6 +21,7 @@ ENVIRONMENT = (
         "SDL_VIDEODRIVER": "dummy",
         "SDL_AUDIODRIVER": "dummy",
         "OMP_NUM_THREADS": "1",
+        "PYTHONDONTWRITEBYTECODE": "",  # or each process would compile torch again
     }
 )
 

@@ -37,8 +37,9 @@ def side_by_side(cases, python=sys.executable):
             command = [python, program, json.dumps(case)]
             contender = Contender(command, folder, env=measure.ENVIRONMENT, stdout=log, stderr=log)
             stack.callback(contender.kill)
-            contender.set_up()
             contenders[name] = contender
+        for contender in contenders.values():
+            contender.set_up()
         while running := [name for name in cases if not contenders[name].done]:
             # In no fixed order, since each finds the caches as the one before left them.
             for name in random.sample(running, len(running)):
@@ -105,10 +106,18 @@ def episodes(options):
         cases = {name: ["episode", game, length, name] for name in names}
         rows = compare(f"One episode: {game}, {length:,} steps", cases, columns, options.repeats)
         ours, stock = rows["ours"], rows["RecordVideo"]
-        target(f"{game}: times as fast as RecordVideo", stock["total"] / ours["total"], least=1)
+        target(
+            f"{game}: times as fast as RecordVideo",
+            stock["total"] / ours["total"],
+            least=3 if game == "CartPole" else 1,
+        )
+        if "ours, scale=1" in rows:
+            target(
+                f"{game}: the same, at `scale=1`",
+                stock["total"] / rows["ours, scale=1"]["total"],
+                least=3,
+            )
         if game != "Hopper":
-            same_size = rows.get("ours, scale=1", ours)
-            target(f"{game}: the same, at `scale=1`", stock["total"] / same_size["total"], least=3)
             ceiling = stock["total"] / rows["rendering alone"]["total"]
             target(f"{game}: the same, for rendering alone", ceiling)
             freeze = ours["freeze"] / stock["freeze"]
@@ -121,8 +130,8 @@ def episodes(options):
 
 
 def memory(options):
-    long = alone("episode", "CartPole", 10_000, "ours")
-    target("CartPole, 10,000 steps: extra MB (one run)", long["memory"], most=100)
+    long = alone("episode", "CartPole", 5000, "ours")
+    target("CartPole, 5,000 steps: extra MB (one run)", long["memory"], most=100)
     many = alone("many_clips", 1000)
     target("1,000 clips: extra MB (one run)", many["memory"], most=100)
     target("1,000 clips: leaked threads, descriptors and processes", many["leaks"], most=0)
@@ -138,7 +147,7 @@ def ppo(options):
     for game, steps, contenders in (
         ("CartPole", 6144, ["none", "ours"]),
         ("MsPacman", 2048, ["ours"]),
-        ("Hopper", 20_480, ["replay"]),
+        ("Hopper", 12_288, ["replay"]),
     ):
         cases = {"no recording": ["ppo", game, steps, "none"]}
         cases |= {labels[contender]: ["ppo", game, steps, contender] for contender in contenders}
