@@ -30,7 +30,7 @@ def test_every_episode_in_full_with_a_table_of_returns():
 def test_an_existing_run_at_a_given_step():
     arguments = "--env support.painted:Painted-v0 --episodes 1 --run abc --step 900 --key final"
     result = command("rollout", "mine:act", *arguments.split())
-    assert history().folder.name.endswith("-abc")
+    assert history().id == "abc"
     assert history().numbers("final") == [(900, 0, 10, 5)]
     assert "wandb sync --append" in result.stdout
 

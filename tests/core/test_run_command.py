@@ -66,5 +66,5 @@ def test_many_runs_at_once_in_one_folder():
     processes = [start(*launch, *flags, "script.py", n) for n, flags in [(3, []), (6, ["--fast"])]]
     for process in processes:
         wait(process)
-    found = sorted((h.folder.name[-5:], h.numbers("agent")) for h in histories())
+    found = sorted((h.id, h.numbers("agent")) for h in histories())
     assert found == [("seed3", [(3, 0, 6.0, 3)]), ("seed6", [(6, 0, 12.0, 6)])]

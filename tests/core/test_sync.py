@@ -56,7 +56,7 @@ def test_clips_with_no_run_go_to_a_new_one_once():
 def test_to_a_named_run_from_a_named_store():
     record_three(directory="my clips", key="eval/videos")
     command("sync", "my clips", "--run", "target")
-    assert history().folder.name.endswith("-target")
+    assert history().id == "target"
     assert history().numbers("eval/videos") == THREE
     assert {clip.run_id for clip in stored("my clips")} == {"target"}
 
@@ -74,7 +74,7 @@ def test_what_a_killed_run_never_wrote_is_recovered_once(number):
     for _ in range(2):
         command("sync")
     assert sorted(all_numbers()) == THREE
-    assert all(run.folder.name.endswith("-victim") for run in histories())
+    assert all(run.id == "victim" for run in histories())
 
 
 def test_wherever_a_kill_cuts_the_log_the_clips_without_a_row_count_as_missing(run):

@@ -41,7 +41,9 @@ class History:
     """An offline run, read from its folder."""
 
     def __init__(self, folder):
-        self.folder = read_run.find_run_file(folder).parent
+        file = read_run.find_run_file(folder)
+        self.folder = file.parent
+        self.id = file.stem.removeprefix("run-")  # wandb may add a number to the folder's name
         self.rows = list(read_run.history(self.folder, strict=False))
 
     def clips(self, key="videos"):
