@@ -8,7 +8,7 @@ from ..vector import VectorAdapter
 
 
 class GymnasiumVectorAdapter(VectorAdapter):
-    description = "one of their vector envs"
+    description = "a Gymnasium or gym vector env"
     class_names = ("VectorEnv",)
     monitored_resets = tuple(
         f"{gym}.vector.{method}"
