@@ -47,14 +47,16 @@ def side_by_side(cases, python=sys.executable):
                 peak = measure.encoder_megabytes(contenders[name].helpers)
                 encoder_peaks[name] = max(encoder_peaks[name], peak)
         return {
-            name: read_result(cases[name], folder) | {"encoder memory": encoder_peaks[name]}
+            name: read_result(cases[name], folder, contenders[name].exit_status)
+            | {"encoder memory": encoder_peaks[name]}
             for name, folder in folders.items()
         }
 
 
-def read_result(case, folder):
+def read_result(case, folder, exit_status):
     if not (folder / "result.json").exists():
-        sys.exit(f"{case} failed:\n{(folder / 'log').read_text()[-3000:]}")
+        log = (folder / "log").read_text()[-3000:]
+        sys.exit(f"{case} failed with exit status {exit_status}:\n{log}")
     return json.loads((folder / "result.json").read_text())
 
 

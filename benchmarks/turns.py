@@ -45,8 +45,12 @@ class Contender:
         self.helpers = []
 
     @property
+    def exit_status(self):
+        return self._process.poll()
+
+    @property
     def done(self):
-        return self._process.poll() is not None
+        return self.exit_status is not None
 
     def set_up(self):
         while not self.done and self._process.status() != psutil.STATUS_STOPPED:
