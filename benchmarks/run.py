@@ -147,7 +147,7 @@ def ppo(options):
         "replay": '`keep="best", replay=True`',
     }
     for game, steps, contenders in (
-        ("CartPole", 6144, ["none", "ours"]),
+        ("CartPole", 20_480, ["none", "ours"]),
         ("MsPacman", 2048, ["ours"]),
         ("Hopper", 12_288, ["replay"]),
     ):
