@@ -60,7 +60,7 @@ def episode(game, length, contender):
     }
     for file in Path(run.dir).glob("media/videos/*.mp4"):
         result["kB"] = file.stat().st_size / 1000
-        if game == "MsPacman" and contender in ("ours", "RecordVideo") and length <= 5000:
+        if game == "MsPacman" and contender in ("ours", "RecordVideo"):
             result["psnr"] = psnr(file, LongEpisode(game, length))
     return result
 

@@ -17,11 +17,12 @@ import measure
 import numpy as np
 from turns import Contender
 
-# Each game's length, and who records it beside "rendering alone", "ours" and "RecordVideo".
+# Each game's length, how many times as fast as RecordVideo we should be, and who records it
+# beside "rendering alone", "ours" and "RecordVideo".
 EPISODES = {
-    "CartPole": (1000, ["our RecordVideo"]),
-    "MsPacman": (5000, ["ours, scale=1"]),  # its frames are small, so "ours" enlarges them
-    "Hopper": (30, []),
+    "CartPole": (1000, 3, ["our RecordVideo"]),
+    "MsPacman": (5000, 1, ["ours, scale=1"]),  # its frames are small, so "ours" enlarges them
+    "Hopper": (30, 1, []),
 }
 targets = []
 
@@ -103,16 +104,12 @@ def episodes(options):
         "encoder memory": ("Encoder MB", ".0f"),
         "kB": ("File kB", ",.0f"),
     }
-    for game, (length, more) in EPISODES.items():
+    for game, (length, speedup, more) in EPISODES.items():
         names = ["rendering alone", "ours", *more, "RecordVideo"]
         cases = {name: ["episode", game, length, name] for name in names}
         rows = compare(f"One episode: {game}, {length:,} steps", cases, columns, options.repeats)
         ours, stock = rows["ours"], rows["RecordVideo"]
-        target(
-            f"{game}: times as fast as RecordVideo",
-            stock["total"] / ours["total"],
-            least=3 if game == "CartPole" else 1,
-        )
+        target(f"{game}: times as fast as RecordVideo", stock["total"] / ours["total"], speedup)
         if "ours, scale=1" in rows:
             target(
                 f"{game}: the same, at `scale=1`",
@@ -132,8 +129,8 @@ def episodes(options):
 
 
 def memory(options):
-    long = alone("episode", "CartPole", 5000, "ours")
-    target("CartPole, 5,000 steps: extra MB (one run)", long["memory"], most=100)
+    long = alone("episode", "CartPole", 10_000, "ours")
+    target("CartPole, 10,000 steps: extra MB (one run)", long["memory"], most=100)
     many = alone("many_clips", 1000)
     target("1,000 clips: extra MB (one run)", many["memory"], most=100)
     target("1,000 clips: leaked threads, descriptors and processes", many["leaks"], most=0)
