@@ -16,7 +16,7 @@ from support.painted import (
 )
 from support.runs import stored
 from wandb_rlvideo import record
-from wandb_rlvideo._envs.pictures import picture_in
+from wandb_rlvideo._envs.pictures import PictureReader
 from wandb_rlvideo._video.frames import to_frame
 
 PICTURE = paint(5, 1234, 4321)[:48]
@@ -116,4 +116,4 @@ GREY, OLDER = PICTURE[..., 0], np.zeros_like(PICTURE)
     ],
 )
 def test_the_newest_picture_of_an_observation_is_shown(observation):
-    assert np.array_equal(to_frame(picture_in({"a": observation}, ["a"])), PICTURE)
+    assert np.array_equal(to_frame(PictureReader(["a"]).newest({"a": observation})), PICTURE)

@@ -29,15 +29,38 @@ def picture_path(space: Any) -> tuple[Any, ...] | None:
     return () if space.dtype == np.uint8 or in_range else None
 
 
-def picture_in(observation: Any, path: Sequence[Any]) -> Any:
-    """The newest picture at `path`. Four channels are taken for stacked grey frames."""
-    for key in path:
-        observation = observation[key]
-    picture = to_array(observation)
-    if picture.ndim == 4:
-        picture = picture[-1]
-    if picture.ndim == 2:
-        return picture
-    if picture.shape[0] < picture.shape[2] and picture.shape[0] <= picture.shape[1]:
-        picture = picture.transpose(1, 2, 0)
-    return picture[..., -3:] if picture.shape[2] % 3 == 0 else picture[..., -1]
+class PictureReader:
+    """Takes the newest picture from the observations of one env."""
+
+    def __init__(self, path: Sequence[Any]) -> None:
+        self._path = path
+        self._is_stack = False  # once four channels are known to be four grey frames
+
+    def newest(self, observation: Any) -> Any:
+        for key in self._path:
+            observation = observation[key]
+        picture = to_array(observation)
+        if picture.ndim == 4:
+            picture = picture[-1]
+        if picture.ndim == 2:
+            return picture
+        if picture.shape[0] < picture.shape[2] and picture.shape[0] <= picture.shape[1]:
+            picture = picture.transpose(1, 2, 0)
+        if picture.shape[2] == 4 and not self._is_stack:
+            if _has_alpha(picture):
+                return picture[..., :3]
+            self._is_stack = bool(picture.any())
+        return picture[..., -3:] if picture.shape[2] % 3 == 0 else picture[..., -1]
+
+
+def _has_alpha(picture: Any) -> bool:
+    """Whether the fourth channel is opaque all over, or is a mask while the others have shades."""
+    alpha, colours = picture[..., 3], picture[..., :3]
+    opaque = 255 if picture.max() > 1 else 1
+    if (alpha == opaque).all():
+        return True
+
+    def shaded(values: Any) -> float:
+        return float(((values > 0) & (values < opaque)).mean())
+
+    return bool((alpha == opaque).any()) and shaded(colours) > 4 * shaded(alpha) + 0.01

@@ -28,6 +28,7 @@ _LEAST_WEIGHT = 512 << 10
 class VideoFormat:
     fps: float
     scale: int | None  # None: automatic
+    most_bytes: float | None = None  # the video is cut short of this size
 
 
 class Encoder:
@@ -39,6 +40,8 @@ class Encoder:
         self.path = path
         self.frames = 0
         self.error: Exception | None = None
+        self.cut_at: int | None = None  # how many frames the file has, if it took no more
+        self.is_blank = True  # whether every pixel so far has had one colour
         self._format = video_format
         self._queue = queue
         self._shape: tuple[int, ...] = ()
@@ -48,6 +51,8 @@ class Encoder:
         self._closed = self._discarded = False
         self._pipe: ffmpeg.Pipe | None = None
         self._strip: Strip | None = None
+        self._colour: Frame | None = None  # of the first pixel
+        self._sent_frames = self._bytes = self._largest_growth = 0
 
     def write(self, frame: Frame, labels: Labels = ()) -> None:
         """Copy `frame` into the clip, with `labels` to be drawn beside it."""
@@ -76,6 +81,17 @@ class Encoder:
         """On the queue, after `close`: raise unless the file is complete."""
         if self.error:
             raise self.error
+
+    def read_back(self) -> list[Frame]:
+        """Close the video, and return its frames as they decode. It must not be enlarged."""
+        self.close()
+        self._queue.wait()
+        self.complete()
+        height, width, _ = self._shape
+        output = ["-vf", f"format=rgb24,crop={width}:{height}:0:0", "-f", "rawvideo", "-"]
+        seconds = _background.patience() + self.frames
+        pixels, _ = ffmpeg.run(["-i", ffmpeg.file_argument(self.path), *output], seconds)
+        return [frame.copy() for frame in np.frombuffer(pixels, np.uint8).reshape(-1, *self._shape)]
 
     def discard(self) -> None:
         self._discarded = True
@@ -112,6 +128,13 @@ class Encoder:
             self._clean_up()
 
     def _encode(self, batch: Frame, labels: Sequence[Labels]) -> None:
+        if self.cut_at is not None or not self._has_room():
+            self.cut_at = self._sent_frames
+            return
+        self._sent_frames += len(batch)
+        if self._colour is None:
+            self._colour = batch[0, 0, 0].copy()
+        self.is_blank = self.is_blank and all((frame == self._colour).all() for frame in batch)
         if not labels[0]:
             self._send(batch, self._scale)
             return
@@ -120,6 +143,16 @@ class Encoder:
             picture = enlarge(frame, self._scale)
             self._strip = self._strip or Strip(len(picture), frame_labels)
             self._send(self._strip.attach(picture, frame_labels)[None], scale=1)
+
+    def _has_room(self) -> bool:
+        """Whether one more batch will fit, beside the one that ffmpeg may still hold."""
+        if self._format.most_bytes is None or self._pipe is None:
+            return True
+        with suppress(FileNotFoundError):  # ffmpeg is still starting
+            size = self.path.stat().st_size
+            self._largest_growth = max(self._largest_growth, size - self._bytes)
+            self._bytes = size
+        return self._bytes + 2 * self._largest_growth < self._format.most_bytes
 
     def _send(self, batch: Frame, scale: int) -> None:
         _, height, width, _ = batch.shape

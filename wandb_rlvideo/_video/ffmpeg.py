@@ -21,7 +21,12 @@ _NICENESS = 10
 _PIPE_BYTES = 1 << 20
 # Half the CPU of "veryfast", which can't keep up with a simple renderer. A constant quantiser needs
 # no look-ahead, and the three tools that "ultrafast" drops win back most of the size for free.
-_X264 = "-preset ultrafast -qp 29 -threads 1 -x264-params cabac=1:8x8dct=1:partitions=p8x8"
+_X264 = "-preset ultrafast -qp 29 -threads 1"
+_X264_TOOLS = "cabac=1:8x8dct=1:partitions=p8x8"
+# sRGB, under the matrix that ffmpeg converts with. Unless all three are named, Chromium guesses
+# another matrix from 720 pixels high.
+_X264_COLOURS = "colorprim=bt709:transfer=iec61966-2-1:colormatrix=smpte170m"
+COLOUR_TAGS = "colour_primaries=1:transfer_characteristics=13:matrix_coefficients=6"  # the same
 
 
 class EncoderError(RuntimeError):
@@ -65,9 +70,30 @@ def h264_output(path: Path, filters: Sequence[str]) -> list[str]:
     even_size = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
     return [
         *("-vf", ",".join([*filters, even_size]), "-pix_fmt", "yuv420p"),
-        *("-c:v", "libx264", *_X264.split()),
-        *("-movflags", "+faststart", "-f", "mp4", "-y", file_argument(path)),
+        *("-c:v", "libx264", *_X264.split(), "-x264-params", f"{_X264_TOOLS}:{_X264_COLOURS}"),
+        *("-colorspace", "smpte170m", "-color_range", "tv"),
+        *("-color_primaries", "bt709", "-color_trc", "iec61966-2-1"),
+        *mp4_output(path),
     ]
+
+
+def mp4_output(path: Path) -> list[str]:
+    return ["-movflags", "+faststart", "-f", "mp4", "-y", file_argument(path)]
+
+
+def run(arguments: Sequence[str], seconds: float) -> tuple[bytes, str]:
+    """Run ffmpeg to its end, and return its stdout and stderr."""
+    command = [executable(), "-nostdin", "-hide_banner", "-nostats", *arguments]
+    pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return wait_for(start_helper(command, **pipes), seconds)
+
+
+@functools.cache
+def keeping_timestamps() -> list[str]:
+    """Arguments under which no frame is dropped or repeated. ffmpeg 5.1 renamed the option."""
+    options, _ = run(["-h", "long"], _background.patience())
+    name = "-fps_mode" if b"-fps_mode" in options else "-vsync"
+    return [name, "passthrough", "-enc_time_base:v", "1:90000"]
 
 
 def start_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
@@ -80,7 +106,7 @@ def start_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[byt
     # The child inherits the mask, which covers the moment before it has left our group.
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
     try:
-        with process.pipes_lock:
+        with process.files_lock:
             helper: subprocess.Popen[bytes] = subprocess.Popen(command, **options)
     finally:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
@@ -134,13 +160,11 @@ class Pipe:
             *(executable(), "-nostdin", "-loglevel", "error", "-filter_threads", "1"),
             *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
             *("-framerate", f"{fps:g}", "-i", "pipe:0"),
-            # Name the matrix that ffmpeg converts with; browsers would guess it from the size.
-            *("-colorspace", "smpte170m", "-color_range", "tv"),
             *h264_output(path, enlarge),
         ]
         path.parent.mkdir(parents=True, exist_ok=True)
         self._timed_out = False
-        with process.pipes_lock:
+        with process.files_lock:
             self._process = start_helper(
                 command,
                 stdin=subprocess.PIPE,
@@ -150,7 +174,7 @@ class Pipe:
             )
             assert self._process.stdin
             self._input, self._process.stdin = self._process.stdin, None
-            process.pipes.add(self._input)
+            process.keep_from_forks(self._input)
         if sys.platform == "linux":
             import fcntl
 
@@ -164,25 +188,20 @@ class Pipe:
                 while data:
                     data = data[self._input.write(data) :]
         except OSError:
-            self._close_input()
+            process.close_file(self._input)
             if self._timed_out:
                 raise EncoderError(_hung(patience, self._process.communicate()[1])) from None
             wait_for(self._process, patience)
             raise EncoderError("ffmpeg exited before the clip's last frame") from None
 
     def finish(self) -> None:
-        self._close_input()
+        process.close_file(self._input)
         wait_for(self._process, _background.patience())
 
     def abort(self) -> None:
-        self._close_input()
+        process.close_file(self._input)
         kill(self._process)
 
     def _time_out(self) -> None:
         self._timed_out = True
         _stop(self._process)
-
-    def _close_input(self) -> None:
-        with process.pipes_lock:
-            process.pipes.discard(self._input)
-            self._input.close()

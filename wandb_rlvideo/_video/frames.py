@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from .._messages import say_once
+
 Frame = NDArray[np.uint8]  # height x width x 3
 
 LONGEST_SIDE = 8192
+LONGEST_GRID_SIDE = 4096
 _CHANNEL_COUNTS = (1, 3, 4)
+_OVERSHOOT = 32  # of 255
 
 
 def to_array(value: Any) -> NDArray[Any]:
@@ -60,6 +63,8 @@ def _to_bytes(array: NDArray[Any]) -> Frame:
     # Renderers overshoot 1.0 a little; a 0-255 picture that dark is black either way.
     if array.dtype.kind in "fb" and values.max() < 2:
         values *= 255
+    if values.min() < -_OVERSHOOT:
+        say_once("negative", "a frame has values below 0, which show as black. Scale it to 0..1.")
     return np.asarray(values.round().clip(0, 255), dtype=np.uint8)
 
 
@@ -78,19 +83,29 @@ def fit(frame: Frame, height: int, width: int) -> Frame:
     from PIL import Image, ImageOps
 
     image = Image.fromarray(np.ascontiguousarray(frame))
-    return np.asarray(ImageOps.pad(image, (width, height)))
+    return np.asarray(ImageOps.pad(image, (width, height), Image.Resampling.BOX))
 
 
-def grid(frames: Sequence[Frame]) -> Frame:
-    """Tile `frames` row by row into a near-square picture."""
-    height, width, _ = frames[0].shape
-    columns = math.ceil(math.sqrt(len(frames)))
-    rows = math.ceil(len(frames) / columns)
-    check_size(rows * height, columns * width)
-    tiles = np.zeros((rows, height, columns, width, 3), np.uint8)
-    for index, frame in enumerate(frames):
-        same_size = frame.shape == frames[0].shape
-        tiles[index // columns, :, index % columns] = (
-            frame if same_size else fit(frame, height, width)
-        )
-    return tiles.reshape(rows * height, columns * width, 3)
+class Grid:
+    """Tiles pictures row by row into a near-square one. They shrink if it would be too large."""
+
+    def __init__(self, count: int, first: Frame) -> None:
+        height, width, _ = first.shape
+        self._columns = columns = math.ceil(math.sqrt(count))
+        rows = math.ceil(count / columns)
+        shrinks = max(1, max(rows * height, columns * width) / LONGEST_GRID_SIDE)
+        height, width = (max(1, int(side / shrinks)) for side in (height, width))
+        self._tiles = np.zeros((rows, height, columns, width, 3), np.uint8)
+        self.picture = self._tiles.reshape(rows * height, columns * width, 3)
+
+    def put(self, index: int, frame: Frame) -> None:
+        tile = self._tiles[index // self._columns, :, index % self._columns]
+        tile[:] = frame if frame.shape == tile.shape else fit(frame, *tile.shape[:2])
+
+
+def mention_blank(video: object) -> None:
+    say_once(
+        "blank",
+        f"{video} is blank: all its frames have one colour. Check what render() returns. Some "
+        "envs, such as highway-env, draw nothing under SDL_VIDEODRIVER=dummy; try offscreen.",
+    )

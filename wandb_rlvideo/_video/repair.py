@@ -3,29 +3,39 @@
 from __future__ import annotations
 
 import re
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _background
+from .. import _background, _files
 from . import ffmpeg
 
 SUFFIXES = frozenset(
     (".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ogg", ".ogv")
 ) | {".webm", ".wmv"}
 _SLOWEST_FRAMES_PER_SECOND = 5
+_GUESSED_FROM_HEIGHT = 720  # from here on, browsers guess BT.709, where ffmpeg has used BT.601
+# What ffmpeg says of a file that was cut short. It exits with 0 all the same.
+_CUT_SHORT = r"partial file|File ended prematurely|Packet corrupt|corrupt input packet"
+_PRINT_RANGES = ("-map", "0:v:0", "-vf", "signalstats,metadata=print", "-f", "null")
 
 
 @dataclass(frozen=True)
 class Contents:
     frames: int
     playable: bool
+    needs_colour_tags: bool = False
+    is_blank: bool = False
 
 
 def inspect(path: Path) -> Contents:
     """Count the file's frames without decoding them. Raises EncoderError if it is unreadable."""
-    arguments = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0", "-c", "copy"]
-    packets, report = _run([*arguments, "-f", "framecrc", "-"], _background.patience())
+    source = ["-i", ffmpeg.file_argument(path)]
+    count = ["-map", "0:v:0", "-c", "copy", "-f", "framecrc", "-"]
+    first_frame = [*_PRINT_RANGES, "-frames:v", "1", "-"]
+    packets, report = ffmpeg.run([*source, *count, *first_frame], _background.patience())
+    if damage := re.search(_CUT_SHORT, report):
+        raise ffmpeg.EncoderError(f"the file was cut short: {damage[0]}")
+    frames = sum(not line.startswith(b"#") for line in packets.splitlines())
     stream = re.search(r"Stream #0.*Video: (.*)", report)
     codec = stream[1] if stream else ""
     playable = (
@@ -33,30 +43,43 @@ def inspect(path: Path) -> Contents:
         and codec.startswith("h264")
         and re.search(r"yuvj?420p[(,]", codec) is not None
         and "4:4:4" not in codec  # lossless H.264 has this profile, whatever its pixels
+        and set(re.findall(r"Stream #0.*Audio: (\w+)", report)) <= {"aac", "mp3"}
     )
-    return Contents(sum(not line.startswith(b"#") for line in packets.splitlines()), playable)
+    size = re.search(r", \d+x(\d+)", codec)
+    is_tall = size is not None and int(size[1]) >= _GUESSED_FROM_HEIGHT
+    is_untagged = re.search(r"bt709|bt2020|\((tv|pc), (smpte170m|bt470bg)[,)]", codec) is None
+    is_blank = _is_one_colour(report) and _is_one_colour(
+        ffmpeg.run([*source, *_PRINT_RANGES, "-"], _seconds_for(frames))[1]
+    )
+    return Contents(frames, playable, is_tall and is_untagged, is_blank)
 
 
-def make_playable(path: Path) -> int:
-    """Convert our copy at `path` in place if browsers can't play it. Returns its frame count."""
+def make_playable(path: Path) -> Contents:
+    """Rewrite our copy at `path` if browsers can't play it as it is. Returns what it held."""
     contents = inspect(path)
-    if contents.frames and not contents.playable:
-        converted = path.with_name(f"converted-{path.name}")
-        seconds = _background.patience() + contents.frames / _SLOWEST_FRAMES_PER_SECOND
-        try:
-            output = ffmpeg.h264_output(converted, ["scale=out_range=tv"])  # MJPEG is full range
-            _run(["-i", ffmpeg.file_argument(path), *output], seconds)
-            converted.replace(path)
-        finally:
-            converted.unlink(missing_ok=True)
-    return contents.frames
+    if not contents.frames or (contents.playable and not contents.needs_colour_tags):
+        return contents
+    rewritten = path.with_name(f"converted-{path.name}")
+    if contents.playable:
+        tags = f"h264_metadata={ffmpeg.COLOUR_TAGS}"
+        output = ["-c", "copy", "-bsf:v", tags, *ffmpeg.mp4_output(rewritten)]
+    else:
+        colours = "scale=out_range=tv:out_color_matrix=bt601"  # MJPEG, for one, is full range
+        output = [*ffmpeg.keeping_timestamps(), *ffmpeg.h264_output(rewritten, [colours])]
+    try:
+        streams = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0", "-map", "0:a:0?"]
+        ffmpeg.run([*streams, *output], _seconds_for(contents.frames))
+        _files.replace(rewritten, path)
+    finally:
+        rewritten.unlink(missing_ok=True)
+    return contents
 
 
-def _run(arguments: list[str], seconds: float) -> tuple[bytes, str]:
-    process = ffmpeg.start_helper(
-        [ffmpeg.executable(), "-nostdin", "-hide_banner", "-nostats", *arguments],
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-    )
-    return ffmpeg.wait_for(process, seconds)
+def _seconds_for(frames: int) -> float:
+    return _background.patience() + frames / _SLOWEST_FRAMES_PER_SECOND
+
+
+def _is_one_colour(report: str) -> bool:
+    """Whether the frames that ffmpeg has printed the ranges of are flat, but for rounding."""
+    found = [re.findall(rf"signalstats\.{plane}(?:MIN|MAX)=(\d+)", report) for plane in "YUV"]
+    return all(each and max(map(int, each)) - min(map(int, each)) <= 2 for each in found)
