@@ -44,14 +44,19 @@ class TaskQueue:
         with guard("background work"):
             task()
 
+    @property
+    def weight(self) -> int:
+        """The sum of the `nbytes` of the tasks that are not done."""
+        return process.queued_bytes[self]
+
     def wait(self) -> None:
         """Wait for the tasks that are queued now."""
         Backlog(self).wait()
 
     def wait_until_below(self, nbytes: int, worker: str) -> None:
         """Wait while the tasks hold `nbytes` or more, for as long as they make progress."""
-        while (held := process.queued_bytes[self]) >= nbytes:
-            if not _wait(lambda: process.queued_bytes[self] != held, 3 * patience()):
+        while (held := self.weight) >= nbytes:
+            if not _wait(lambda: self.weight != held, 3 * patience()):
                 raise TimeoutError(f"{worker} has made no progress for {3 * patience():g} s")
 
     def _start_thread(self) -> bool:
@@ -102,7 +107,7 @@ def expire_overdue() -> None:
 def _wait(done: Callable[[], bool], timeout: float | None = None) -> bool:
     give_up = None if timeout is None else time.monotonic() + timeout
     with process.tasks_changed:
-        while not process.tasks_changed.wait_for(done, 0.1):
+        while not process.tasks_changed.wait_for(done, min(timeout or 0.1, 0.1)):
             expire_overdue()
             if give_up is not None and time.monotonic() > give_up:
                 return False

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import os
+import re
+import shlex
 import sys
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager, suppress
@@ -42,6 +44,15 @@ def progress_bar(doing: str, clips: int) -> Iterator[Any]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def quoted(path: object) -> str:
+    """Spell `path` so that a command can be pasted into this system's shell."""
+    if sys.platform != "win32":
+        return shlex.quote(str(path))
+    # cmd.exe knows only double quotes, and expands %NAME% even between them.
+    text = str(path).replace("%", '"^%"')
+    return text if re.fullmatch(r"[\w.:/\\-]+", text) else f'"{text}"'
 
 
 def describe(error: BaseException) -> str:

@@ -17,14 +17,16 @@ if TYPE_CHECKING:
 
     from ._background import Task, TaskQueue
     from ._envs.dispatcher import Dispatcher
+    from ._envs.rendering import Leftovers
     from ._monitor.monitor import Monitor
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
     from ._monitor.workers import Broadcaster
-    from ._steps.counter import StepCounter
+    from ._steps.counter import Candidates, StepCounter
     from ._store.format import RunRef
     from ._store.store import Store
     from ._wandb.lifecycle import ClipSource
+    from ._wandb.open_row import OpenRow
     from ._wandb.runs import Run
     from ._wandb.session import Session
     from ._wandb.worker_channel import WorkerChannel
@@ -42,6 +44,7 @@ class Process:
         # Each with the interception that advances it, or with None if its env does.
         self.env_counters: IdentityMap[tuple[StepCounter, weakref.finalize[..., Any] | None]]
         self.env_counters = IdentityMap()
+        self.render_leftovers: IdentityMap[Leftovers] = IdentityMap()
         self.last_store: Store | None = None  # where a clip was last put
         # For each working directory's store, those of the runs that were started there with dir=.
         self.run_stores: dict[Store, set[Store]] = {}
@@ -57,20 +60,20 @@ class Process:
         self.tasks: dict[TaskQueue, deque[Task]] = {}  # for each queue that has a thread
         self.queued_bytes: Counter[TaskQueue] = Counter()
         self.deadlines: dict[Callable[[], None], float] = {}
-        self.pipes: set[IO[bytes]] = set()  # to ffmpeg
-        self.pipes_lock = threading.RLock()
+        self._unshared_files: set[IO[bytes]] = set()
+        self.files_lock = threading.RLock()  # holds forks off, until a new file is listed there
         self.render_queue: TaskQueue | None = None
         self.replay_queue: TaskQueue | None = None
-        self.budget_lock = threading.Lock()
         self.forget_runs()
 
     def forget_runs(self) -> None:
         self.run_sessions: weakref.WeakKeyDictionary[Run, Session] = weakref.WeakKeyDictionary()
+        self.open_rows: weakref.WeakKeyDictionary[Run, OpenRow] = weakref.WeakKeyDictionary()
         self.worker_sessions: dict[tuple[RunRef | None, Store], Session] = {}
         self.runless_session: Session | None = None
         self.unfinished_sessions: list[Session] = []
         self.clip_sources: weakref.WeakSet[ClipSource] = weakref.WeakSet()
-        self.step_counters: dict[Session, list[StepCounter]] = {}
+        self.step_counters: dict[Session, Candidates] = {}
         self.worker_exit: Finalize | None = None
         self.own_channel: WorkerChannel | None = None  # set once there are workers
         self.broadcaster: Broadcaster | None = None  # posts to that channel
@@ -79,12 +82,21 @@ class Process:
         self.waiting_replays: set[object] = set()
         self.attached: dict[str, object] = {}  # in an env's worker, what the parent keeps there
 
+    def keep_from_forks(self, file: IO[bytes]) -> None:
+        """For pipes and locks, whose closing is what others wait for."""
+        self._unshared_files.add(file)
+
+    def close_file(self, file: IO[bytes]) -> None:
+        with self.files_lock:
+            self._unshared_files.discard(file)
+            file.close()
+
     def after_fork(self) -> None:
-        pipes, sources = self.pipes, list(self.clip_sources)
+        files, sources = self._unshared_files, list(self.clip_sources)
         self.parent_channel = self.own_channel or self.parent_channel
         self.start_afresh()
-        for pipe in pipes:  # or its ffmpeg would wait for us for ever
-            pipe.close()
+        for file in files:
+            file.close()
         for source in sources:
             source.forget()
 
@@ -93,7 +105,7 @@ process = Process()
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: process.pipes_lock.acquire(),  # so that no pipe is open and unlisted
-        after_in_parent=lambda: process.pipes_lock.release(),
+        before=lambda: process.files_lock.acquire(),
+        after_in_parent=lambda: process.files_lock.release(),
         after_in_child=process.after_fork,
     )

@@ -19,7 +19,7 @@ LAYERS = [
     "_store",
     "_viewer _video",
     "_background",
-    "_checks _messages",
+    "_checks _files _interrupts _messages",
     "_process",
     "_identity_map",
 ]

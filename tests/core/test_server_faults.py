@@ -27,7 +27,7 @@ env = wandb_rlvideo.record(PaintedEnv(), every_episodes=1)
 
 
 def received_clips(server):
-    run = server.runs["job"]
+    run = server.runs["p/job"]
     return [run.files.get(row["videos"]["path"]) for row in run.history if "videos" in row]
 
 
@@ -94,7 +94,7 @@ os.kill(os.getpid(), signal.SIGKILL)
     with FakeWandbServer() as server:
         variables = server.env | {"WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL": "0.2"}
         process = start(write_script(killed), env=variables)
-        wait_until(lambda: "job" in server.runs and any(received_clips(server)))
+        wait_until(lambda: "p/job" in server.runs and any(received_clips(server)))
         Path("received").touch()
         wait(process, -signal.SIGKILL)
         wait_for_orphans()
@@ -102,7 +102,7 @@ os.kill(os.getpid(), signal.SIGKILL)
         result = script(TRAIN + "play(env, 2)", env=server.env)
         assert "If you resume this run" in result.stderr
         command("sync", env=server.env)
-    ids = [row["videos/clip_id"] for row in server.runs["job"].history if "videos" in row]
+    ids = [row["videos/clip_id"] for row in server.runs["p/job"].history if "videos" in row]
     assert sorted(ids) == [clip.id for clip in stored()]
     assert len(ids) == 5
 
@@ -116,5 +116,5 @@ play(env)
     with FakeWandbServer() as server:
         for steps in ((0, 3), (3, 6)):
             script(TRAIN + source.format(*steps), env=server.env)
-    rows = [(row["_step"], row["loss"], "videos" in row) for row in server.runs["job"].history]
+    rows = [(row["_step"], row["loss"], "videos" in row) for row in server.runs["p/job"].history]
     assert rows == [(step, step, step in (2, 5)) for step in range(6)]

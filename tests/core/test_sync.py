@@ -24,7 +24,7 @@ from support.runs import (
 )
 from wandb_rlvideo import flush, record
 from wandb_rlvideo._store.store import Store
-from wandb_rlvideo._wandb import receipts
+from wandb_rlvideo._wandb.run_log import read_log
 
 THREE = [(5, 0, 10, 5), (10, 1, 10, 5), (15, 2, 10, 5)]
 
@@ -87,7 +87,7 @@ def test_wherever_a_kill_cuts_the_log_the_clips_without_a_row_count_as_missing(r
     for length in range(7, len(whole), 50):
         log.write_bytes(whole[:length])
         arrived = [clip["clip_id"] for clip in History(folder).clips()]
-        missing = [entry.clip.id for entry in receipts.ask_log(reference, entries).rows]
+        missing = [e.clip.id for e in entries if e.clip.id not in read_log(reference).clip_ids]
         assert arrived + missing == [entry.clip.id for entry in entries]
         counts.add(len(missing))
     assert counts >= {1, 2, 3}

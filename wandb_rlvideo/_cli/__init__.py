@@ -6,8 +6,10 @@ import sys
 
 import click
 
+from .._background import patience
 from .demo import demo
 from .doctor import doctor
+from .errors import plain_errors
 from .gallery import gallery
 from .rollout import rollout
 from .run import run
@@ -21,6 +23,8 @@ from .sync import sync
 @click.version_option(package_name="wandb-rlvideo")
 def cli() -> None:
     """Watch your RL agent next to its training curves in Weights & Biases."""
+    with plain_errors():
+        patience()  # every command reads it
 
 
 def main() -> None:

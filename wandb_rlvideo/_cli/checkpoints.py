@@ -16,6 +16,7 @@ from typing import Any
 import click
 import numpy as np
 
+from .. import _checks
 from .._env_recording.evaluation import Policy, sb3_policy
 from .._messages import describe
 
@@ -31,8 +32,8 @@ class Checkpoint:
 
     def check_fits(self, env: Any, name: str) -> None:
         for kind in ("observation_space", "action_space"):
-            trained, given = getattr(self, kind), getattr(env, kind)
-            if trained is not None and _outline(trained) != _outline(given):
+            trained, given = getattr(self, kind), getattr(env, kind, None)
+            if trained is not None and (given is None or _outline(trained) != _outline(given)):
                 raise click.ClickException(
                     f"the checkpoint does not fit {name}: its {kind.replace('_', ' ')} is "
                     f"{_brief(trained)}, and the env's is {_brief(given)}. If it was trained under "
@@ -64,6 +65,7 @@ def load(source: str, *, deterministic: bool, algorithm: str | None) -> Checkpoi
             return _load_sb3(path, deterministic, algorithm)
         if is_import_path(source):
             function = import_named(source)
+            _checks.function("a policy", function, arguments=1, example="lambda obs: action")
             return Checkpoint(lambda observation, first: function(observation))
     except click.ClickException:
         raise

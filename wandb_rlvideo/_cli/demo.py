@@ -14,6 +14,7 @@ from .._env_recording.record import record
 from .._store.listing import latest_run
 from .._store.store import Store
 from .._viewer.gallery import write_gallery
+from .errors import plain_errors
 from .login import start_run, where_it_went
 
 _EPISODES, _EPISODES_PER_CLIP = 121, 20
@@ -55,7 +56,8 @@ def demo(project: str, seed: int) -> None:
 
     with start_run(project=project, config={"seed": seed}) as run:
         env = gym.make("CartPole-v1", render_mode="rgb_array")
-        env = record(env, every_episodes=_EPISODES_PER_CLIP, overlay=True)
+        with plain_errors():
+            env = record(env, every_episodes=_EPISODES_PER_CLIP, overlay=True)
         run.define_metric("episode_return", step_metric="global_step")
         weights, rng, global_step = np.zeros(4), np.random.default_rng(seed), 0
         for _ in (bar := trange(_EPISODES, desc="Training", unit="episode")):

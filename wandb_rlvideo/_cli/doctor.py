@@ -87,6 +87,6 @@ def _encode_test_clip() -> str:
         _background.Backlog().wait()
         encoder.complete()
         contents = repair.inspect(encoder.path)
-    if contents != repair.Contents(_TEST_FRAMES, playable=True):
+    if (contents.frames, contents.playable) != (_TEST_FRAMES, True):
         raise ffmpeg.EncoderError(f"{_TEST_FRAMES} frames went in, and out came {contents}")
     return f"ok, {contents.frames} frames of H.264 yuv420p"

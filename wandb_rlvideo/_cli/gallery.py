@@ -7,7 +7,8 @@ from pathlib import Path
 import click
 
 from .._messages import count
-from .._store.listing import clips, stores
+from .._store.listing import clips
+from .._store.store import Store
 from .._viewer.gallery import write_gallery
 from .errors import plain_errors
 
@@ -28,9 +29,9 @@ def gallery(directory: Path | None, page: Path) -> None:
     """Write a page that plots and plays the clips in DIR, by default this directory's store."""
     found = clips(directory)
     if not found:
-        places = " and ".join(str(store.root) for store in stores(directory))
+        place = directory or Store.default().root
         raise click.ClickException(
-            f"there are no clips in {places}. Name the folder that the script ran in, or the "
+            f"there are no clips in {place}. Name the folder that the script ran in, or the "
             "directory that it gave to record()."
         )
     with plain_errors():

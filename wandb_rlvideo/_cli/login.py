@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-import netrc
-import os
-import shlex
+import inspect
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlparse
 
 import click
 
+from .._messages import quoted
 from .._wandb import runs
 
 
@@ -38,10 +36,18 @@ def start_run(**options: Any) -> runs.Run:
 
 
 def is_online() -> bool:
+    """wandb decides where it looks for a key. Call before a run is started."""
     import wandb
 
     settings = wandb.setup().settings
-    return settings.mode in ("online", "shared") and _is_logged_in(settings)
+    if settings.mode not in ("online", "shared"):
+        return False
+    if "prompt" not in inspect.signature(wandb.login).parameters:
+        return bool(getattr(settings, "identity_token_file", None) or wandb.api.api_key)
+    try:
+        return wandb.login(prompt=False, verify=False)
+    except wandb.Error as error:
+        raise click.ClickException(f"the W&B login can't be used: {error}") from None
 
 
 def where_it_went(run: runs.Run, *, appends: bool = False) -> str:
@@ -50,18 +56,15 @@ def where_it_went(run: runs.Run, *, appends: bool = False) -> str:
         return "W&B is disabled, so nothing was logged."
     if not run.offline:
         return f"See the run at {run.url}"
-    append = " --append" if appends else ""
-    folder = shlex.quote(os.path.relpath(Path(run.dir).parent))
-    return f"The run is offline. To upload it: wandb login && wandb sync{append} {folder}"
+    order = ", after the run's earlier folders" if appends else ""
+    command = upload_command(Path(run.dir).parent, appends=appends)
+    return f"The run is offline. To upload it{order}: wandb login && {command}"
 
 
-def _is_logged_in(settings: Any) -> bool:
-    if settings.api_key or getattr(settings, "identity_token_file", None):
-        return True
-    for path in (os.environ.get("NETRC"), "~/.netrc", "~/_netrc"):
-        try:
-            hosts = netrc.netrc(os.path.expanduser(path or "")).hosts
-        except (OSError, netrc.NetrcParseError):
-            continue
-        return urlparse(settings.base_url).netloc in hosts
-    return False
+def upload_command(folder: Path, *, appends: bool) -> str:
+    from wandb.cli.cli import sync
+
+    # Later versions have dropped the flag, and go by the run's own `resume=`.
+    needs_flag = appends and any(option.name == "append" for option in sync.params)
+    path = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
+    return f"wandb sync{' --append' if needs_flag else ''} {quoted(path)}"

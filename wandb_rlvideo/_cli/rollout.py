@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pickle
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -14,9 +15,13 @@ from .._messages import describe
 from .._recorder.episode import Episode, mean_length, mean_return
 from .._recorder.options import RecordOptions
 from .._store.clip import format_number
+from .._store.format import RunRef
+from .._wandb.receipts import find_run
+from .._wandb.runs import Run
 from . import checkpoints
+from .appending import appending
 from .errors import plain_errors
-from .login import run_options, start_run, where_it_went
+from .login import is_online, run_options, start_run, where_it_went
 
 
 @click.command()
@@ -69,8 +74,11 @@ def rollout(
         options = RecordOptions(key, commit=True, episodes=episodes, overlay=overlay)
         evaluation = Evaluation(env, options, lambda: answer, one_clip=False)
 
-    existing = {"id": run_id, "resume": "must"} if run_id else {"job_type": "rollout"}
-    with start_run(**existing, **where) as run:
+    with (
+        _reopen(RunRef(run_id, **where))
+        if run_id
+        else start_run(job_type="rollout", **where) as run
+    ):
         if is_a(env, "VecEnv"):
             env.seed(seed)
         played = evaluation.play(policy, **({} if is_a(env, "VecEnv") else {"seed": seed}))
@@ -79,6 +87,14 @@ def rollout(
         whereabouts = where_it_went(run, appends=bool(run_id))
     _print_table(results)
     click.echo(whereabouts)
+
+
+def _reopen(run: RunRef) -> AbstractContextManager[Run]:
+    try:
+        remote = find_run(run) if is_online() else None
+    except Exception as error:
+        raise click.ClickException(f"run {run.id} can't be opened. {describe(error)}") from None
+    return appending(run, remote, [], "must")
 
 
 def _make_env(name: str) -> Any:

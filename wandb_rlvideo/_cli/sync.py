@@ -3,32 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import click
 
-from .._messages import count, describe, say
-from .._store import locks
+from .._messages import count, describe, quoted
+from .._store import liveness
+from .._store.draft import Draft
+from .._store.finding import find_stores
 from .._store.format import RunRef
-from .._store.store import Entry, Store
-from .._wandb import receipts, runs
+from .._store.pruning import is_pruned, pruned_entries
+from .._store.store import HELD, LOGGED, WAITING, Entry, Store
+from .._wandb import runs
 from .._wandb.destination import check_key
 from .._wandb.publisher import Publisher
-from . import plain_videos
+from .._wandb.receipts import Receipts
+from . import plain_videos, sync_plan
+from .appending import appending, upload_video
 from .errors import plain_errors
 from .login import is_online, run_options, start_run, where_it_went
-
-
-@dataclass
-class _Upload:
-    """What one run is to get."""
-
-    run: RunRef | None  # None: a new one
-    clips: list[Entry] = field(default_factory=list)
-    files: list[Entry] = field(default_factory=list)  # their rows are in the run already
+from .sync_plan import Upload
 
 
 @click.command()
@@ -53,96 +49,123 @@ def sync(
 ) -> None:
     """Upload the clips in DIR that never reached their run.
 
-    DIR is a clip store, by default this directory's, or a folder of plain videos. Clips go to the
-    run that they were recorded in, or to --run; those with no run go to a new one.
+    DIR is a clip store, by default this directory's, or a folder with stores beneath it, or else
+    a folder of plain videos. Clips go to the run that they were recorded in, or to --run; those
+    with no run go to a new one.
     """
-    store = Store.default() if directory is None else Store.find(directory)
-    with plain_errors():
+    stores = [Store.default()] if directory is None else find_stores(directory)
+    with plain_errors(), ExitStack() as locks:
         check_key(key)
-        if directory and not any(store.record_files()):
-            place, store = directory, Store.default()
-            entries = plain_videos.adopt(directory, store, key, dry_run=dry_run)
-        else:
-            place, entries = store.root, store.entries()
-    uploads = list(_uploads(store, entries, again))
+        for store in () if dry_run else stores or [Store.default()]:
+            locks.enter_context(_only_sync_of(store))
+        found = {store: _entries(store) for store in stores}
+        if directory and not stores:
+            store = Store.default()
+            found = {store: plain_videos.adopt(directory, store, key, dry_run=dry_run)}
+        everything = sync_plan.by_run(found)
+        ended = list(sync_plan.without_live_runs(everything))
+        uploads = _plan(ended, run_id, project, entity, again)
+        if not any(upload.missing for upload in ended) and len(ended) == len(everything):
+            total = sum(len(entries) for entries in found.values())
+            click.echo(f"Nothing to send: {count(total, 'clip')} in {directory or stores[0].root}.")
+        homes = {entry.clip.id: store for store, entries in found.items() for entry in entries}
+        for upload in (upload for upload in uploads if upload.missing):
+            where = f"run {upload.run.id}" if upload.run else "a new run"
+            amount = count(len(upload.missing), "clip")
+            if dry_run:
+                lines = (f"  {quoted(e.clip.path)}  {e.clip.caption}" for e in upload.missing)
+                click.echo("\n".join([f"Would send {amount} to {where}:", *lines]))
+            else:
+                click.echo(f"Sent {amount} to {where}. {_send(upload, homes, project, entity)}")
+        if not dry_run:
+            _tidy_up(ended, list(found))
+
+
+@contextmanager
+def _only_sync_of(store: Store) -> Iterator[None]:
+    if not store.root.is_dir():
+        yield
+        return
+    with (store.root / "sync.lock").open("a+b") as file:
+        if liveness.is_locked_elsewhere(file):
+            raise click.ClickException(f"another sync is sending the clips in {store.root}.")
+        yield
+
+
+def _entries(store: Store) -> list[Entry]:
+    entries = [*pruned_entries(store), *store.entries((HELD, WAITING, LOGGED))]
+    by_id = {entry.clip.id: entry for entry in entries}
+    return [by_id[clip_id] for clip_id in sorted(by_id)]
+
+
+def _plan(
+    uploads: list[Upload], run_id: str | None, project: str | None, entity: str | None, again: bool
+) -> list[Upload]:
+    """Fill in what each run lacks, and leave out the runs that can't be added to yet."""
+    online = bool(uploads) and is_online()
+    for upload in uploads:
+        if upload.run and run_id in (None, upload.run.id):
+            upload.run = dataclasses.replace(
+                upload.run,
+                project=project or upload.run.project,
+                entity=entity or upload.run.entity,
+            )
+        if online:
+            upload.ask_server()
+        upload.check()
+    stays = (u for u in uploads if run_id is None or (u.run and u.run.id == run_id))
+    blocked = {id(u) for u in stays if online and not sync_plan.can_be_added_to(u)}
+    for upload in uploads if again else ():
+        upload.receipts = Receipts(no_row=list(upload.entries))
     if run_id:
-        uploads = _redirect(uploads, RunRef(run_id))
-    if not uploads:
-        click.echo(f"Nothing to send: {count(len(entries), 'clip')} in {place}.")
-    for upload in uploads:
-        where = f"run {upload.run.id}" if upload.run else "a new run"
-        amount = count(len(upload.clips) + len(upload.files), "clip")
-        if dry_run:
-            click.echo(f"Would send {amount} to {where}:")
-            for entry in (*upload.clips, *upload.files):
-                click.echo(f"  {shlex.quote(str(entry.clip.path))}  {entry.clip.caption}")
-        else:
-            with plain_errors():
-                click.echo(f"Sent {amount} to {where}. {_send(upload, project, entity)}")
-    if not dry_run:
-        store.drop_stale_unfinished()
+        uploads = [sync_plan.redirect(uploads, RunRef(run_id, project=project, entity=entity))]
+        if online and not uploads[0].entries:
+            uploads[0].ask_server()
+    return [upload for upload in uploads if id(upload) not in blocked]
 
 
-def _uploads(store: Store, entries: list[Entry], again: bool) -> Iterator[_Upload]:
-    # A run that was resumed has a reference, and a log file, for each time that it was started.
-    by_start: dict[RunRef | None, list[Entry]] = {}
-    for entry in entries:
-        by_start.setdefault(entry.record.run, []).append(entry)
-    by_run: dict[tuple[str | None, str] | None, _Upload] = {}
-    for run, group in by_start.items():
-        if run and locks.is_alive(store, run):
-            say(f"run {run.id} is still going, and logs its own clips.")
-            continue
-        upload = by_run.setdefault((run.project, run.id) if run else None, _Upload(run))
-        upload.clips += [entry for entry in group if again or not entry.logged]
-        if run and not again and (logged := [entry for entry in group if entry.logged]):
-            missing = _check(run, logged)
-            upload.clips += missing.rows
-            upload.files += missing.files
-    return (upload for upload in by_run.values() if upload.clips or upload.files)
-
-
-def _check(run: RunRef, logged: list[Entry]) -> receipts.Missing:
-    if run.project and not run.offline:
-        reason = "wandb is offline"
-        if is_online():
-            try:
-                return receipts.ask_server(run, logged)
-            except Exception as error:
-                reason = describe(error)
-        say(
-            f"the server was not asked what run {run.id} has ({reason}), so failed uploads go "
-            "unnoticed, and a killed run's last clips may arrive twice. --again sends everything."
-        )
-    return receipts.ask_log(run, logged)
-
-
-def _redirect(uploads: list[_Upload], run: RunRef) -> list[_Upload]:
-    known = next((p.run for p in uploads if p.run and p.run.id == run.id), run)
-    merged = _Upload(known)
-    for upload in uploads:
-        merged.clips += upload.clips
-        (merged.files if upload.run and upload.run.id == run.id else merged.clips).extend(
-            upload.files
-        )
-    return [merged] if uploads else []
-
-
-def _send(upload: _Upload, project: str | None, entity: str | None) -> str:
+def _send(upload: Upload, homes: dict[str, Store], project: str | None, entity: str | None) -> str:
     from tqdm import tqdm
 
+    if (remote := upload.remote) and upload.receipts.no_file:
+        for entry in tqdm(upload.receipts.no_file, "Sending videos", unit="clip"):
+            try:
+                upload_video(remote, entry.clip)
+            except Exception as error:
+                message = f"{entry.clip.path} could not be uploaded. {describe(error)}"
+                raise click.ClickException(message) from None
+        if not upload.receipts.no_row:
+            return f"See the run at {remote.url}"
     target = upload.run
-    options = {"id": target.id, "resume": "allow"} if target else {"job_type": "videos"}
-    if target:
-        project, entity = project or target.project or None, entity or target.entity or None
-    with start_run(project=project, entity=entity, **options) as run:
+    with (
+        appending(target, remote, upload.logs, "allow")
+        if target
+        else start_run(job_type="videos", project=project, entity=entity)
+    ) as run:
         if runs.is_disabled(run):
             raise click.ClickException("W&B is disabled, so nothing was sent. See WANDB_MODE.")
         publisher = Publisher(run)
-        for entry in upload.files:
-            publisher.upload_file(entry.clip)
-        for entry in tqdm(sorted(upload.clips, key=lambda e: e.clip.id), "Sending", unit="clip"):
-            waiting = entry.release()
+        oldest_first = sorted(upload.receipts.no_row, key=lambda entry: entry.clip.id)
+        for entry in tqdm(oldest_first, "Sending", unit="clip"):
+            waiting = _restore(entry, homes[entry.clip.id]) if is_pruned(entry) else entry.release()
             publisher.accept(Entry(dataclasses.replace(waiting.record, commit=True), waiting.file))
             publisher.advance()
         return where_it_went(run, appends=target is not None)
+
+
+def _restore(pruned: Entry, store: Store) -> Entry:
+    with Draft(store, pruned.clip.id) as draft:
+        draft.fill(pruned.clip.path)
+        return draft.commit(pruned.clip, pruned.record.run)
+
+
+def _tidy_up(ended: list[Upload], stores: list[Store]) -> None:
+    for upload in ended:
+        for entry in upload.receipts.delivered:  # so that `max_disk_mb` may remove it
+            if not (entry.record.delivered or is_pruned(entry)):
+                entry.mark_delivered()
+        for mark in upload.marks:
+            with suppress(OSError):
+                mark.unlink()
+    for store in stores:
+        store.drop_stale_unfinished()

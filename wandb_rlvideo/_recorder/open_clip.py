@@ -7,14 +7,21 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from threading import current_thread, main_thread
 
+from .._background import Backlog
+from .._messages import say_once
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
+from .._store.store import Entry
+from .._video.frames import mention_blank
 from .._wandb.destination import Destination
 from .episode import Episode, with_outcome
 from .step import Step
 from .video import Video
+
+_LONG_FRAMES = 100_000
 
 
 class OpenClip:
@@ -32,6 +39,8 @@ class OpenClip:
         self._destination = destination
         self._start, self._episode, self._env_index = start, episode, env_index
         self._is_cut = False  # whether its frames stop short of its episodes' end
+        self._steps: list[int | None] = []  # for each frame, if the video may be cut short
+        self._entry: Entry | None = None
         self.video = new_video(self._draft.path)
         self.end = start
         self.episodes: list[Episode] = []  # those that ended in it
@@ -46,6 +55,14 @@ class OpenClip:
         elif not self._is_cut:
             with self._losing("taking a frame"):
                 self.video.add(step, now.step)
+            if self._destination.max_disk_mb:
+                self._steps += [now.step] * (self.video.frames - len(self._steps))
+            if self.video.frames == _LONG_FRAMES:
+                say_once(
+                    "long",
+                    f"a clip has reached {_LONG_FRAMES:,} frames, and is logged only when its "
+                    "episode ends. To cut it, pass max_frames=.",
+                )
         self.has_steps |= not step.first
 
     def add_episode(self, episode: Episode) -> None:
@@ -77,12 +94,14 @@ class OpenClip:
         )
         return self._draft.store.place(with_outcome(clip, self.episodes), run)
 
-    def keep(self) -> None:
-        """Send the clip to the store, in the background."""
+    def keep(self, replacing: OpenClip | None = None) -> None:
+        """Send the clip to the store, in the background. Then `replacing` is removed from it."""
         self.end.session.account.expect(self._draft.id)
-        with self._losing(self.video.activity):
-            self.video.close()
-            self.video.then(partial(self._store, self.describe()))
+        self._submit(replacing, held=False)
+
+    def hold(self, replacing: OpenClip | None) -> None:
+        """Like `keep`, but the clip goes to its run only after `keep`, or after a crash."""
+        self._submit(replacing, held=True)
 
     def discard(self) -> None:
         self.video.discard()
@@ -100,12 +119,40 @@ class OpenClip:
         except Exception as error:
             self.lose(doing, error)
 
-    def _store(self, clip: Clip) -> None:
+    def _submit(self, replacing: OpenClip | None, *, held: bool) -> None:
         with self._losing(self.video.activity):
-            self.video.complete()
+            self.video.close()
+            self.video.then(partial(self._store, self.describe(), replacing, held))
+        # Not on a thread of ours, where the collector may have dropped an env.
+        if self.end.session.may_end_abruptly and current_thread() is main_thread():
+            Backlog().wait()
+
+    def _store(self, clip: Clip, replacing: OpenClip | None, held: bool) -> None:
+        session = self.end.session
         if not self.is_lost:
-            complete = partial(self._complete, clip)
-            self.end.session.store(self._draft, complete, own_row=self._destination.commit)
+            with self._losing(self.video.activity):
+                self.video.complete()
+        if self.is_lost:
+            session.account.settle(clip.id)
+        elif self._entry:
+            session.release(self._draft.store, self._entry)
+        else:
+            complete, own_row = partial(self._complete, clip), self._destination.commit
+            self._entry = session.store(self._draft, complete, own_row=own_row, held=held)
+            self.is_lost = held and self._entry is None
+        if replacing and replacing._entry and self._entry:
+            replacing._entry.remove()
 
     def _complete(self, clip: Clip) -> Clip | None:
-        return dataclasses.replace(clip, frames=self.video.frames)
+        if self.video.is_blank and self.video.frames > 1:
+            mention_blank("a clip")
+        if (frames := self.video.cut_at) is None:
+            return dataclasses.replace(clip, frames=self.video.frames)
+        say_once(
+            "cut",
+            f"a clip was cut at {frames:,} frames, since it alone would fill max_disk_mb="
+            f"{self._destination.max_disk_mb:g}. To bound clips yourself, pass max_frames=.",
+        )
+        is_known = not self.episodes and frames <= len(self._steps)
+        step = self._steps[frames - 1] if is_known else clip.global_step
+        return dataclasses.replace(clip, frames=frames, partial=True, global_step=step)

@@ -69,7 +69,9 @@ class RecordOptions(Destination):
         return Schedule(self.every_steps, self.every_episodes, self.every_seconds)
 
     def video_format(self, fps: float = DEFAULT_FPS) -> VideoFormat:
-        return VideoFormat(self.fps or fps, None if self.scale == "auto" else self.scale)
+        scale = None if self.scale == "auto" else self.scale
+        most_bytes = self.max_disk_mb and 0.9e6 * self.max_disk_mb  # its index comes on top
+        return VideoFormat(self.fps or fps, scale, most_bytes)
 
     @property
     def has_schedule(self) -> bool:

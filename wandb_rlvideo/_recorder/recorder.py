@@ -9,6 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from .. import _checks
+from .._interrupts import passing_on_ctrl_c
 from .._messages import guard
 from .._steps.call_clock import CallClock
 from .._steps.counter import StepCounter, names_evaluation
@@ -64,7 +65,7 @@ class Recorder:
             _checks.function("render", render, arguments=1, example="lambda state: picture")
         self._takes_pictures = render is None
         self._shape: object = None  # of training's latest pictures
-        self._counter = StepCounter(self, is_fed=True)
+        self._counter = StepCounter(is_fed=True)
         self._counter.mark(evaluation=names_evaluation(key))
         training, rollouts = (
             CallClock(options, self._counter, num_envs, is_training=each) for each in (True, False)
@@ -172,7 +173,8 @@ class Recorder:
 
     def __del__(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:
         if hasattr(self, "_rollouts") and not is_exiting():
-            self._end_clips()
+            with passing_on_ctrl_c():
+                self._end_clips()
 
     def __getstate__(self) -> tuple[object, ...]:
         """A copy, as in a checkpoint, carries the counts on, and leaves the open clip to us."""

@@ -33,7 +33,7 @@ def render_queue() -> TaskQueue:
 
 def keeps_up(session: Session) -> bool:
     """Whether a scheduled clip may start. If so, half of the backlog is left for it."""
-    if process.queued_bytes[render_queue()] < BACKLOG_BYTES // 2:
+    if render_queue().weight < BACKLOG_BYTES // 2:
         return True
     session.account.add_losses({"skipped while render= was behind": 1})
     say_once(
@@ -46,6 +46,7 @@ def keeps_up(session: Session) -> bool:
 
 class RenderedVideo(Video):
     activity = "rendering a clip"
+    is_made_at_once = False
 
     def __init__(
         self, options: RecordOptions, render: Callable[[object], object], path: Path
@@ -56,7 +57,7 @@ class RenderedVideo(Video):
         self._encoder = Encoder(path, options.video_format(), self._encoding)
         self._held: list[Task] = []
         self._bytes = 0
-        self._is_discarded, self._is_black = False, True
+        self._is_discarded = False
 
     def add(self, step: Step, global_step: int | None) -> None:
         if step.observation is not None:
@@ -76,15 +77,17 @@ class RenderedVideo(Video):
     def complete(self) -> None:
         if self.error:
             raise self.error
-        if self._is_black:
-            say_once(
-                "black",
-                "render= drew only black frames. It runs on a thread of its own, where an OpenGL "
-                "context from another thread may not work: make the renderer inside render=.",
-            )
         self._encoder.close()
         self._encoding.wait()
         self._encoder.complete()
+        self.cut_at = self._encoder.cut_at
+        if self._encoder.is_blank:  # with advice of its own, so `is_blank` stays False
+            say_once(
+                "black",
+                "render= drew only black frames, or frames of one colour. It runs on a thread of "
+                "its own, where an OpenGL context from another thread may not work: make the "
+                "renderer inside render=.",
+            )
 
     def discard(self) -> None:
         self._is_discarded, self._held = True, []
@@ -97,11 +100,10 @@ class RenderedVideo(Video):
             self._rendering.submit(*task)
 
     def _draw(self, state: object, labels: Labels) -> None:
-        if not (self._is_discarded or self.error):
+        if not (self._is_discarded or self.error or self.cut_at):
             try:
-                frame = to_frame(self._render(state))
-                self._is_black = self._is_black and not frame.any()
-                self._encoder.write(frame, labels)
+                self._encoder.write(to_frame(self._render(state)), labels)
+                self.cut_at = self._encoder.cut_at
             except BaseException as error:  # even `sys.exit` must not end the one thread
                 self.error = error if isinstance(error, Exception) else RuntimeError(repr(error))
                 self._clean_up()

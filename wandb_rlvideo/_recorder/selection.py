@@ -14,6 +14,7 @@ class Selection:
         self.ranks = keep in ("best", "worst")
         self.leader: OpenClip | None = None  # of this window of the schedule, so far
         self._keep = keep
+        self._saved: OpenClip | None = None  # on disk, until a later leader is
 
     def offer(self, clip: OpenClip) -> bool:
         """Returns False if the `keep=` function rejected it."""
@@ -31,19 +32,25 @@ class Selection:
             clip.discard()
         return wanted
 
+    def save_leader(self) -> None:
+        if self.leader and self.leader is not self._saved:
+            saved, self._saved = self._saved, self.leader
+            self.leader.hold(replacing=saved)
+
     def close_window(self) -> None:
-        leader, self.leader = self.leader, None
+        leader, saved, self.leader, self._saved = self.leader, self._saved, None, None
         if leader:
-            leader.keep()
+            leader.keep(replacing=None if saved is leader else saved)
 
     def _rank(self, clip: OpenClip) -> None:
         if self.leader and self._merit(clip) <= self._merit(self.leader):
             clip.discard()
             return
-        if self.leader:
+        if self.leader and self.leader is not self._saved:
             self.leader.discard()
-        clip.video.close()
         self.leader = clip
+        if clip.video.is_made_at_once or clip.end.session.may_end_abruptly:
+            self.save_leader()
 
     def _merit(self, clip: OpenClip) -> float:
         score = mean_return(clip.episodes)

@@ -35,6 +35,8 @@ class StepRecorder(StepListener):
         ffmpeg.executable()
         session = options.session()
         options.store(session).check_writable()
+        if session.reference:  # a resumed run may have clips there already
+            session.watch(options.store(session))
         if not names_evaluation(options.key):
             start_training(session)
         self.schedule = options.schedule()
@@ -97,6 +99,10 @@ class StepRecorder(StepListener):
                 self.end_clips()
                 self.schedule.request()  # the next run gets its first episode too
 
+    def save_best(self) -> None:
+        with self._lock:
+            self._selection.save_leader()
+
     def forget(self) -> None:
         self._lock = threading.RLock()
         self._selection = Selection(self._options.keep)
@@ -118,7 +124,7 @@ class StepRecorder(StepListener):
 
     def _add_step(self, clip: OpenClip, step: Step) -> None:
         most = self._options.max_frames
-        is_full = most is not None and clip.video.frames >= most
+        is_full = clip.video.cut_at is not None or (most is not None and clip.video.frames >= most)
         past_limit = is_full and (step.has_picture or not step.episode.ended)
         if past_limit and self._options.keep is None:  # a choice would need the outcome
             self._end_clip()

@@ -26,7 +26,10 @@ class Video:
     frames: int
     activity: str  # what has failed if `error` is set, or if `then` or `complete` raises
     error: Exception | None = None
+    cut_at: int | None = None  # how many frames the file has, if it reached its greatest size
+    is_blank = False  # known once it is complete
     needs_every_step = True
+    is_made_at_once = True  # False if the work is put off until `then`
 
     def add(self, step: Step, global_step: int | None) -> None:
         raise NotImplementedError
@@ -41,7 +44,7 @@ class Video:
         """After `close`, have `task` run in the background, where it may call `complete`."""
 
     def complete(self) -> None:
-        """Raise unless the file is whole."""
+        """Raise unless the file is whole. It may be called again."""
 
     def discard(self) -> None:
         """Leave no file behind."""

@@ -13,8 +13,9 @@ from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._store.format import RunRef
+from .._store.store import WAITING
 from .._wandb.destination import Destination
-from .._wandb.publisher import metadata
+from .._wandb.open_row import metadata
 from .._wandb.session import Session, how_to_sync
 from .outbox import Shipment
 
@@ -37,19 +38,16 @@ class Receiver:
         for error in shipment.errors:
             say_once(error, f"an env runner can't film, and training goes on. {error}")
         for clip, video in shipment.clips:
-            if destination.has_room(session):
-                draft = Draft(store, clip.id)
+            if destination.admits(session, draft := Draft(store, clip.id), len(video)):
                 stamped = dataclasses.replace(clip, global_step=now.step, step_source=now.source)
                 complete = functools.partial(_filled, draft, video, stamped)
                 session.store(draft, complete, own_row=destination.commit)
-            else:
-                session.account.add_losses({"the store was over max_disk_mb": 1})
 
     def mention_leftovers(self) -> None:
         """Call as a trial ends: there will be no more results to carry its clips."""
         if (trial := self._trial) and trial.reference:
             store = self._destination.store(trial)
-            if left := len(store.waiting_names(trial.reference)):
+            if left := len(store.names(trial.reference, WAITING)):
                 say(
                     f"the trial ended with {count(left, 'clip')} not logged. {how_to_sync({store})}"
                 )
@@ -59,11 +57,12 @@ class Receiver:
         session = self._session()
         result: dict[str, object] = {}
         if session is self._trial and session.reference:
-            for entry in self._destination.store(session).waiting(session.reference):
+            for entry in self._destination.store(session).entries_of(session.reference, WAITING):
                 clip = entry.clip
                 if clip.key not in result and entry.claim(session.reference):
                     video = _travelling_video(clip.path.read_bytes(), clip.caption)
-                    result |= {clip.key: video, **metadata(clip)}
+                    result[clip.key] = video
+                    result |= {f"{clip.key}/{n}": value for n, value in metadata(clip).items()}
         return result
 
     def _session(self) -> Session:

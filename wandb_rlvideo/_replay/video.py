@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import subprocess
@@ -12,6 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import cloudpickle
 
@@ -46,6 +48,12 @@ class Job:
     episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # number, step
 
 
+class Outcome(NamedTuple):
+    frames: int
+    cut_at: int | None
+    is_blank: bool
+
+
 class Replayer:
     """What the replays of one env share. Raises ValueError if the env can't be rebuilt."""
 
@@ -67,7 +75,7 @@ class Replayer:
         tape = self._adapter.trackers[self._index].tape()
         return tape.copy() if tape else Tape(b"", fault="it has no tape")
 
-    def run(self, job: Job) -> int:
+    def run(self, job: Job) -> Outcome:
         try:
             return _run_worker(job)
         except Diverged:
@@ -97,6 +105,7 @@ def _blueprint(env: Env) -> bytes:
 
 class ReplayVideo(Video):
     activity = "replaying an episode"
+    is_made_at_once = False
 
     def __init__(self, replayer: Replayer, path: Path) -> None:
         self.path = path
@@ -104,6 +113,7 @@ class ReplayVideo(Video):
         self._replayer, self._job = replayer, replayer.new_job(path)
         self.needs_every_step = self._job.most_frames is not None  # to see where it is cut
         self._episode = 0
+        self._outcome: Outcome | None = None
 
     def add(self, step: Step, global_step: int | None) -> None:
         self.frames += 1
@@ -121,36 +131,39 @@ class ReplayVideo(Video):
         with process.lock:  # one queue, so one worker at a time for all recorders
             process.replay_queue = process.replay_queue or _background.TaskQueue()
         process.replay_queue.submit(task)
+        process.replay_queue.submit(partial(process.waiting_replays.discard, self))
 
     def complete(self) -> None:
-        try:
-            self.frames = self._replayer.run(self._job)
-        finally:
-            process.waiting_replays.discard(self)
+        self._outcome = self._outcome or self._replayer.run(self._job)
+        self.frames, self.cut_at, self.is_blank = self._outcome
 
     def discard(self) -> None:
         with suppress(OSError):
             self.path.unlink()
 
 
-def _run_worker(job: Job) -> int:
-    """Returns the number of frames."""
+def _run_worker(job: Job) -> Outcome:
     with tempfile.TemporaryDirectory(prefix="wandb-rlvideo-") as name:
         folder = Path(name)
         (folder / "job").write_bytes(pickle.dumps(job))
         search_path = os.pathsep.join(os.path.abspath(entry) for entry in sys.path)
-        with (folder / "log").open("wb") as log:
+        with (folder / "log").open("wb") as log, process.files_lock:
             worker = ffmpeg.start_helper(
                 [sys.executable, "-m", f"{__package__}.worker", name],
-                stdin=subprocess.DEVNULL,
+                stdin=subprocess.PIPE,  # which closes when we die, on any system
                 stdout=log,
                 stderr=log,
                 env={**os.environ, "PYTHONPATH": search_path},
             )
-        _wait_while_alive(worker, folder / "heartbeat")
+            assert worker.stdin
+            process.keep_from_forks(worker.stdin)
+        try:
+            _wait_while_alive(worker, folder / "heartbeat")
+        finally:
+            process.close_file(worker.stdin)
         verdict = (folder / "verdict").read_text() if (folder / "verdict").exists() else ""
         if worker.returncode == 0:
-            return int(verdict)
+            return Outcome(*json.loads(verdict))
         if worker.returncode == DIVERGED:
             raise Diverged(
                 f"{verdict}, so the clip was not logged. The env has state or randomness that "

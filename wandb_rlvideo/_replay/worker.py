@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import json
 import os
 import pickle
 import sys
+import threading
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +18,7 @@ from .._recorder.labels import Labeller
 from .._recorder.step import Step
 from .._video.encoder import Encoder
 from .._video.frames import to_frame
-from .video import DIVERGED, Diverged, Job
+from .video import DIVERGED, Diverged, Job, Outcome
 
 
 def play(env: Env, tape: Tape, episode: Episode) -> Iterator[Episode]:
@@ -37,17 +39,27 @@ def play(env: Env, tape: Tape, episode: Episode) -> Iterator[Episode]:
         yield episode
 
 
+def watch_parent() -> threading.Thread:
+    """Returns a thread that ends when the training process does."""
+    # On Windows, a pending read of stdin itself would block the loading of some libraries.
+    pipe = os.dup(0)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    (thread := threading.Thread(target=os.read, args=(pipe, 1), daemon=True)).start()
+    return thread
+
+
 def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
+    parent = watch_parent()
     create, keywords = pickle.loads(job.blueprint)
-    env, parent = create(**keywords), os.getppid()
-    labeller = Labeller(job.overlay)
+    env, labeller = create(**keywords), Labeller(job.overlay)
     for tape, number, global_step in job.episodes:
         wanted = set(tape.frames_after)
         for episode in play(env, tape, Episode(number)):
             os.write(heartbeat, b".")
-            if os.getppid() != parent:
+            if not parent.is_alive():
                 sys.exit("the training process has gone")
-            if episode.length in wanted and encoder.frames != job.most_frames:
+            is_full = encoder.frames == job.most_frames or encoder.cut_at
+            if episode.length in wanted and not is_full:
                 step = Step(episode, first=episode.length == tape.frames_after[0])
                 encoder.write(to_frame(env.render()), labeller.labels(step, global_step))
 
@@ -67,7 +79,8 @@ def main(folder: Path) -> int:
     finally:
         _background.Backlog().wait()
     encoder.complete()
-    (folder / "verdict").write_text(str(encoder.frames))
+    outcome = Outcome(encoder.frames, encoder.cut_at, encoder.is_blank)
+    (folder / "verdict").write_text(json.dumps(outcome))
     return 0
 
 

@@ -8,9 +8,10 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from .._files import write_atomically
 from .clip import Clip, new_clip_id
 from .format import ClipRecord, RunRef, dumps
-from .store import WAITING, Entry, Store, write_atomically
+from .store import WAITING, Entry, Store
 
 
 class Draft:
@@ -29,11 +30,13 @@ class Draft:
         else:
             shutil.copyfile(video, self.path)
 
-    def commit(self, clip: Clip, run: RunRef | None, *, own_row: bool = False) -> Entry:
-        """Make the complete video a clip that waits for `run`."""
+    def commit(
+        self, clip: Clip, run: RunRef | None, *, own_row: bool = False, state: str = WAITING
+    ) -> Entry:
+        """Make the complete video a clip of `run`."""
         clip = self.store.place(dataclasses.replace(clip, id=self.id), run)
         record = ClipRecord(clip, run, own_row).for_run(run)
-        entry = Entry(record, clip.path.parent / WAITING / f"{clip.id}.json")
+        entry = Entry(record, clip.path.parent / state / f"{clip.id}.json")
         with self.path.open("rb+") as video:
             os.fsync(video.fileno())
         # The record goes first: after a crash in between, a reader completes the move.

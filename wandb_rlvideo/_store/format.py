@@ -5,12 +5,14 @@ from __future__ import annotations
 import dataclasses
 import json
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from .clip import Clip
 
 FORMAT = 1
+DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
 _NUMBER = (int, float)
 _CLIP_FIELDS: dict[str, type | tuple[type, ...]] = {
@@ -30,6 +32,10 @@ _CLIP_FIELDS: dict[str, type | tuple[type, ...]] = {
     "env_index": int,
     "frames": int,
 }
+_RUN_FIELDS: dict[str, type | tuple[type, ...]] = {
+    **dict.fromkeys(("id", "name", "project", "entity", "log_file"), str),
+    "offline": bool,
+}
 
 
 class DamagedRecord(ValueError):
@@ -47,49 +53,73 @@ class RunRef:
     offline: bool = False
     log_file: str | None = None  # its run-*.wandb
 
+    @property
+    def path(self) -> str:
+        """An id is unique only within its project."""
+        return f"{self.project or 'uncategorized'}/{self.id}"
+
+    def is_same_run(self, other: RunRef | None) -> bool:
+        """Each start of a run has a reference of its own. Offline, the entity may be unknown."""
+        if other is None or other.path != self.path:
+            return False
+        return not (self.entity and other.entity) or self.entity == other.entity
+
 
 @dataclass(frozen=True)
 class ClipRecord:
     clip: Clip
     run: RunRef | None
     commit: bool = False
+    delivered: bool = False  # whether the server is known to have its row and its video
 
     def for_run(self, run: RunRef | None) -> ClipRecord:
         id_, name = (run.id, run.name) if run else (None, None)
         clip = dataclasses.replace(self.clip, run_id=id_, run_name=name)
-        return ClipRecord(clip, run, self.commit)
+        return dataclasses.replace(self, clip=clip, run=run)
 
 
-def dumps(record: ClipRecord) -> str:
+def dumps(record: ClipRecord, indent: int | None = 1) -> str:
     clip = {name: getattr(record.clip, name) for name in _CLIP_FIELDS}
     clip["episode_return"] = _spell(clip["episode_return"])
     if returns := clip["agent_returns"]:
         clip["agent_returns"] = {agent: _spell(value) for agent, value in returns.items()}
     run = record.run and dataclasses.asdict(record.run)
     head = {"format": FORMAT, "video": record.clip.path.name, "commit": record.commit}
-    return json.dumps({**head, "run": run, "clip": clip}, indent=1, allow_nan=False)
+    if record.delivered:
+        head["delivered"] = True
+    return json.dumps({**head, "run": run, "clip": clip}, indent=indent, allow_nan=False)
 
 
 def loads(text: str | bytes, video_folder: Path) -> ClipRecord:
-    """Raises ValueError, KeyError, TypeError or AttributeError on a damaged record."""
+    """Raises one of DAMAGE on a damaged record."""
     data = json.loads(text)
     if data["format"] != FORMAT:
         raise ValueError(f"it has format {data['format']!r}, and this release reads {FORMAT}")
     fields = {name: data["clip"].get(name) for name in _CLIP_FIELDS}
     if isinstance(fields["episode_return"], str):
         fields["episode_return"] = float(fields["episode_return"])
-    for name, value in fields.items():
-        optional = value is None and name not in ("id", "key", "partial")
-        if not (optional or isinstance(value, _CLIP_FIELDS[name])):
-            raise ValueError(f"its {name} is {value!r}")
+    _check_types("", fields, _CLIP_FIELDS, required=("id", "key", "partial"))
     if returns := fields["agent_returns"]:
         fields["agent_returns"] = {agent: float(value) for agent, value in returns.items()}
     if not fields["id"].isalnum() or Path(data["video"]).name != data["video"]:
         raise ValueError("it points outside its folder")
     clip = Clip(path=video_folder / data["video"], **fields)
-    return ClipRecord(clip, None, bool(data["commit"])).for_run(
-        data["run"] and RunRef(**data["run"])
-    )
+    run = None if data["run"] is None else RunRef(**data["run"])
+    if run:
+        _check_types("run's ", vars(run), _RUN_FIELDS, required=("id",))
+    return ClipRecord(clip, None, bool(data["commit"]), bool(data.get("delivered"))).for_run(run)
+
+
+def _check_types(
+    owner: str,
+    fields: Mapping[str, object],
+    types: Mapping[str, type | tuple[type, ...]],
+    required: tuple[str, ...],
+) -> None:
+    for name, value in fields.items():
+        is_missing = name in required and value in (None, "")
+        if is_missing or not (value is None or isinstance(value, types[name])):
+            raise ValueError(f"its {owner}{name} is {value!r}")
 
 
 def _spell(number: float | None) -> float | str | None:

@@ -3,23 +3,26 @@
 from __future__ import annotations
 
 import dataclasses
+import glob
 import hashlib
 import os
 import re
-import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from .. import _files
 from .._messages import describe, say_once
 from .clip import Clip
-from .format import ClipRecord, DamagedRecord, RunRef, dumps, loads
+from .format import DAMAGE, ClipRecord, DamagedRecord, RunRef, dumps, loads
 
 FOLDER_NAME = "rlvideo"
-WAITING, LOGGED = "waiting", "logged"
-_STALE_SECONDS = 7 * 24 * 3600  # the best clip so far can lie there for a whole window
+# A clip is held while it is the best so far, waits for its run, and is then logged to it.
+HELD, WAITING, LOGGED = "held", "waiting", "logged"
+PRUNED = "pruned"  # where notes lead to the run folders that have taken clips over
+_STALE_SECONDS = 7 * 24 * 3600  # a slow episode can be filmed for days
 
 
 @dataclass(frozen=True)
@@ -35,7 +38,7 @@ class Entry:
 
     @property
     def logged(self) -> bool:
-        return self.file.parent.name == LOGGED
+        return self.file.parent.name not in (HELD, WAITING)
 
     def claim(self, run: RunRef) -> Entry | None:
         """Mark the clip as logged to `run`. Of several processes that try, one succeeds."""
@@ -43,44 +46,44 @@ class Entry:
             claimed = self._move(LOGGED)
         except FileNotFoundError:
             return None
-        return claimed if run == self.record.run else claimed.assign(run)
+        if run == self.record.run:
+            return claimed
+        return claimed._rewrite(dataclasses.replace(self.record.for_run(run), delivered=False))
 
     def release(self) -> Entry:
         """Mark the clip as waiting again."""
         return self._move(WAITING)
 
-    def assign(self, run: RunRef) -> Entry:
-        entry = Entry(self.record.for_run(run), self.file)
-        write_atomically(entry.file, dumps(entry.record))
-        return entry
+    def mark_delivered(self) -> None:
+        with suppress(FileNotFoundError):  # pruned meanwhile
+            self._move(LOGGED)._rewrite(dataclasses.replace(self.record, delivered=True))
 
     def remove(self) -> None:
-        self.file.unlink(missing_ok=True)
-        self.clip.path.unlink(missing_ok=True)
+        """Does nothing if another process has moved the record on."""
+        with suppress(FileNotFoundError):
+            _files.remove(self.file)
+            _files.remove(self.clip.path)
+
+    def _rewrite(self, record: ClipRecord) -> Entry:
+        _files.write_atomically(self.file, dumps(record))
+        return Entry(record, self.file)
 
     def _move(self, state: str) -> Entry:
         target = self.file.parent.with_name(state) / self.file.name
         target.parent.mkdir(exist_ok=True)
-        return Entry(self.record, self.file.replace(target))
+        return Entry(self.record, _files.replace(self.file, target))
 
 
 @dataclass(frozen=True)
 class Store:
     root: Path
+    only: str | None = None  # the name of the one run folder to read, if the user named one
 
     @classmethod
     def default(cls) -> Store:
         """This working directory's store, in the folder where wandb would put a run."""
         base = Path(os.environ.get("WANDB_DIR") or ".").absolute()
         return cls(base / (".wandb" if (base / ".wandb").is_dir() else "wandb") / FOLDER_NAME)
-
-    @classmethod
-    def find(cls, directory: str | os.PathLike[str]) -> Store:
-        """Accept a store, or the wandb folder or project folder that holds one."""
-        path = Path(directory).expanduser().absolute()
-        inside = (path / folder / FOLDER_NAME for folder in ("", ".wandb", "wandb"))
-        holds_clips = any(cls(path).record_files())
-        return cls(path if holds_clips else next(filter(Path.is_dir, inside), path))
 
     def check_writable(self) -> None:
         existing = next(path for path in (self.root, *self.root.parents) if path.exists())
@@ -117,10 +120,10 @@ class Store:
 
     def read(self, file: Path) -> Entry:
         """Raises DamagedRecord, or FileNotFoundError if another process just moved `file`."""
-        text = file.read_bytes()
+        text = _files.read(file)
         try:
             entry = Entry(loads(text, file.parent.parent), file)
-        except (ValueError, KeyError, TypeError, AttributeError) as error:
+        except DAMAGE as error:
             raise DamagedRecord(f"{file} is damaged ({describe(error)})") from None
         if not entry.clip.path.is_file():
             self.move_video(entry.clip)
@@ -141,44 +144,46 @@ class Store:
             except (DamagedRecord, OSError) as error:
                 say_once(file, f"skipped a clip: {error}")
 
-    def record_files(self) -> Iterator[Path]:
-        for state in (WAITING, LOGGED):  # in this order, a clip on the move is not missed
-            yield from self.root.glob(f"no-run/{state}/*.json")
-            yield from self.root.glob(f"run-*/{state}/*.json")
+    def run_folders(self) -> list[Path]:
+        patterns = [glob.escape(self.only)] if self.only else ["no-run", "run-*"]
+        return [folder for pattern in patterns for folder in self.root.glob(pattern)]
 
-    def entries(self) -> list[Entry]:
+    def record_files(self, states: Sequence[str] = (WAITING, LOGGED)) -> dict[str, Path]:
+        """By clip id. In this order of states, a clip on the move is not missed."""
+        folders = self.run_folders()
+        return {
+            name.removesuffix(".json"): folder / state / name
+            for state in states
+            for folder in folders
+            for name in _record_names(folder / state)
+        }
+
+    def entries(self, states: Sequence[str] = (WAITING, LOGGED)) -> list[Entry]:
         """Every clip, oldest first."""
-        files = {file.name: file for file in self.record_files()}
-        return list(self.read_all([files[name] for name in sorted(files)]))
+        files = self.record_files(states)
+        return list(self.read_all([files[clip_id] for clip_id in sorted(files)]))
 
-    def waiting(self, run: RunRef) -> Iterator[Entry]:
-        folder = self.run_folder(run) / WAITING
-        return self.read_all([folder / name for name in sorted(self.waiting_names(run))])
+    def entries_of(self, run: RunRef, state: str) -> Iterator[Entry]:
+        """Its folder may also hold the clips of another project's run with the same id."""
+        folder = self.run_folder(run) / state
+        entries = self.read_all([folder / name for name in sorted(_record_names(folder))])
+        return (entry for entry in entries if run.is_same_run(entry.record.run))
 
-    def waiting_names(self, run: RunRef) -> list[str]:
-        try:
-            names = os.listdir(self.run_folder(run) / WAITING)
-        except OSError:
-            return []
-        return [name for name in names if name.endswith(".json")]
+    def names(self, run: RunRef, state: str) -> list[str]:
+        """Those of the records in the folder of `run`, which are not read."""
+        return _record_names(self.run_folder(run) / state)
 
     def move_video(self, clip: Clip) -> None:
         """Give a draft whose record is written its place."""
         with suppress(FileNotFoundError):  # a reader was quicker
-            self.unfinished(clip.id).replace(clip.path)
+            _files.replace(self.unfinished(clip.id), clip.path)
 
 
-def write_atomically(path: Path, text: str) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f"{path.name}.{secrets.token_hex(4)}.tmp")
+def _record_names(folder: Path) -> list[str]:
     try:
-        with draft.open("w", encoding="utf-8") as file:
-            file.write(text)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        return [name for name in os.listdir(folder) if name.endswith(".json")]
+    except OSError:
+        return []
 
 
 def _file_name(text: str) -> str:

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import shutil
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -47,10 +48,8 @@ def _link_or_copy(source: Path, target: Path) -> None:
 def _run_labels(clips: Sequence[Clip]) -> dict[str | None, str]:
     """Each run's name, with its id where two runs share a name."""
     labels = {clip.run_id: run_label(clip) for clip in clips}
-    names = list(labels.values())
-    return {
-        id_: f"{name} ({id_})" if names.count(name) > 1 else name for id_, name in labels.items()
-    }
+    uses = Counter(labels.values())
+    return {id_: f"{name} ({id_})" if uses[name] > 1 else name for id_, name in labels.items()}
 
 
 def _row(clip: Clip, labels: dict[str | None, str], source: str) -> dict[str, object]:

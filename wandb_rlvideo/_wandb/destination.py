@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _background, _checks
+from .._store.draft import Draft
 from .._store.store import Store
 from . import lifecycle, runs
 from .session import Session
@@ -49,6 +50,14 @@ class Destination:
 
     def has_room(self, session: Session) -> bool:
         return self.max_disk_mb is None or session.has_room(self.store(session), self.max_disk_mb)
+
+    def admits(self, session: Session, draft: Draft, size: int) -> bool:
+        """Whether a finished video of `size` bytes fits. If not, the account counts it."""
+        megabytes = self.max_disk_mb
+        if megabytes is None or session.has_room(draft.store, megabytes, draft.id, size):
+            return True
+        session.account.add_losses({"the store was over max_disk_mb": 1})
+        return False
 
     def store(self, session: Session) -> Store:
         return session.home if self.directory is None else Store(Path(self.directory))

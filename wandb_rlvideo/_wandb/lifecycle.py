@@ -26,6 +26,9 @@ class ClipSource:
         """End the open clip if it belongs to `session`. None stands for every session."""
         raise NotImplementedError
 
+    def save_best(self) -> None:
+        """Have the clip that `keep=` prefers so far put on disk."""
+
     def forget(self) -> None:
         """In a forked child, drop the open clip, which is the parent's."""
 
@@ -102,17 +105,23 @@ def flush() -> None:
     """Wait until every finished clip is encoded and handed to its run.
 
     Afterwards `clips()` lists them, and the newest is in `run.summary[key]`. A clip that is
-    still being filmed is left alone.
+    still being filmed is left alone. The best so far of `keep=` is put on disk, for `sync`.
     """
+    for source in _sources():
+        with guard("saving the best clip so far"):
+            source.save_best()
     _background.Backlog().wait()
     for session in sessions():
         session.deliver()
 
 
-def wrap_up(session: Session | None) -> None:
+def _sources() -> list[ClipSource]:
     with process.lock:
-        sources = list(process.clip_sources)
-    for source in sources:
+        return list(process.clip_sources)
+
+
+def wrap_up(session: Session | None) -> None:
+    for source in _sources():
         with guard("closing the open clip"):
             source.wrap_up(session)
 
@@ -135,6 +144,8 @@ def _at_exit() -> None:
         if getattr(sys, "last_type", None) is KeyboardInterrupt:  # so this is the second one
             signal.signal(signal.SIGINT, signal.SIG_DFL)
             os.kill(os.getpid(), signal.SIGINT)
+        for session in sessions():
+            session.close("Ctrl-C ended the wait")
 
 
 def _hook_teardown() -> None:

@@ -1,8 +1,7 @@
-"""The only code that logs to wandb.
+"""Giving a run its clips, one for each key and history row.
 
-A run has one open history row, which it shares with the user's script. Closing that row would
-move the user's steps, and a second clip under the same key would replace the first. So each clip
-joins the open row, and the next one waits until the run's summary shows that the row has closed.
+Closing a row would move the user's steps, and a second clip under the same key would replace the
+first. So each clip joins the open row, and the next one waits until that row has closed.
 """
 
 from __future__ import annotations
@@ -10,18 +9,23 @@ from __future__ import annotations
 import io
 import time
 from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from .._messages import count, say_once
+from .._process import process
 from .._store.clip import Clip, new_clip_id
 from .._store.store import Entry
 from . import runs
+from .open_row import OpenRow
 
 if TYPE_CHECKING:
     from wandb import Video
 
 _PILE = 3
+_ADVISED_FILES = 1000
 # wandb reads TensorBoard files for the first time after 10 s, and then every 5 s.
 _TENSORBOARD_FIRST_SECONDS, _TENSORBOARD_LATER_SECONDS = 10.5, 5.5
 
@@ -29,45 +33,67 @@ _TENSORBOARD_FIRST_SECONDS, _TENSORBOARD_LATER_SECONDS = 10.5, 5.5
 @dataclass
 class _Key:
     waiting: deque[tuple[Entry, Video]] = field(default_factory=deque)
-    open_clip_id: str | None = None  # the clip in the open row
+    claiming: str | None = None  # the id of the clip that we last began to claim
+    claimed: Entry | None = None
+    is_open: bool = False  # whether the open row may have a clip of this key
     opened: str = ""  # when it got there, as a clip id
+    opened_after: object = None  # the step of the last closed row at that time
 
 
 class Publisher:
-    """Not thread-safe. Its calls are round trips to wandb: keep them off the training thread."""
+    """Not thread-safe. Its calls are round trips to wandb: keep them off the training thread.
 
-    def __init__(self, run: runs.Run) -> None:
-        self.logged = 0
-        self._run = run
+    Wherever Ctrl-C interrupts a method, calling it again carries on with no clip lost or doubled.
+    """
+
+    def __init__(self, run: runs.Run, on_claim: Callable[[Entry], None] = lambda _: None) -> None:
+        self._run, self._row, self._on_claim = run, OpenRow(run), on_claim
         self._reference = runs.reference(run)
         self._keys: dict[str, _Key] = {}
-        self._defined: set[str] = set()
+        self._files = 0
         self._started = time.monotonic()
 
     @property
+    def logged(self) -> int:
+        return self._row.written
+
+    @property
     def waiting(self) -> int:
-        return sum(len(key.waiting) for key in self._keys.values())
+        return sum(len(key.waiting) for key in list(self._keys.values()))
 
     def accept(self, entry: Entry) -> None:
-        """Queue a clip, and put it in the summary, which gives the run its copy of the file."""
+        """Give the run its copy of the video, show that in the summary, and queue the clip."""
         clip, video = entry.clip, self._video(entry.clip)
-        self._define_metrics(clip)
-        self._run.summary[clip.key] = video
-        self._keys.setdefault(clip.key, _Key()).waiting.append((entry, video))
+        self._row.show_in_summary(clip.key, video)
+        waiting = self._keys.setdefault(clip.key, _Key()).waiting
+        if not waiting or waiting[-1][0].clip.id != clip.id:
+            waiting.append((entry, video))
+        self.count_files(1)
 
-    def upload_file(self, clip: Clip) -> None:
-        """Send the video of a clip whose row the run has, under the name that the row gives."""
-        self._video(clip).bind_to_run(self._run, clip.key, "summary")
+    def count_files(self, number: int) -> None:
+        self._files += number
+        if self._files > _ADVISED_FILES:
+            say_once(
+                ("many files", self._reference.path),
+                f"this run has passed the {_ADVISED_FILES:,} files that W&B advises, and its "
+                "pages may load slowly. Clips are still logged. Film less often, or pass keep=.",
+            )
 
     def advance(self) -> None:
         """Log whatever can be logged without moving the user's steps."""
         for name, key in self._keys.items():
             sent = False
             while key.waiting and self._may_send(name, key):
+                key.opened_after = self._row.summary("_step")
                 self._send(key)
                 sent = True
+            # Rows from TensorBoard and from other processes close without our hearing of it.
+            if self._row.holds(name) and (
+                runs.syncs_tensorboard() or self._row.summary("_step") != key.opened_after
+            ):
+                self._row.write()
             if sent and key.waiting:  # the row that closed put an older clip in the summary
-                self._run.summary[name] = key.waiting[-1][1]
+                self._row.show_in_summary(name, key.waiting[-1][1])
             if len(key.waiting) >= _PILE:
                 self._mention_pile(name, key)
 
@@ -79,12 +105,21 @@ class Publisher:
             self.advance()
         rows = 0
         while self.waiting:
-            self._run.log({}, commit=True)
+            self._close_row()
             rows += 1
             for key in self._keys.values():
                 if key.waiting:
                     self._send(key)
+        self._row.write()
         return rows
+
+    def close(self) -> None:
+        """Stop listening to the run, and give back the clips that it has not taken."""
+        process.open_rows.pop(self._run, None)
+        for name, key in self._keys.items():
+            if key.claimed and self._row.holds(name):
+                with suppress(OSError):
+                    key.claimed.release()
 
     def _video(self, clip: Clip) -> Video:
         import wandb
@@ -92,54 +127,46 @@ class Publisher:
         source: str | io.BytesIO = str(clip.path)
         if getattr(runs.settings(self._run), "allow_media_symlink", False):
             source = io.BytesIO(clip.path.read_bytes())  # a link would break when we prune
-        return wandb.Video(source, caption=clip.caption or None, format="mp4")
-
-    def _summary(self, name: str) -> object:
-        return self._run.summary.get(name)  # type: ignore[no-untyped-call]
+        video = wandb.Video(source, caption=clip.caption or None, format="mp4")
+        video.bind_to_run(self._run, clip.key, "summary")  # which gives it its `media_name`
+        return video
 
     def _may_send(self, name: str, key: _Key) -> bool:
-        if key.open_clip_id and self._summary(f"{name}/clip_id") == key.open_clip_id:
-            key.open_clip_id = None
-        if key.open_clip_id and key.waiting[0][0].record.commit:
-            self._run.log({}, commit=True)
-            key.open_clip_id = None
-        return key.open_clip_id is None
+        entry, _ = key.waiting[0]
+        if key.claiming == entry.clip.id:  # Ctrl-C came between
+            return True
+        key.is_open = key.is_open and not self._row.has_closed_on(name)
+        if key.is_open and entry.record.commit:
+            self._close_row()
+        return not key.is_open
 
     def _send(self, key: _Key) -> None:
         entry, video = key.waiting[0]
-        claimed = entry.claim(self._reference)
+        is_retry, key.claiming = key.claiming == entry.clip.id, entry.clip.id
+        key.claimed = entry.claim(self._reference)
         # Without its record, the clip was either taken by another process or deleted with the
         # store. In the second case the run's copy is the last one, so it is logged.
-        if claimed or not entry.clip.path.exists():
-            clip, commit = entry.clip, entry.record.commit
-            try:
-                self._run.log({clip.key: video, **metadata(clip)}, commit=commit)
-            except Exception:
-                if claimed:
-                    claimed.release()
-                raise
-            key.open_clip_id, key.opened = None if commit else clip.id, new_clip_id()
-            self.logged += 1
+        is_ours = key.claimed or is_retry or not entry.clip.path.exists()
+        if is_ours:
+            key.is_open, key.opened = True, new_clip_id()
+            self._row.hold(entry.clip, video)
         key.waiting.popleft()
+        if is_ours and entry.record.commit:
+            self._close_row()
+        if key.claimed:
+            self._on_claim(key.claimed)
 
-    def _define_metrics(self, clip: Clip) -> None:
-        # By exact name, so that no "*" rule of the user's applies to our keys.
-        axis = f"{clip.key}/global_step"
-        for name in sorted(metadata(clip).keys() - self._defined):
-            if name.endswith("/clip_id"):
-                self._run.define_metric(name, hidden=True)
-            elif name == axis or clip.global_step is None:
-                self._run.define_metric(name)
-            else:
-                self._run.define_metric(name, step_metric=axis, step_sync=False)
-            self._defined.add(name)
+    def _close_row(self) -> None:
+        self._row.close()
+        for key in self._keys.values():
+            key.is_open = False
 
     def _mention_pile(self, name: str, key: _Key) -> None:
         if runs.syncs_tensorboard() and time.monotonic() - self._started < 30:
             return  # its rows are on their way
         # A burst from an encoder that has caught up is no sign of a silent script.
         newer_than_row = key.waiting[-_PILE][0].clip.id > key.opened
-        if newer_than_row or (self.logged == 1 and self._summary("_step") is None):
+        if newer_than_row or (self.logged <= 1 and self._row.summary("_step") is None):
             say_once(
                 "pile",
                 f"{count(len(key.waiting), 'clip')} under {name!r} are waiting for the script to "
@@ -149,26 +176,12 @@ class Publisher:
 
     def _await_tensorboard(self) -> None:
         """Let the script's last TensorBoard rows in first, so that ours don't displace them."""
-        before = self._summary("_step")
+        before = self._row.summary("_step")
         seconds = _TENSORBOARD_FIRST_SECONDS if before is None else _TENSORBOARD_LATER_SECONDS
         give_up = time.monotonic() + seconds
         latest = before
         while time.monotonic() < give_up:
             time.sleep(0.25)
-            previous, latest = latest, self._summary("_step")
+            previous, latest = latest, self._row.summary("_step")
             if before != latest == previous:
                 return
-
-
-def metadata(clip: Clip) -> dict[str, object]:
-    values: dict[str, object] = {
-        "clip_id": clip.id,
-        "global_step": clip.global_step,
-        "episode": clip.episode,
-        "env_index": clip.env_index,
-        "episode_return": clip.episode_return,
-        "episode_length": clip.episode_length,
-    }
-    for agent, value in (clip.agent_returns or {}).items():
-        values[f"episode_return/{agent.replace('*', '_')}"] = value  # wandb reads * as a glob
-    return {f"{clip.key}/{name}": value for name, value in values.items() if value is not None}

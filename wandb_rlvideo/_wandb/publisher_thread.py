@@ -3,36 +3,38 @@
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
-from typing import IO
 
 from .. import _background
 from .._messages import guard
 from .._process import process
-from .._store import locks
-from .._store.store import WAITING, Store
+from .._store.liveness import AliveMark
+from .._store.store import HELD, LOGGED, WAITING, Entry, Store
 from . import runs
 from .publisher import Publisher
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS = 0.05, 1.0
+_REST_FACTOR = 10  # so that listing a long queue takes a tenth of the time at most
 
 
 class PublisherThread:
     """Clips from this process, from its workers and from before a resume all come this way."""
 
-    def __init__(self, run: runs.Run, after_round: Callable[[bool], None]) -> None:
-        """`after_round` is told whether any clip has arrived or been logged."""
-        self._publisher = Publisher(run)
+    def __init__(self, run: runs.Run, on_change: Callable[[Entry], None]) -> None:
+        """`on_change` is told of each clip as it arrives, and as it is logged."""
+        self._publisher = Publisher(run, on_change)
         self._run = runs.reference(run)
-        self._after_round = after_round
+        self._on_change = on_change
         self._stores: set[Store] = set()
-        self._alive_marks: dict[Store, IO[bytes]] = {}
-        self._accepted: set[str] = set()
+        self._alive_marks: dict[Store, AliveMark] = {}
+        self._seen: set[str] = set()  # the names of waiting records
+        self._listing_seconds = 0.0
         self._lock = threading.RLock()
         self._wake = threading.Event()
-        self._finished = False
-        with suppress(RuntimeError):  # Python 3.12 starts no threads at exit; `finish` suffices
+        self._is_closed = False
+        with suppress(RuntimeError):  # Python 3.12 starts no threads at exit; `drain` suffices
             threading.Thread(target=self._work, name="wandb_rlvideo", daemon=True).start()
 
     @property
@@ -45,52 +47,63 @@ class PublisherThread:
 
     def deliver(self) -> None:
         with self._lock:
-            if not self._finished:
-                before = (set(self._accepted), self.logged)
+            if not self._is_closed:
                 self._collect()
                 with guard("logging a clip"):
                     self._publisher.advance()
-                self._after_round(before != (self._accepted, self.logged))
 
-    def finish(self) -> int:
+    def drain(self) -> int:
         """Log everything that is left. Returns how many rows that added to the run."""
         with self._lock:
-            try:
-                self._collect()
-                return self._publisher.drain()
-            finally:
-                self._finished = True
-                self._wake.set()
-                for mark in self._alive_marks.values():
-                    mark.close()
+            self._collect()
+            for store in self._stores.copy():  # the best so far of workers, and of killed starts
+                for entry in store.entries_of(self._run, HELD):
+                    with suppress(FileNotFoundError):
+                        entry.release()
+            self._collect()
+            return self._publisher.drain()
 
-    def left_behind(self) -> int:
-        return sum(len(store.waiting_names(self._run)) for store in self._stores.copy())
+    def close(self) -> int:
+        """Returns how many clips are left waiting."""
+        self._is_closed = True
+        self._wake.set()
+        self._publisher.close()
+        for mark in list(self._alive_marks.values()):
+            mark.close()
+        return sum(1 for store in self._stores.copy() for _ in store.entries_of(self._run, WAITING))
 
     def _collect(self) -> None:
         if process.own_channel:
             self._stores.update(process.own_channel.stores())
-        waiting = {n: s for s in self._stores.copy() for n in s.waiting_names(self._run)}
-        self._accepted &= waiting.keys()
-        for name in sorted(waiting.keys() - self._accepted):
+        for store in self._stores - self._alive_marks.keys():
+            with suppress(OSError):  # whoever stores a clip there says what is wrong
+                if store.run_folder(self._run).is_dir():
+                    self._alive_marks[store] = AliveMark(store, self._run)
+                    self._publisher.count_files(len(store.names(self._run, LOGGED)))
+        started = time.thread_time()
+        waiting = {name: s for s in self._stores.copy() for name in s.names(self._run, WAITING)}
+        self._seen &= waiting.keys()
+        new = sorted(waiting.keys() - self._seen)
+        self._listing_seconds = time.thread_time() - started
+        for name in new:
             store = waiting[name]
             with guard("handing a clip to its run"):  # it stays waiting, and is tried again
-                if store not in self._alive_marks:
-                    self._alive_marks[store] = locks.mark_alive(store, self._run)
                 for entry in store.read_all([store.run_folder(self._run) / WAITING / name]):
-                    if not entry.logged:
+                    if not entry.logged and self._run.is_same_run(entry.record.run):
                         self._publisher.accept(entry)
-                self._accepted.add(name)
+                        self._on_change(entry)
+                self._seen.add(name)
 
     def _work(self) -> None:
         pause = _SLOWEST_SECONDS
-        while not self._finished:
+        while not self._is_closed:
             woken = self._wake.wait(pause)
             self._wake.clear()
-            logged = self.logged
+            waiting = self._publisher.waiting
             with guard("logging a clip"):
                 _background.expire_overdue()
                 self.deliver()
             # Look often while the script's rows keep coming, so that few clips are left at finish.
-            busy = (woken or self.logged > logged) and self._publisher.waiting
+            busy = (woken or self._publisher.waiting < waiting) and self._publisher.waiting
             pause = _QUICKEST_SECONDS if busy else min(pause * 1.5, _SLOWEST_SECONDS)
+            time.sleep(_REST_FACTOR * self._listing_seconds)

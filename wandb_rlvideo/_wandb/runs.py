@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import sys
 from collections.abc import Callable
@@ -63,3 +64,29 @@ def before_finish(run: Run, callback: Callable[[], None]) -> None:
     from wandb.sdk.wandb_run import TeardownHook, TeardownStage
 
     run._teardown_hooks.insert(0, TeardownHook(callback, TeardownStage.EARLY))
+
+
+def before_each_log(listener: Callable[..., None]) -> None:
+    """Have `listener` called like `Run.log`. We can't wrap that, as `wandb.log` is bound early."""
+    from wandb.sdk.wandb_run import Run
+
+    log = Run._log
+    if not getattr(log, "tells_wandb_rlvideo", False):
+
+        @functools.wraps(log)
+        def tell_and_log(*args: Any, **kwargs: Any) -> None:
+            listener(*args, **kwargs)
+            log(*args, **kwargs)
+
+        vars(tell_and_log)["tells_wandb_rlvideo"] = True
+        Run._log = tell_and_log  # type: ignore[method-assign]
+
+
+def set_internal_config(run: Run, name: str, value: object) -> None:
+    """Set a part of the config's `_wandb` entry, where wandb keeps a run's metadata."""
+    run._config_callback(key=("_wandb", name), val=value)
+
+
+def define_again(run: Run, metric: object) -> None:
+    """Repeat a definition that wandb has recorded, with all that `define_metric` was told."""
+    run._metric_callback(metric)

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-import shlex
+import multiprocessing
 import time
 from collections.abc import Callable
 
 from .. import _background
-from .._messages import count, guard, progress_bar, say, say_once
+from .._messages import count, guard, progress_bar, quoted, say, say_once
 from .._process import process
 from .._store.budget import Budget
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._store.format import RunRef
-from .._store.store import Store
+from .._store.store import HELD, WAITING, Entry, Store
 from . import runs
 from .account import Account
 from .publisher_thread import PublisherThread
@@ -39,14 +39,24 @@ class Session:
         self._stores: set[Store] = set()
         self._home = home
         self._stored = 0
-        self._budgets: dict[Store, Budget] = {}
+        self._budgets: dict[tuple[Store, float], Budget] = {}
         self._resumable = run is not None and bool(runs.settings(run).resume)
-        self._publisher = None if run is None else PublisherThread(run, self._enforce_budgets)
+        self._publisher = None if run is None else PublisherThread(run, self._note)
 
     @property
     def home(self) -> Store:
         """The store for clips that were given no directory."""
         return self._home or Store.default()
+
+    @property
+    def may_end_abruptly(self) -> bool:
+        """Whether this is a worker like a pool's, which is killed as soon as it has answered.
+
+        A vector env's workers are asked for their clips, or are closed in good order.
+        """
+        target = getattr(multiprocessing.current_process(), "_target", None)
+        is_env_worker = "vec" in str(getattr(target, "__module__", ""))
+        return bool(multiprocessing.parent_process()) and not (self._publisher or is_env_worker)
 
     def watch(self, store: Store) -> None:
         """Have the run log the clips that wait for it in `store`."""
@@ -56,70 +66,105 @@ class Session:
         elif self.logged_elsewhere and process.parent_channel:
             process.parent_channel.post_store(store)
 
-    def has_room(self, store: Store, megabytes: float) -> bool:
-        budget = self._budgets.get(store)
-        if budget is None or budget.megabytes != megabytes:
-            budget = self._budgets[store] = Budget(store, megabytes)
-            budget.enforce()
-        elif budget.exhausted and not self._publisher:  # its thread would look by itself
-            budget.enforce()
-        if budget.exhausted:
+    def has_room(
+        self, store: Store, megabytes: float, draft: str | None = None, size: int = 0
+    ) -> bool:
+        """Whether `max_disk_mb` allows a clip. For a draft of known size, the room is kept."""
+        if (store, megabytes) not in self._budgets:
+            self._budgets[store, megabytes] = Budget(store, megabytes)
+        if not (allows := self._budgets[store, megabytes].allows(draft, size)):
             self.account.explain("the store is over max_disk_mb")
-        return budget.allows_a_clip()
+        return allows
 
     def store(
-        self, draft: Draft, complete: Callable[[], Clip | None], *, own_row: bool = False
-    ) -> None:
-        """Commit `draft` as the clip that `complete` returns, or drop it. A fault loses it."""
+        self,
+        draft: Draft,
+        complete: Callable[[], Clip | None],
+        *,
+        own_row: bool = False,
+        held: bool = False,
+    ) -> Entry | None:
+        """Commit `draft` as the clip that `complete` returns, or drop it. A fault loses it.
+
+        A clip that is `held` goes to the run only after `release`, or after a crash.
+        """
+        entry = None
         try:
             with draft:
                 if clip := complete():
-                    draft.commit(clip, self.reference, own_row=own_row)
-                    self._after_storing(draft.store)
+                    state = HELD if held else WAITING
+                    entry = draft.commit(clip, self.reference, own_row=own_row, state=state)
+                    self._after_storing(draft.store, entry)
         except Exception as error:
             self.account.lose("storing a clip", error)
         finally:
             self.account.settle(draft.id)
+            for budget in list(self._budgets.values()):
+                budget.settle(draft.id)
+        return entry
 
-    def _after_storing(self, store: Store) -> None:
-        self._stored += 1
+    def release(self, store: Store, held: Entry) -> None:
+        try:
+            self._after_storing(store, held.release())
+        except OSError as error:
+            if not held.clip.path.exists():  # or else `sync` was quicker, or can still send it
+                self.account.lose("storing a clip", error)
+        finally:
+            self.account.settle(held.clip.id)
+
+    def _after_storing(self, store: Store, entry: Entry) -> None:
         process.last_store = store
+        if entry.file.parent.name == WAITING:
+            self._stored += 1
+            self._note(entry)
         self.watch(store)
-        if self._publisher is None:
-            self._enforce_budgets()
-            if self.reference and not self.logged_elsewhere:
-                say_once(
-                    "stranded",
-                    "a clip can't be logged from here, because its run has finished or belongs to "
-                    "another process. For env workers, call monitor() in the parent first. "
-                    f"{how_to_sync({store})}",
-                )
+        if self._publisher or self.logged_elsewhere:
+            return
+        if self.reference or self.may_end_abruptly:
+            why = "its run has finished or belongs to another process"
+            say_once(
+                "stranded",
+                f"a clip can't be logged from here, because "
+                f"{why if self.reference else 'this worker has no run'}. For workers, call "
+                f"monitor() in the parent first. {how_to_sync({store})}",
+            )
+
+    def _note(self, entry: Entry) -> None:
+        for budget in list(self._budgets.values()):
+            if budget.store.root == entry.clip.path.parent.parent:
+                budget.note(entry)
 
     def deliver(self) -> None:
         if self._publisher:
             self._publisher.deliver()
+        self._await_budgets()
 
     def finish(self) -> None:
-        """Wait for clips under way, log them all, and print the account."""
+        """Wait for clips under way, and log them all. After Ctrl-C, it can be called again."""
         self.await_clips()
-        publisher, logged, unlogged, rows = self._publisher, 0, self._stored, 0
-        why_unlogged = "no W&B run was live"
-        if publisher:
+        rows = 0
+        if self._publisher:
             with guard("logging the last clips"):
-                rows = publisher.finish()
-            self._publisher = None
-            logged, unlogged = publisher.logged, publisher.left_behind()
-            why_unlogged = "wandb did not take them"
-            self._enforce_budgets()
-        elif self.reference or self.logged_elsewhere:
-            return  # the run's owner gives the account
-        self.account.close(logged, unlogged, f"{why_unlogged}. {how_to_sync(self._stores)}")
-        self._stored = 0
+                rows = self._publisher.drain()
+        self._await_budgets()
+        self.close("wandb did not take them")
         if rows and self._resumable:
             say(
                 f"the last clips added {count(rows, 'history row')}. If you resume this run and "
                 "pass step= to log(), wandb drops rows below its `run.step`."
             )
+
+    def close(self, why_unlogged: str) -> None:
+        """Log no more clips, and print the account."""
+        publisher, self._publisher = self._publisher, None
+        if publisher:
+            unlogged, logged = publisher.close(), publisher.logged
+        elif self.reference or self.logged_elsewhere:
+            return  # the run's owner gives the account
+        else:
+            unlogged, logged, why_unlogged = self._stored, 0, "no W&B run was live"
+        self.account.close(logged, unlogged, f"{why_unlogged}. {how_to_sync(self._stores)}")
+        self._stored = 0
 
     def await_clips(self, queue: _background.TaskQueue | None = None) -> None:
         """Wait for `queue`, or for all. Give up when no frame has been done for a long time."""
@@ -137,13 +182,11 @@ class Session:
                 bar.n = total - self.account.underway
                 bar.refresh()
 
-    def _enforce_budgets(self, store_changed: bool = True) -> None:
+    def _await_budgets(self) -> None:
         for budget in list(self._budgets.values()):
-            if store_changed or budget.exhausted:
-                with guard("keeping the store under max_disk_mb"):
-                    budget.enforce()
+            budget.wait()
 
 
 def how_to_sync(stores: set[Store]) -> str:
-    commands = (f"`wandb-rlvideo sync {shlex.quote(str(store.root))}`" for store in stores.copy())
+    commands = (f"`wandb-rlvideo sync {quoted(store.root)}`" for store in stores.copy())
     return f"Upload with {' and '.join(sorted(commands))}."

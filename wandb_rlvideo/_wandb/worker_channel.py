@@ -11,8 +11,9 @@ import struct
 import tempfile
 from pathlib import Path
 
+from .. import _files
 from .._store.format import RunRef
-from .._store.store import Store, write_atomically
+from .._store.store import Store
 
 _STEP = struct.Struct("q24s")  # the step, and the name of its source
 
@@ -40,16 +41,16 @@ class WorkerChannel:
 
     def post_run(self, run: RunRef | None, store: Store) -> None:
         message = {"run": run and dataclasses.asdict(run), "store": str(store.root)}
-        write_atomically(self.folder / "run.json", json.dumps(message))
+        _files.write_atomically(self.folder / "run.json", json.dumps(message))
 
     def run(self) -> tuple[RunRef | None, Store]:
-        message = json.loads((self.folder / "run.json").read_text())
+        message = json.loads(_files.read(self.folder / "run.json"))
         return message["run"] and RunRef(**message["run"]), Store(Path(message["store"]))
 
     def post_store(self, store: Store) -> None:
         file = self.folder / f"{hashlib.sha256(os.fsencode(store.root)).hexdigest()}.store"
         if not file.exists():
-            write_atomically(file, json.dumps(str(store.root)))
+            _files.write_atomically(file, json.dumps(str(store.root)))
 
     def stores(self) -> list[Store]:
         return [Store(Path(json.loads(file.read_text()))) for file in self.folder.glob("*.store")]

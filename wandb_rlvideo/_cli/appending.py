@@ -1,0 +1,92 @@
+"""Adding clips to a run that exists, and changing nothing else of it.
+
+A plain resume would make a failed run a finished one, and would replace its metadata, its console
+log and its metric definitions.
+"""
+
+from __future__ import annotations
+
+import shutil
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from .._store.clip import Clip
+from .._store.format import RunRef
+from .._store.pruning import media_name
+from .._wandb import runs
+from .._wandb.receipts import RemoteRun
+from .._wandb.run_log import RunLog
+from .login import start_run
+
+_EXIT_CODES = {"finished": 0, "failed": 1, "killed": 255}  # by the server's state of a run
+_AS_A_GUEST = {
+    "x_primary": False,
+    "x_disable_meta": True,
+    "x_disable_stats": True,
+    "x_save_requirements": False,
+    "disable_git": True,
+    "disable_code": True,
+    "console": "off",
+}
+
+
+@contextmanager
+def appending(
+    target: RunRef, remote: RemoteRun | None, logs: Sequence[RunLog], resume: str
+) -> Iterator[runs.Run]:
+    """Reopen `target`. What it was like is taken from the server, or else from its own logs."""
+    exit_code = logs[-1].exit_code if logs else None if remote else 0
+    metrics, internal = [metric for log in logs for metric in log.metrics], {}
+    if remote:
+        usual = _EXIT_CODES.get(remote.state)
+        exit_code = exit_code if exit_code and usual else usual
+        internal = dict(remote.rawconfig.get("_wandb") or {})
+        metrics = _decode_metrics(internal.pop("m", None) or [])
+    settings = _AS_A_GUEST | {"x_update_finish_state": exit_code is not None}
+    where = {"project": target.project or None, "entity": target.entity or None}
+    is_new = not (remote or logs) and resume == "allow"
+    known = None if is_new else _as_this_wandb_spells(settings)
+    run = start_run(id=target.id, resume=resume, settings=known, **where)
+    try:
+        for name, value in internal.items():
+            runs.set_internal_config(run, name, value)
+        for metric in metrics:
+            runs.define_again(run, metric)
+        yield run
+    finally:
+        run.finish(exit_code=_EXIT_CODES["killed"] if exit_code is None else exit_code)
+
+
+def upload_video(remote: RemoteRun, clip: Clip) -> None:
+    """Send the video of a clip whose row the run has. That needs no resume."""
+    with tempfile.TemporaryDirectory() as root:
+        (file := Path(root, media_name(clip))).parent.mkdir(parents=True)
+        shutil.copyfile(clip.path, file)
+        remote.upload_file(str(file), root=root)
+
+
+def _as_this_wandb_spells(settings: dict[str, object]) -> dict[str, Any]:
+    """wandb 0.18 has "_" for "x_", and lacks some of them."""
+    import wandb
+
+    spellings = {each: v for name, v in settings.items() for each in (name, name.lstrip("x"))}
+    return {name: v for name, v in spellings.items() if hasattr(wandb.setup().settings, name)}
+
+
+def _decode_metrics(encoded: list[dict[str, Any]]) -> list[Any]:
+    """A run's config lists its definitions by the field numbers of wandb's MetricRecord."""
+    from wandb.proto.wandb_internal_pb2 import MetricRecord  # type: ignore[attr-defined]
+
+    metrics = []
+    for each in encoded:
+        metric = MetricRecord(name=each.get("1"), glob_name=each.get("2"), goal=each.get("8"))
+        metric.step_metric = encoded[each["5"] - 1]["1"] if each.get("5") else each.get("4", "")
+        for flags, numbers in ((metric.options, each.get("6")), (metric.summary, each.get("7"))):
+            for flag in flags.DESCRIPTOR.fields:
+                if flag.number in (numbers or ()):
+                    setattr(flags, flag.name, True)
+        metrics.append(metric)
+    return metrics

@@ -1,0 +1,159 @@
+"""Writing into the history row that a run has open, which we share with the user's script.
+
+Under one name the last write wins, and nothing can be taken back. So a clip is held until the
+script is about to close the row. By then we know the script's names, and ours make way for them.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Mapping
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+from .._messages import guard, say_once
+from .._process import process
+from .._store.clip import Clip
+from . import runs
+
+if TYPE_CHECKING:
+    from wandb import Video
+
+
+def possible_keys(key: str) -> tuple[str, str]:
+    """A clip is logged under the second if the script itself logs the first."""
+    return key, f"{key}_clips"
+
+
+def metadata(clip: Clip) -> dict[str, object]:
+    """By name within the clip's key."""
+    values: dict[str, object] = {
+        "clip_id": clip.id,
+        "global_step": clip.global_step,
+        "episode": clip.episode,
+        "env_index": clip.env_index,
+        "episode_return": clip.episode_return,
+        "episode_length": clip.episode_length,
+    }
+    for agent, value in (clip.agent_returns or {}).items():
+        values[f"episode_return/{agent.replace('*', '_')}"] = value  # wandb reads * as a glob
+    return {name: value for name, value in values.items() if value is not None}
+
+
+class _Ours(dict[str, object]):
+    """Data that we log, as opposed to the script."""
+
+
+class OpenRow:
+    def __init__(self, run: runs.Run) -> None:
+        self.written = 0  # clips
+        self._run, self._lock = run, threading.RLock()
+        self._step: Any = 0  # never ahead of wandb's own count
+        self._scripts_names: set[str] = set()
+        self._has_read_summary = bool(run.resumed)  # whose summary has our own names too
+        self._defined: set[str] = set()
+        self._held: dict[str, tuple[Clip, Video]] = {}  # by `Clip.key`
+        self._last_written: dict[str, tuple[Clip, Video, str]] = {}  # with its name in the run
+        process.open_rows[run] = self
+        runs.before_each_log(_hear)
+
+    def summary(self, name: str) -> object:
+        """A round trip to wandb. The summary changes only when a row closes."""
+        return self._run.summary.get(name)  # type: ignore[no-untyped-call]
+
+    def show_in_summary(self, key: str, video: Video) -> None:
+        if not self._has_read_summary:  # for what the script logged before we listened
+            self._scripts_names.update(list(self._run.summary.keys()))  # type: ignore[no-untyped-call]
+            self._has_read_summary = True
+        self._run.summary[self._name_of(key)] = video
+
+    def hold(self, clip: Clip, video: Video) -> None:
+        with self._lock:
+            self._held[clip.key] = clip, video
+
+    def holds(self, key: str) -> bool:
+        return key in self._held
+
+    def has_closed_on(self, key: str) -> bool:
+        """Whether the row that the last clip of `key` went into has closed."""
+        with self._lock:
+            if key in self._held or key not in self._last_written:
+                return key not in self._held
+            clip, _, name = self._last_written[key]
+        return self.summary(f"{name}/clip_id") == clip.id
+
+    def write(self) -> None:
+        """After Ctrl-C this can be repeated, since it only writes the same values again."""
+        with self._lock:
+            for key, (clip, video) in list(self._held.items()):
+                self._write(clip, video)
+                del self._held[key]
+                self.written += 1
+
+    def close(self) -> None:
+        self.write()
+        self._run.log(_Ours(), commit=True)
+
+    def hear(self, data: Mapping[str, object], step: Any, commit: bool | None) -> None:
+        """Call before each `log`, on its thread."""
+        moves_on = isinstance(step, Real) and step > self._step
+        commits = commit or (step is None and commit is None)
+        self._step = (step if moves_on else self._step) + bool(commits)
+        if isinstance(data, _Ours):
+            return
+        if new_names := data.keys() - self._scripts_names:
+            self._scripts_names |= new_names
+            for key in new_names & self._last_written.keys():
+                self._rescue(key)
+        if self._held and (moves_on or commits):
+            self.write()
+
+    def _rescue(self, key: str) -> None:
+        """The script has turned out to log `key`, and may be about to replace our clip."""
+        with self._lock:
+            clip, video, name = self._last_written[key]
+            if self.summary(f"{name}/clip_id") != clip.id:
+                stale = {f"{name}/{each}" for each in metadata(clip)} - self._scripts_names
+                self._run.log(_Ours(dict.fromkeys(stale)), commit=False)
+                self._write(clip, video)
+
+    def _write(self, clip: Clip, video: Video) -> None:
+        key, values = self._name_of(clip.key), metadata(clip)
+        names = {
+            each: self._unless_scripts(f"{key}/{each}", f"{key}/clip_{each}") for each in values
+        }
+        self._define_metrics(names)
+        row = _Ours({key: video} | {names[each]: value for each, value in values.items()})
+        self._run.log(row, commit=False)
+        self._last_written[clip.key] = clip, video, key
+
+    def _name_of(self, key: str) -> str:
+        return self._unless_scripts(*possible_keys(key))
+
+    def _unless_scripts(self, name: str, other: str) -> str:
+        if name not in self._scripts_names:
+            return name
+        say_once(
+            ("shared name", name.partition("/")[0]),
+            f"the script logs {name!r} itself, so ours is logged as {other!r}. To keep clips "
+            "apart from your own values, pass another key=.",
+        )
+        return other
+
+    def _define_metrics(self, names: dict[str, str]) -> None:
+        # By exact name, so that no "*" rule of the user's applies to our keys.
+        axis = names.get("global_step")
+        for name in sorted(set(names.values()) - self._defined):
+            if name == names["clip_id"]:
+                self._run.define_metric(name, hidden=True)
+            elif axis in (name, None):
+                self._run.define_metric(name)
+            else:
+                self._run.define_metric(name, step_metric=axis, step_sync=False)
+            self._defined.add(name)
+
+
+def _hear(run: runs.Run, data: Any, step: Any = None, commit: Any = None, **_: object) -> None:
+    if (row := process.open_rows.get(run)) and isinstance(data, Mapping):
+        with guard("logging a clip"):
+            row.hear(data, step, commit)
