@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from .._envs.adapter import Adapter
-from .._envs.pictures import picture_in, picture_path
+from .._envs.pictures import PictureReader, picture_path
 from .._recorder.options import Frames
 from .._recorder.step import Step
 from .._recorder.video import Camera, observing
-from .._video.frames import Frame, grid, to_frame
+from .._video.frames import Frame, Grid, to_frame
 
 
 def camera_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Camera:
@@ -28,7 +28,8 @@ def camera_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Came
             'Make it with render_mode="rgb_array", or pass frames= a function that turns an '
             "observation into a picture."
         )
-    return observing(lambda observation: picture_in(adapter.shown(observation), path))
+    reader = PictureReader(path)
+    return observing(lambda observation: reader.newest(adapter.shown(observation)))
 
 
 def rendered(step: Step) -> Frame | None:
@@ -41,9 +42,13 @@ def rendered(step: Step) -> Frame | None:
 
 def grid_camera(adapter: Adapter, camera: Camera) -> Camera:
     def all_sub_envs(_: Step) -> Frame | None:
+        grid = None
         with adapter.one_render():
-            frames = [camera(tracker.current()) for tracker in reversed(adapter.trackers.values())]
-        tiles = [frame for frame in frames if frame is not None]
-        return grid(tiles) if len(tiles) == len(frames) else None
+            for index, tracker in adapter.trackers.items():
+                if (frame := camera(tracker.current())) is None:
+                    return None
+                grid = grid or Grid(len(adapter.trackers), frame)
+                grid.put(index, frame)
+        return grid.picture if grid else None
 
     return all_sub_envs

@@ -5,31 +5,18 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
 
 from .. import _checks
-from .._background import TaskQueue
 from .._envs.apis.gymnasium_env import GymnasiumAdapter
-from .._envs.binding import Binding
-from .._envs.counting import EnvClock
+from .._envs.rendering import plain_render
 from .._messages import guard
-from .._process import process
-from .._recorder.open_clip import OpenClip
-from .._recorder.step import Step, StepListener
-from .._recorder.video import LiveVideo
-from .._steps.clock import Moment
 from .._steps.counter import names_evaluation
-from .._store.clip import Clip
 from .._video import ffmpeg
-from .._video.encoder import VideoFormat
-from .._wandb import lifecycle
-from .._wandb.destination import Destination
-from .._wandb.session import Session
-from .camera import rendered
+from .video_files import VideoFiles
 
 
 def _capped_cubic(episode: int) -> bool:
@@ -39,9 +26,9 @@ def _capped_cubic(episode: int) -> bool:
 class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorArgs):
     """A drop-in for `gymnasium.wrappers.RecordVideo` that streams its frames to ffmpeg.
 
-    It writes the same files, with every frame, and they are complete when `close()` returns. They
-    are also logged, if `monitor()` is on or a W&B run is live. There is no `recorded_frames` list,
-    so `gc_trigger` has nothing to collect and is ignored, as is `disable_logger`.
+    It writes the same files at the same moments, with every frame. They are also logged, if
+    `monitor()` is on or a W&B run is live. Frames are kept in memory only once `recorded_frames`
+    is used, so `gc_trigger` is ignored, as is `disable_logger`.
 
     Args:
         env: An env whose `render_mode` gives images.
@@ -53,6 +40,8 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         name_prefix: Files are named `{name_prefix}-episode-{index}.mp4` or `-step-{index}.mp4`.
         fps: The playback rate. By default the env's `render_fps`, or else 30.
     """
+
+    _files: VideoFiles | None = None
 
     def __init__(
         self,
@@ -96,14 +85,24 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         _checks.positive_number("fps", self.frames_per_sec)
         self.recording = False
         self.step_id = self.episode_id = -1
-        self._files: _VideoFiles | None = None
+        self.render_history: list[Any] = []  # always empty, since we leave an env its list
+        self._video_name: str | None = None
+
+    @property
+    def recorded_frames(self) -> list[Any]:
+        """The frames of the video under way. They may be read, changed or replaced."""
+        return self._own_files().listed_frames()
+
+    @recorded_frames.setter
+    def recorded_frames(self, frames: list[Any]) -> None:
+        self._own_files().list_frames(frames)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         binding = self._own_files().binding
-        result = binding.reset(RecordVideo._reset_env, self, seed=seed, options=options)
+        result = binding.reset(type(self)._reset_env, self, seed=seed, options=options)
         if self.episode_trigger and self.episode_trigger(self.episode_id):
             self.start_recording(f"{self.name_prefix}-episode-{self.episode_id}")
-        self._capture(first=True)
+        self._capture_and_cut(first=True)
         return result
 
     def step(self, action: Any) -> Any:
@@ -113,14 +112,19 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         if self.step_trigger and self.step_trigger(self.step_id):
             self.start_recording(f"{self.name_prefix}-step-{self.step_id}")
         binding.after_step(result)
-        self._capture(first=False)
+        self._capture_and_cut(first=False)
         return result
+
+    def render(self) -> Any:
+        return self.env.render()
 
     def close(self) -> None:
         try:
             self.env.close()
         finally:
-            self.recording = False
+            if self.recording:
+                self._own_files().binding.trackers[0].settle()
+                self.stop_recording()
             if self._files:
                 self._files.close()
 
@@ -128,23 +132,37 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         """Start the video `{video_name}.mp4`, stopping any that is under way."""
         if self.recording:
             self.stop_recording()
-        self.recording = True
+        self.recording, self._video_name = True, video_name
         with guard("starting a video"):
-            file = Path(self.video_folder, f"{video_name}.mp4")
-            self._own_files().start(file, max(self.episode_id, 0))
+            self._own_files().start(self._file(), self.frames_per_sec, max(self.episode_id, 0))
 
     def stop_recording(self) -> None:
-        """Stop the video. Its file appears shortly; `close()` and `flush()` wait for it."""
+        """Stop the video, and wait for the last of its frames to be encoded."""
         assert self.recording, "stop_recording was called, but no recording was started"
-        self.recording = False
-        self._own_files().stop()
+        file, self.recording, self._video_name = self._file(), False, None
+        self._own_files().stop(file, self.frames_per_sec)
 
     def __del__(self) -> None:
-        if files := vars(self).get("_files"):
-            files.binding.drop()
+        if self._files:
+            self._files.binding.drop()
 
     def __getstate__(self) -> dict[str, object]:
-        return {**vars(self), "_files": None, "recording": False}
+        return {**vars(self), "_files": None, "recording": False, "_video_name": None}
+
+    def _capture_frame(self) -> None:
+        """Subclasses override it, and envs such as highway-env's call it between steps."""
+        if self.recording and self._own_files().clip:
+            self._own_files().add(plain_render(self.env))
+
+    def _capture_and_cut(self, *, first: bool) -> None:
+        if self.recording:
+            files = self._own_files()
+            self._capture_frame()
+            files.note_step(first=first)
+            # With no clip, it has failed, or its run has finished.
+            is_over = files.clip is None or files.clip.video.frames > self.video_length
+            if is_over and self.recording:
+                self.stop_recording()
 
     def _reset_env(self, **keywords: Any) -> Any:
         result = self.env.reset(**keywords)
@@ -154,100 +172,11 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
             self.stop_recording()
         return result
 
-    def _capture(self, *, first: bool) -> None:
-        if self.recording:
-            files = self._own_files()
-            files.capture(first=first)
-            # With no clip, it has failed, or its run has finished.
-            if files.clip is None or files.clip.video.frames > self.video_length:
-                self.stop_recording()
+    def _file(self) -> Path:
+        return Path(self.video_folder, f"{self._video_name}.mp4")
 
-    def _own_files(self) -> _VideoFiles:
+    def _own_files(self) -> VideoFiles:
         if self._files is None:
             names = f"{os.path.basename(self.video_folder)} {self.name_prefix}"
-            self._files = _VideoFiles(self.env, self.frames_per_sec, names_evaluation(names))
+            self._files = VideoFiles(self.env, names_evaluation(names))
         return self._files
-
-
-class _VideoFiles(StepListener):
-    """Films when its RecordVideo says so, and listens only for how episodes end."""
-
-    def __init__(self, env: gym.Env[Any, Any], fps: float, evaluation: bool) -> None:
-        self.clip: OpenClip | None = None
-        self._queue, unmonitored = TaskQueue(), Destination()
-        self._clock = EnvClock(
-            lambda: process.monitor.destination if process.monitor else unmonitored,
-            evaluation=evaluation,
-        )
-        self._new_video = partial(LiveVideo, VideoFormat(fps, 1), self._queue, rendered, False)
-        self.binding = Binding(GymnasiumAdapter(env), self._clock)
-        self.binding.follow([0], self)
-
-    def start(self, file: Path, episode: int) -> None:
-        lifecycle.register(self.binding)  # in a forked child, no reset need have come first
-        monitor, destination = process.monitor, self._clock.destination()
-        now = self._clock.now()
-        wanted = monitor.wants(file) if monitor else now.session.reference is not None
-        is_logged = wanted and destination.has_room(now.session)
-        self.clip = _FileClip(destination, now, self._new_video, episode, file, is_logged)
-
-    def capture(self, *, first: bool) -> None:
-        if clip := self.clip:
-            render = partial(self.binding.adapter.render, 0)
-            step = Step(self.binding.trackers[0].episode, render=render, first=first)
-            try:
-                clip.add_step(step, self._clock.now())
-            finally:
-                self.clip = None if clip.is_lost else self.clip
-
-    def stop(self) -> None:
-        clip, self.clip = self.clip, None
-        if clip and clip.video.frames:
-            clip.keep()
-        elif clip:
-            clip.discard()
-
-    def close(self) -> None:
-        self.binding.end_clips()
-        self.stop()
-        self.binding.detach()
-        self._queue.wait()
-
-    def on_step(self, step: Step) -> None:
-        if self.clip and step.episode.ended:
-            self.clip.add_episode(step.episode)
-
-    def session(self) -> Session | None:
-        return self.clip.end.session if self.clip else None
-
-    def end_clips(self) -> None:
-        if self.clip and self.clip.has_steps:
-            self.stop()
-
-    def forget(self) -> None:
-        self.clip = None
-
-
-class _FileClip(OpenClip):
-    """Its video is the user's file, and the store gets a copy if it is to be logged."""
-
-    def __init__(
-        self,
-        destination: Destination,
-        start: Moment,
-        new_video: Callable[[Path], LiveVideo],
-        episode: int,
-        file: Path,
-        is_logged: bool,
-    ) -> None:
-        def beside_the_file(draft: Path) -> LiveVideo:
-            return new_video(file.with_name(f".{draft.name}"))
-
-        super().__init__(destination, start, beside_the_file, episode)
-        self._file, self._is_logged = file, is_logged
-
-    def _complete(self, clip: Clip) -> Clip | None:
-        self.video.path.replace(self._file)
-        if self._is_logged:
-            self._draft.fill(self._file)
-        return clip if self._is_logged else None

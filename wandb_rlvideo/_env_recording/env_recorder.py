@@ -10,13 +10,14 @@ from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.layers import Env
 from .._envs.registry import adapter_for
+from .._messages import guard
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import Camera, LiveVideo, Video
 from .._replay.video import Replayer, ReplayVideo
 from .._steps.clock import Framework
 from .._steps.counter import names_evaluation
-from .camera import camera_for, grid_camera
+from .camera import camera_for, grid_camera, rendered
 
 
 class EnvRecorder(Binding):
@@ -28,7 +29,7 @@ class EnvRecorder(Binding):
         super().__init__(adapter := adapter_for(env), clock)
         indices = options.indices(adapter.num_envs)
         pictures = [indices] if options.is_grid else [[index] for index in indices]
-        self._overlay, self._format = options.overlay, options.video_format(adapter.fps())
+        self._options = options
         self._queues = {shown[0]: TaskQueue() for shown in pictures}
         self._replayers = {i: Replayer(adapter, i, options) for i in indices if options.replay}
         self._camera: Camera | None = None
@@ -45,6 +46,13 @@ class EnvRecorder(Binding):
     def request_clip(self) -> None:
         for recorder in self.recorders:
             recorder.schedule.request()
+
+    def capture_frame(self) -> None:
+        """Add a frame in the middle of a step, if the env's own pictures are being filmed."""
+        recorder, tracker = self.recorders[0], self.trackers[0]
+        if self._camera is rendered and recorder.is_filming and tracker.is_running:
+            with guard("taking a frame"):
+                recorder.on_step(tracker.current())
 
     def continue_from(self, earlier: EnvRecorder) -> None:
         """Take over the schedule and the episode count of a closed recorder of the same env."""
@@ -70,4 +78,5 @@ class EnvRecorder(Binding):
         if replayer:
             self.adapter.trackers[index].stop_taping()
         assert self._camera
-        return LiveVideo(self._format, self._queues[index], self._camera, self._overlay, path)
+        form = self._options.video_format(self.adapter.fps())  # an env may change its rate
+        return LiveVideo(form, self._queues[index], self._camera, self._options.overlay, path)

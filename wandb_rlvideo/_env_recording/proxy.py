@@ -42,6 +42,10 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         """Film the next episode to start."""
         self._self_recorder.request_clip()
 
+    def _capture_frame(self) -> None:
+        """RecordVideo's method, with which an env such as highway-env's films between steps."""
+        self._self_recorder.capture_frame()
+
     def close(self, *args: Any, **kwargs: Any) -> Any:
         self._self_recorder.close()
         return self.__wrapped__.close(*args, **kwargs)

@@ -63,7 +63,7 @@ def record(
         step: A function that returns the global step. By default, steps are counted.
         run: The run to log to. By default, `wandb.run` when the clip is recorded.
         commit: Give each clip a history row of its own at once. This moves the run's step.
-        max_disk_mb: Keep the store under this size, by removing logged clips.
+        max_disk_mb: Keep the store under this size, by removing clips that a run holds.
 
     Returns:
         A wrapper that passes for `env` in `isinstance` checks and forwards its attributes.

@@ -9,8 +9,9 @@ from typing import Any, ClassVar
 
 from .._recorder.step import StepListener
 from .._video.encoder import DEFAULT_FPS
-from .gym_versions import can_render, render
+from .gym_versions import can_render
 from .layers import Env, attribute, is_a, weak_env, wrapped
+from .rendering import render
 from .sub_envs import SubEnv
 from .tracker import EpisodeTracker
 
@@ -84,9 +85,8 @@ class Adapter:
         return float(fps) if fps and 0 < fps < 1e4 else DEFAULT_FPS
 
     def follow(self, index: int, listener: StepListener, *, replay: bool = False) -> None:
+        """Sub-envs hear of each step in the order in which they are followed."""
         self.trackers[index] = self._new_tracker(index, listener, replay)
-        # The first sub-env goes last, so that a grid sees the new picture of every other.
-        self.trackers = dict(sorted(self.trackers.items(), reverse=True))
 
     def close(self) -> None:
         """Leave the env as it was."""

@@ -6,6 +6,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from .._interrupts import passing_on_ctrl_c
 from .._messages import guard, report
 from .._recorder.step import Step, StepListener
 from .._wandb import lifecycle
@@ -28,11 +29,16 @@ class Binding(lifecycle.ClipSource):
         self._clock = clock
         self._was_reset = self._is_closed = False
 
+    @property
+    def is_detached(self) -> bool:
+        return not self.interceptions
+
     def follow(self, shown: Sequence[int], listener: StepListener, *, replay: bool = False) -> None:
         """`listener` hears the first of the sub-envs `shown`, and how the others' episodes end."""
-        self.adapter.follow(shown[0], listener, replay=replay)
-        for index in shown[1:]:
+        for index in reversed(shown[1:]):
             self.adapter.follow(index, _OtherSubEnv(listener))
+        # It goes last, so that a grid sees the new picture of every other.
+        self.adapter.follow(shown[0], listener, replay=replay)
         self.trackers.append(self.adapter.trackers[shown[0]])
         lifecycle.register(self)
 
@@ -80,6 +86,10 @@ class Binding(lifecycle.ClipSource):
                 tracker.settle()
                 tracker.listener.end_clips()
 
+    def save_best(self) -> None:
+        for tracker in self.trackers:
+            tracker.listener.save_best()
+
     def forget(self) -> None:
         for tracker in self.trackers:
             tracker.listener.forget()
@@ -96,11 +106,12 @@ class Binding(lifecycle.ClipSource):
         """For an env that is dropped unclosed, which can happen even while a worker is asked."""
         if is_exiting():  # our exit handler has run, and this module may be gone
             return
-        self.end_clips()
-        if self.adapter.has_workers:
-            self.interceptions.remove()
-        else:
-            self.detach()
+        with passing_on_ctrl_c():
+            self.end_clips()
+            if self.adapter.has_workers:
+                self.interceptions.remove()
+            else:
+                self.detach()
 
 
 class _OtherSubEnv(StepListener):

@@ -52,7 +52,7 @@ class EnvClock(Clock):
 
 def counts_itself(env: Env) -> StepCounter:
     """Return the counter of an env that advances it on its own."""
-    process.env_counters.set(env, (counter := StepCounter(env), None))
+    process.env_counters.set(env, (counter := StepCounter(), None))
     return counter
 
 
@@ -61,7 +61,7 @@ def _counter_of(env: Env, interceptions: Interceptions) -> StepCounter:
     # The interception is gone if the monitor or recorder that placed it has been closed.
     if known and (known[1] is None or known[1].alive):
         return known[0]
-    counter, api = known[0] if known else StepCounter(env), api_of(env) or Adapter
+    counter, api = known[0] if known else StepCounter(), api_of(env) or Adapter
     count = partial(_count, counter, api.batch_size(env))
     interception = interceptions.add(env, first_method(env, api.counted_methods), count)
     process.env_counters.set(env, (counter, interception))

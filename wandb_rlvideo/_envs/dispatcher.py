@@ -38,7 +38,7 @@ class Dispatcher:
 
         self._dispatch = dispatch
         # What the class shows. Wrapping it wraps us, and IPython's autoreload can change its code.
-        self._unbound = wrapt.FunctionWrapper(function, call)
+        self._unbound = _Unbound(function, call, cls, name)
 
     def add(self, target: object, token: object, listener: Method) -> Hashable:
         key = _key(target, vars(target).get(self._name))
@@ -113,6 +113,22 @@ class Dispatcher:
         for listener in self.listeners.get(key, {}).values():
             method = partial(listener, method)
         return method
+
+
+class _Unbound(wrapt.FunctionWrapper):  # type: ignore[type-arg]
+    """Is copied and pickled by reference, as a function is."""
+
+    def __init__(self, function: Method, call: Method, cls: type, name: str) -> None:
+        super().__init__(function, call)
+        self._self_place = cls, name
+
+    def __reduce_ex__(self, protocol: object) -> Any:
+        return getattr, self._self_place
+
+    def __deepcopy__(self, memo: object = None) -> _Unbound:
+        return self
+
+    __copy__ = __deepcopy__
 
 
 class _OverridingDispatcher(Dispatcher):

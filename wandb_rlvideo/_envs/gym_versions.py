@@ -8,19 +8,10 @@ from .layers import Env, attribute, wrapped
 
 
 def can_render(env: Env) -> bool:
-    return attribute(env, "render_mode") in ("rgb_array", "rgb_array_list") or _takes_mode(env)
+    return attribute(env, "render_mode") in ("rgb_array", "rgb_array_list") or takes_mode(env)
 
 
-def render(env: Env) -> Any:
-    if _takes_mode(env):
-        return env.render(mode="rgb_array")
-    if attribute(env, "render_mode") != "rgb_array_list":
-        return env.render()
-    picture = env.unwrapped.render()  # asking the wrapper would empty the user's list
-    return picture[-1] if isinstance(picture, list) else picture
-
-
-def _takes_mode(env: Env) -> bool:
+def takes_mode(env: Env) -> bool:
     """Whether this is gym before 0.26, where `render` is told the mode at each call."""
     base = wrapped(env)[-1]
     code = getattr(getattr(base.__class__, "render", None), "__code__", None)

@@ -23,6 +23,9 @@ class Interceptions:
     def __init__(self) -> None:
         self._removers: dict[object, weakref.finalize[..., Any]] = {}
 
+    def __len__(self) -> int:
+        return len(self._removers)
+
     def add(self, target: Any, name: str, listener: Method) -> weakref.finalize[..., Any]:
         """Have `target.name(...)` call `listener(method, target, ...)`, while the result is alive.
 

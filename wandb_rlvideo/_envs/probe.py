@@ -10,9 +10,10 @@ from .._messages import guard
 from .._recorder.episode import Episode
 from .._video.frames import to_array
 from .dispatcher import Method
-from .gym_versions import five_values, render
+from .gym_versions import five_values
 from .intercept import Interceptions
 from .layers import Env, as_made, attribute, weak_env
+from .rendering import render
 from .tape import Tape, TapeRecorder
 
 _INFO_KEYS = ("is_success", "lives", "TimeLimit.truncated")

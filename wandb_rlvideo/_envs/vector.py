@@ -12,10 +12,11 @@ from .._recorder.step import StepListener
 from .._video.frames import to_array
 from .adapter import Adapter
 from .dispatcher import Method
-from .gym_versions import can_render, observation_in, render
+from .gym_versions import can_render, observation_in
 from .intercept import Interceptions
 from .layers import Env, attribute, is_a, layers, wrapped
 from .probed_tracker import ProbedTracker
+from .rendering import render
 from .sub_envs import SubEnv, WorkerEnv
 from .tracker import EpisodeTracker
 

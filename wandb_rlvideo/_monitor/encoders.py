@@ -13,6 +13,7 @@ from typing import Any
 import wrapt
 
 from .._envs.dispatcher import Method
+from .._interrupts import passing_on_ctrl_c
 from .._messages import describe, guard
 from .._recorder.episode import Episode, with_outcome
 from .._video.repair import SUFFIXES
@@ -200,8 +201,10 @@ def opencv_class(monitor: Monitor, original: Any) -> type:
 
         def __del__(self) -> None:
             if self._path:
-                self.release()
+                with passing_on_ctrl_c():
+                    self.release()
 
+    VideoWriter.__module__, VideoWriter.__qualname__ = "cv2", "VideoWriter"  # as pickle finds it
     return VideoWriter
 
 

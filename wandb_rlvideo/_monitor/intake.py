@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import parent_process
@@ -13,9 +14,12 @@ from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
+from .._video.frames import mention_blank
 from .monitor import Monitor
 from .recent import AddEpisodes
 
+MOST_MEGABYTES = 250  # a file is copied on the thread that closed it
+MOST_WAITING = 500
 _MOST_WARNINGS = 10
 
 
@@ -34,22 +38,40 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, add: AddEpisodes
     if file.failure or not file.path.is_file() or not file.path.stat().st_size:
         _refuse(file.path, file.failure or "it is empty", moment)
         return
-    if not destination.has_room(session):
+    size, draft = file.path.stat().st_size, Draft(destination.store(session))
+    if why_not := _past_limit(monitor, size):
+        session.account.add_losses({why_not: 1})
+        say_once(why_not, f"{file.path} was not logged, and stays where it is: {why_not}.")
         return
-    draft = Draft(destination.store(session))
+    if not destination.admits(session, draft, size):
+        return
+    describe: Callable[[], Clip | None]
+    describe = partial(_describe, draft, file.path, destination.key, moment, add)
     try:
         draft.fill(file.path)
     except OSError as error:
-        with draft:
-            session.account.lose("storing a clip", error)
-        return
+        describe = partial(_raise, error)
     session.account.expect(draft.id)
-    describe = partial(_describe, draft, file.path, destination.key, moment, add)
     store = partial(session.store, draft, describe, own_row=destination.commit)
     if parent_process() is None:
-        monitor.queue.submit(store)
+        monitor.queue.submit(store, 1)
     else:
         store()  # a pool may terminate its worker the moment that this call returns
+
+
+def _past_limit(monitor: Monitor, size: int) -> str | None:
+    megabytes = monitor.destination.max_disk_mb
+    if size > MOST_MEGABYTES * 1e6:
+        return f"the file was over the limit of {MOST_MEGABYTES} MB"
+    if megabytes and size > megabytes * 1e6:
+        return f"the file alone was over max_disk_mb={megabytes:g}"
+    if monitor.queue.weight >= MOST_WAITING:
+        return f"{MOST_WAITING} files were waiting to be read already"
+    return None
+
+
+def _raise(error: Exception) -> None:
+    raise error
 
 
 def _describe(
@@ -57,14 +79,17 @@ def _describe(
 ) -> Clip | None:
     frames, failure = 0, "it has no frames"
     try:
-        frames = repair.make_playable(draft.path)
+        contents = repair.make_playable(draft.path)
+        frames = contents.frames
     except ffmpeg.EncoderError as error:
-        failure = f"it has no frames that can be read ({error})"
+        failure = f"its frames can't be read ({error})"
     if not frames:
         _refuse(original, failure, moment)
         return None
     if frames == 1 and original.suffix.lower() == ".gif":  # a still picture
         return None
+    if contents.is_blank and frames > 1:
+        mention_blank(original)
     step, source, _ = moment
     clip = Clip(path=draft.path, key=key, frames=frames, global_step=step, step_source=source)
     if (known := add(clip)) is None:

@@ -71,17 +71,18 @@ class Patcher:
             return ABSENT
         with beneath_dispatcher(owner, name):
             hook = partial(target.hook, self._monitor, current := getattr(owner, name))
-            replacement = hook() if isinstance(current, type) else self._wrap(current, hook)
+            replacement = hook() if isinstance(current, type) else self._wrap(current, hook, target)
             self._undo.append((owner, name, vars(owner).get(name, _INHERITED), replacement))
             setattr(owner, name, replacement)
         return PATCHED
 
-    def _wrap(self, original: Method, hook: Method) -> Method:
+    def _wrap(self, original: Method, hook: Method, target: Target) -> Method:
         @wraps(original)
         def patched(*args: Any, **kwargs: Any) -> Any:
             # Others may hold on to a patch that we have undone.
             return (hook if self in process.patchers else original)(*args, **kwargs)
 
+        patched.__module__, patched.__qualname__ = target.module, target.name  # as pickle finds it
         return patched
 
 

@@ -171,6 +171,10 @@ class _Follower(StepListener):
         _thread.calls = ((self, recorder), *outer)
         try:
             return method(recorder, *args, **kwargs)
+        except KeyboardInterrupt:
+            if self._kind.is_filming(recorder):  # it has its frames still, for another try
+                self._files = [file for file in self._files if not file.failure]
+            raise
         finally:
             _thread.calls = outer
             # An outer call of the same recorder has its result to add first.
@@ -181,8 +185,9 @@ class _Follower(StepListener):
         """The script has dropped the recorder without closing it."""
         self._recorder = lambda: recorder
         self._binding.drop()
-        self._call(delete, recorder)
-        self._recorder = lambda: None
+        if self._binding.is_detached:  # or else Ctrl-C came between, and finish will try again
+            self._call(delete, recorder)
+            self._recorder = lambda: None
 
     def _start_episode(self, episode: Episode) -> None:
         own = vars(self._recorder()).get("episode_id") if self._kind.numbers_episodes else None

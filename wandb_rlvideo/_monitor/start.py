@@ -40,8 +40,8 @@ def monitor(
         commit: Give each clip a history row of its own at once. This moves the run's step.
         include: Log only files that match this path glob, or one in this list.
         exclude: Log no file that matches.
-        fast: Put `wandb_rlvideo.RecordVideo` in the place of `gymnasium.wrappers.RecordVideo`.
-        max_disk_mb: Keep the clip store under this size, by removing logged clips.
+        fast: Make each `gymnasium.wrappers.RecordVideo` a `wandb_rlvideo.RecordVideo` too.
+        max_disk_mb: Keep the clip store under this size, by removing clips that a run holds.
 
     Returns:
         A handle. `close()` it, or use it in `with`, to undo the patches.
@@ -55,8 +55,6 @@ def monitor(
     _checks.flag("fast", fast)
     ffmpeg.executable()
     start_training(destination.session())
-    if fast:
-        import gymnasium  # noqa: F401  # our RecordVideo subclasses its Wrapper, so it loads first
     # A worker gets its run and its step from this process.
     in_worker = partial(monitor, key=key, commit=commit, max_disk_mb=max_disk_mb, fast=fast)
     with process.lock:

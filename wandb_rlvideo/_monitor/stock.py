@@ -5,8 +5,11 @@ from __future__ import annotations
 import sys
 from typing import Any
 
-from .._envs.layers import attribute
+from .._envs.dispatcher import Method
+from .._envs.layers import Env
+from .._messages import guard
 from .monitor import Monitor
+from .patching import Target
 
 _HOOKED_BY_WANDB = (
     ("gymnasium.wrappers.rendering", "RecordVideo"),
@@ -31,19 +34,12 @@ def do_nothing(*_: object) -> None:
     pass
 
 
-def fast_recorder(monitor: Monitor, original: Any) -> type:
-    from .._env_recording.drop_in import RecordVideo as DropIn
+def fast_recorder(stock_module: str) -> Target:
+    def initialise(monitor: Monitor, init: Method, recorder: Env, /, *args: Any, **kw: Any) -> None:
+        from .._env_recording.stand_in import make_fast
 
-    if issubclass(original, DropIn):
-        return original  # type: ignore[no-any-return]
+        init(recorder, *args, **kw)
+        with guard("putting our RecordVideo in"):
+            make_fast(recorder, sys.modules[stock_module].RecordVideo)
 
-    class RecordVideo(DropIn):
-        def __new__(cls, env: Any = None, *args: Any, **kwargs: Any) -> Any:
-            # Gymnasium 0.29's recorder takes vector envs too, and ours doesn't.
-            use_stock = monitor.closed or attribute(env, "is_vector_env")
-            if use_stock and env is not None and cls is RecordVideo:
-                return original(env, *args, **kwargs)
-            return super().__new__(cls)
-
-    RecordVideo.__module__, RecordVideo.__qualname__ = "gymnasium.wrappers", "RecordVideo"
-    return RecordVideo
+    return Target(stock_module, "RecordVideo.__init__", initialise)

@@ -108,4 +108,6 @@ TARGETS = [
 ]
 # fmt: on
 
-FAST_TARGETS = [Target("gymnasium.wrappers", "RecordVideo", stock.fast_recorder)]
+FAST_TARGETS = [
+    stock.fast_recorder(f"gymnasium.wrappers.{module}") for module in ("rendering", "record_video")
+]

@@ -1,0 +1,118 @@
+"""Rendering an env so that the user's program can't tell that we did."""
+
+from __future__ import annotations
+
+import pickle
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from .._process import process
+from .dispatcher import Method
+from .gym_versions import takes_mode
+from .intercept import Interceptions
+from .layers import Env, attribute, layers
+
+_ABSENT = object()
+
+
+def render(env: Env) -> Any:
+    base = layers(env)[-1]
+    attributes = getattr(base, "__dict__", {})
+    before = dict(attributes)
+    generator = getattr(before.get("_np_random"), "bit_generator", None)
+    random_state = generator and generator.state
+    try:
+        return plain_render(env)
+    finally:
+        if generator:
+            generator.state = random_state
+        for name, value in list(attributes.items()):
+            if value is not before.get(name, _ABSENT):
+                leftovers = process.render_leftovers.setdefault(base, Leftovers)
+                leftovers.note(base, name, before.get(name, _ABSENT))
+
+
+def plain_render(env: Env) -> Any:
+    if takes_mode(env):
+        return env.render(mode="rgb_array")
+    if attribute(env, "render_mode") != "rgb_array_list":
+        return env.render()
+    with _lists_kept(base := env.unwrapped):  # asking a wrapper would empty its list too
+        picture = base.render()
+        return picture[-1] if isinstance(picture, list) else picture
+
+
+@contextmanager
+def _lists_kept(env: Env) -> Iterator[None]:
+    """An env hands over the frames that it has collected only once, and they are the user's."""
+    holders = [vars(each) for each in (env, *vars(env).values()) if _has_attributes(each)]
+    kept = [
+        (holder, name, frames, list(frames))
+        for holder in holders
+        for name, frames in holder.items()
+        if isinstance(frames, list | deque)
+    ]
+    try:
+        yield
+    finally:
+        for holder, name, frames, contents in kept:
+            holder[name] = frames
+            if len(frames) != len(contents):
+                frames.clear()
+                frames.extend(contents)
+
+
+def _has_attributes(thing: object) -> bool:
+    return isinstance(getattr(thing, "__dict__", None), dict)
+
+
+class Leftovers:
+    """The attributes that our rendering has set in an env, such as a pygame window.
+
+    If one of them can't be pickled, the env is copied and pickled as it would be without them.
+    """
+
+    def __init__(self) -> None:
+        # Their values before we came, and the ids of those that we left, which may hold the env.
+        self._changes: dict[str, tuple[object, int]] = {}
+        self._interceptions = Interceptions()
+
+    def note(self, env: Env, name: str, before: object) -> None:
+        value, known = vars(env)[name], self._changes.get(name)
+        is_ours_still = known is not None and known[1] == id(before)
+        self._changes[name] = known[0] if known and is_ours_still else before, id(value)
+        if known is None and not self._interceptions and not _can_be_pickled(value):
+            for method in ("__reduce_ex__", "__deepcopy__", "close"):
+                if hasattr(type(env), method):
+                    self._interceptions.add(
+                        env, method, self._close if method == "close" else self._hide
+                    )
+
+    def _without_them(self, env: Env) -> dict[str, Any]:
+        ours = {n: was for n, (was, id_) in self._changes.items() if id(vars(env).get(n)) == id_}
+        return {name: value for name, value in (vars(env) | ours).items() if value is not _ABSENT}
+
+    def _hide(self, copy: Method, env: Env, /, *args: Any) -> Any:
+        real = vars(env)
+        object.__setattr__(env, "__dict__", self._without_them(env))
+        try:
+            return copy(env, *args)
+        finally:
+            object.__setattr__(env, "__dict__", real)
+
+    def _close(self, close: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
+        result = close(env, *args, **kwargs)
+        object.__setattr__(env, "__dict__", self._without_them(env))
+        self._changes.clear()
+        self._interceptions.remove()
+        return result
+
+
+def _can_be_pickled(value: object) -> bool:
+    try:
+        pickle.dumps(value)
+    except Exception:
+        return False
+    return True
