@@ -277,3 +277,9 @@ def test_doctor_names_a_gap_and_encodes_a_clip():
 def test_doctor_fails_without_ffmpeg():
     result = command("doctor", env={"IMAGEIO_FFMPEG_EXE": "/nowhere/ffmpeg"}, code=1)
     assert "Error: ffmpeg can't be run" in result.stderr
+
+
+def test_doctor_names_a_bad_time_out_variable():
+    result = command("doctor", env={"WANDB_RLVIDEO_TIMEOUT": "soon"}, code=1)
+    assert "WANDB_RLVIDEO_TIMEOUT" in result.stdout + result.stderr
+    assert "Traceback" not in result.stderr

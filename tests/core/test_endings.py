@@ -2,13 +2,16 @@
 
 import os
 import signal
+import textwrap
 from pathlib import Path
 
 import pytest
 
 from support.painted import stamps, whole_episode
 from support.runs import (
+    command,
     fake_ffmpeg,
+    histories,
     history,
     notices,
     numbers,
@@ -137,3 +140,63 @@ def test_threads_that_record_at_once():
     """)
     found = sorted(stamps(clip.path) for clip in history().clips())
     assert found == [whole_episode(episode, 5, lane) for lane in range(6) for episode in range(5)]
+
+
+@pytest.mark.parametrize("replay", [False, True])
+def test_the_best_clip_so_far_survives_a_kill_after_a_flush(replay):
+    source = f"""
+        wandb.init()
+        env = wandb_rlvideo.record(made(lengths=[3, 9, 4, 6]), keep="best", replay={replay})
+        play(env, 30)
+        wandb_rlvideo.flush()
+        os.kill(os.getpid(), signal.SIGTERM)
+    """
+    script(source, code=-signal.SIGTERM)
+    wait_for_orphans()
+    command("sync")
+    (clip,) = [clip for run in histories() for clip in run.clips()]
+    assert stamps(clip.path) == whole_episode(1, 9)
+
+
+@pytest.mark.parametrize("interrupts", [1, 2])
+def test_ctrl_c_during_finish_gives_a_true_account(interrupts):
+    source = f"""
+        run = wandb.init()
+        play(wandb_rlvideo.record(PaintedEnv(), every_episodes=1, scale=1), 60)
+        wandb_rlvideo.flush()
+        log, calls = type(run).log, []
+        def interrupted(*args, **kwargs):
+            calls.append(1)
+            if len(calls) in (21, 50)[:{interrupts}]:
+                raise KeyboardInterrupt
+            log(*args, **kwargs)
+        type(run).log = interrupted
+        try:
+            run.finish()
+        except KeyboardInterrupt:
+            sys.exit(7)
+    """
+    account = notices(script(source, code=7).stderr)[-1]
+    logged = len(history().clips())
+    assert account.startswith(f"60 clips recorded, {logged} logged.")
+    assert (logged == 60) == (interrupts == 1)
+    assert len(list(Path().rglob("logged/*.json"))) == logged
+    command("sync")
+    assert sorted(clip["episode"] for run in histories() for clip in run.clips()) == [*range(60)]
+
+
+def test_a_replay_worker_ends_with_its_parent():
+    source = """
+        class Slow(PaintedEnv):
+            def render(self):
+                open("rendering", "w").close()
+                time.sleep(0.2)
+                return super().render()
+        gym.register("Slow-v0", Slow, disable_env_checker=True)
+        play(wandb_rlvideo.record(gym.make("Slow-v0", lengths=[5000]), replay=True))
+    """
+    process = start_until_ready(textwrap.dedent(source))
+    wait_until(Path("rendering").exists)
+    process.kill()
+    wait(process, -signal.SIGKILL)
+    wait_for_orphans()

@@ -2,7 +2,9 @@
 
 import copy
 import gc
+import multiprocessing
 import pickle
+import sys
 import weakref
 from pathlib import Path
 from unittest import mock
@@ -11,8 +13,8 @@ import cloudpickle
 import gymnasium as gym
 import pytest
 
-from support.painted import Clipped, PaintedEnv, Walk, made, play, play_steps
-from support.runs import finish, numbers, python, stored
+from support.painted import Clipped, PaintedEnv, Walk, made, play, play_steps, stamps, whole_episode
+from support.runs import finish, history, numbers, python, script, stored
 from wandb_rlvideo import RecordVideo, monitor, record
 
 
@@ -274,3 +276,75 @@ def test_recorders_that_come_and_go_leave_no_listener_behind(run):
         play(recorder)
     play(gym.wrappers.RecordVideo(env, "videos"))
     assert [numbers[2:] for numbers in finish(run).numbers()] == [(10, 5)]
+
+
+@pytest.mark.parametrize("clone", [copy.deepcopy, lambda env: pickle.loads(pickle.dumps(env))])
+def test_an_env_that_only_we_have_rendered_can_still_be_copied(clone):
+    env = record(gym.make("CartPole-v1", render_mode="rgb_array", disable_env_checker=True))
+    env.reset(seed=0)
+    simulation = clone(env)
+    assert simulation.step(1)[0].tolist() == env.step(1)[0].tolist()
+    assert (simulation.render() == env.render()).all()
+
+
+class Collecting(PaintedEnv):
+    metadata = {**PaintedEnv.metadata, "render_modes": ["rgb_array_list"]}
+
+    def __init__(self):
+        super().__init__(render_mode="rgb_array_list")
+        self.frames = []
+
+    def observe(self):
+        self.frames.append(super().render())
+        return super().observe()
+
+    def render(self):
+        frames, self.frames = self.frames, []
+        return frames
+
+
+@pytest.mark.parametrize("way", [record, WAYS["drop-in"]])
+@pytest.mark.parametrize("make", [Collecting, lambda: made(render_mode="rgb_array_list")])
+def test_the_frames_that_an_env_collects_stay_the_scripts(run, way, make):
+    env = way(make())
+    play(env)
+    assert len(env.render()) == 6
+    assert stamps(finish(run).clips()[0].path) == whole_episode(0, 5)
+
+
+def test_ctrl_c_while_a_dropped_recorder_is_encoded_gets_through():
+    source = """
+        from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter as Writer
+        def interrupt(writer, frame):
+            Writer.write_frame = write_frame
+            raise KeyboardInterrupt
+        write_frame, Writer.write_frame = Writer.write_frame, interrupt
+        wandb_rlvideo.monitor()
+        wandb.init()
+        env = gym.wrappers.RecordVideo(made(), "videos")
+        play(env)
+        try:
+            del env
+            print("swallowed")
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert script(source).stdout == "interrupted\n"
+    assert history().numbers() == [(5, 0, 10, 5)]
+
+
+def test_the_work_of_a_step_does_not_grow_with_the_envs_in_the_process():
+    def calls_in_a_step(number):
+        envs, calls = [made(lengths=[99]) for _ in range(number)], []
+        for env in envs:
+            play_steps(env, 2)
+        sys.setprofile(lambda *_: calls.append(1))
+        for env in envs[:2]:
+            env.step(0)
+        sys.setprofile(None)
+        return len(calls)
+
+    monitor()
+    (child := multiprocessing.get_context("spawn").Process(target=int)).start()
+    child.join()
+    assert calls_in_a_step(2) * 1.5 > calls_in_a_step(1024)

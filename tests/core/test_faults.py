@@ -128,7 +128,7 @@ def test_a_new_frame_size_is_fitted_into_the_clip():
 @pytest.mark.parametrize(
     ("option", "logged"),
     [
-        ("frames=lambda obs: once() or paint(0, 0, 0)", [1, 2]),
+        ("frames=lambda obs: once() or paint(1, 1, 1)", [1, 2]),
         ("overlay=lambda obs: once() or 'fine'", [1, 2]),
         ("keep=lambda clip: once() or True", [1, 2]),
         ("step=lambda: once() or 7", [0, 1, 2]),

@@ -14,7 +14,7 @@ from support.painted import (
     stream_info,
     whole_episode,
 )
-from support.runs import stored
+from support.runs import notices, stored
 from wandb_rlvideo import record
 from wandb_rlvideo._envs.pictures import PictureReader
 from wandb_rlvideo._video.frames import to_frame
@@ -117,3 +117,16 @@ GREY, OLDER = PICTURE[..., 0], np.zeros_like(PICTURE)
 )
 def test_the_newest_picture_of_an_observation_is_shown(observation):
     assert np.array_equal(to_frame(PictureReader(["a"]).newest({"a": observation})), PICTURE)
+
+
+def test_the_alpha_channel_of_an_observation_is_not_taken_for_the_newest_of_a_stack():
+    assert np.array_equal(PictureReader([]).newest(FORMS["RGBA"]), PICTURE)
+
+
+def test_clips_that_are_blank_throughout_get_one_notice(capsys):
+    filmed(PICTURE)
+    assert notices(capsys.readouterr().err) == []
+    for _ in range(2):
+        filmed(np.zeros_like(PICTURE))
+    (notice,) = notices(capsys.readouterr().err)
+    assert "SDL_VIDEODRIVER" in notice

@@ -1,9 +1,10 @@
 import threading
 
+import gymnasium as gym
 import numpy as np
 import pytest
 
-from support.painted import PaintedEnv, decode, play, psnr, read_stamp, whole_episode
+from support.painted import PaintedEnv, decode, made, play, psnr, read_stamp, whole_episode
 from support.runs import stored
 from wandb_rlvideo import record
 from wandb_rlvideo._video.overlay import Strip
@@ -59,3 +60,16 @@ def test_the_drawing_is_off_the_training_thread_and_the_function_on_it(monkeypat
     assert called_on == {threading.get_ident()}
     assert drawn_on
     assert drawn_on.isdisjoint(called_on)
+
+
+def test_steps_that_a_reset_takes_give_the_first_frame_no_false_reward(monkeypatch):
+    class NoOps(gym.Wrapper):
+        def reset(self, **kwargs):
+            self.env.reset(**kwargs)
+            return [self.env.step(0) for _ in range(2)][-1][0], {}
+
+    shown, attach = [], Strip.attach
+    monkeypatch.setattr(Strip, "attach", lambda *a: shown.append(dict(a[2])) or attach(*a))
+    play(record(NoOps(made(lengths=[6], reward=10)), overlay=True, episodes=2), 2)
+    assert len(stored()) == 1
+    assert [labels["reward"] for labels in shown] == ["-", "10", "10", "10", "10"] * 2

@@ -32,7 +32,7 @@ def test_an_existing_run_at_a_given_step():
     result = command("rollout", "mine:act", *arguments.split())
     assert history().id == "abc"
     assert history().numbers("final") == [(900, 0, 10, 5)]
-    assert "wandb sync --append" in result.stdout
+    assert "after the run's earlier folders: wandb login && wandb sync" in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -42,6 +42,7 @@ def test_an_existing_run_at_a_given_step():
         ("mine.py", "mine:env", "is not a model that SB3 saved"),
         (".", "mine:env", "not the checkpoint of a single-agent RLlib algorithm"),
         ("mine:nothing", "mine:env", "has no attribute 'nothing'"),
+        ("os:sep", "mine:env", "os:sep"),
         ("mine:act", "NoSuchEnv-v0", "the env NoSuchEnv-v0 can't be made"),
     ],
 )

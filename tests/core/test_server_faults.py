@@ -1,6 +1,9 @@
 """The real wandb client, online against a loopback server that misbehaves."""
 
+import copy
 import os
+import shlex
+import shutil
 import signal
 from contextlib import suppress
 from pathlib import Path
@@ -8,9 +11,12 @@ from pathlib import Path
 import pytest
 
 from support.fake_wandb_server import FakeWandbServer
+from support.painted import stamps, whole_episode
 from support.runs import (
     command,
+    notices,
     processes_here,
+    python,
     script,
     start,
     stored,
@@ -118,3 +124,125 @@ play(env)
             script(TRAIN + source.format(*steps), env=server.env)
     rows = [(row["_step"], row["loss"], "videos" in row) for row in server.runs["p/job"].history]
     assert rows == [(step, step, step in (2, 5)) for step in range(6)]
+
+
+def test_clips_that_the_budget_removed_after_a_403_are_sent_from_the_runs_folder():
+    source = """
+        run = wandb.init(id="job", project="p")
+        env = wandb_rlvideo.record(PaintedEnv(), every_episodes=1, max_disk_mb=0.015)
+        for _ in range(12):
+            play(env)
+            wandb_rlvideo.flush()
+            run.log({"loss": 0})
+    """
+    with FakeWandbServer(fail_uploads=999, fail_status=403) as server:
+        script(source, env=server.env)
+        assert len(stored()) < 6
+        server.fail_uploads = 0
+        assert "Sent 12 clips" in command("sync", env=server.env).stdout
+        assert "Nothing to send" in command("sync", env=server.env).stdout
+    for episode, video in enumerate(videos := received_clips(server)):
+        Path("received.mp4").write_bytes(video)
+        assert stamps("received.mp4") == whole_episode(episode, 5)
+    assert len(videos) == 12
+
+
+def test_a_clip_whose_run_folder_is_gone_is_removed_only_once_the_server_is_seen_to_hold_it():
+    def stored_after_a_tight_budget():
+        script("""
+            play(wandb_rlvideo.record(PaintedEnv(), max_disk_mb=0.001, keep=lambda clip: False))
+            wandb_rlvideo.flush()
+        """)
+        return len(stored())
+
+    with FakeWandbServer() as server:
+        script(TRAIN + "play(env, 2)", env=server.env)
+        shutil.rmtree(*Path("wandb").glob("run-*-job"))
+        assert stored_after_a_tight_budget() == 2
+        assert "Nothing to send" in command("sync", env=server.env).stdout
+        assert stored_after_a_tight_budget() == 0
+
+
+@pytest.mark.parametrize("lacks", ["a file", "a row"])
+def test_sync_adds_a_clip_to_a_failed_run_and_changes_nothing_else(lacks):
+    source = f"""{TRAIN}
+run.config.rate = 3
+run.define_metric("loss", step_metric="epoch", summary="min")
+print("the script's own output")
+for epoch, loss in enumerate([5, 1, 4]):
+    run.log({{"loss": loss, "epoch": epoch}})
+if {lacks == "a file"}:
+    play(env)
+run.finish(exit_code=3)
+play(wandb_rlvideo.record(PaintedEnv(), run=run), {int(lacks == "a row")})
+"""
+    whole = {"WANDB_CONSOLE": "wrap", "WANDB_X_DISABLE_META": "false"}
+    with FakeWandbServer(fail_uploads=lacks == "a file", fail_status=403) as server:
+        script(source, env=server.env | whole)
+        before = copy.deepcopy(server.runs["p/job"])
+        assert "Sent 1 clip" in command("sync", env=server.env | whole).stdout
+    after = server.runs["p/job"]
+
+    def definitions(run):
+        metrics = run.config["_wandb"]["value"]["m"]
+        loss = next(metric for metric in metrics if metric.get("1") == "loss")
+        return metrics[loss["5"] - 1]["1"], loss["7"]
+
+    assert received_clips(server) == stored_bytes()
+    assert after.exit_code == before.exit_code == 3
+    assert after.config["rate"] == before.config["rate"]
+    assert definitions(after) == definitions(before)
+    assert after.summary["loss"] == before.summary["loss"]
+    for name in ("wandb-metadata.json", "output.log"):
+        assert after.files[name] == before.files[name]
+
+
+def test_a_history_too_long_to_be_sampled_whole_gets_no_clip_twice():
+    with FakeWandbServer() as server:
+        script(TRAIN + "play(env, 3)", env=server.env)
+        rows = server.runs["p/job"].history
+        others = ({"_step": 3 + n, "videos/clip_id": f"{n:022x}"} for n in range(12_000))
+        rows.extend(others)
+        assert "Nothing to send" in command("sync", env=server.env).stdout
+
+
+def test_an_offline_run_has_to_be_uploaded_first_and_the_hints_work():
+    script(TRAIN + "play(env)\nrun.finish()\nplay(wandb_rlvideo.record(PaintedEnv(), run=run))")
+    with FakeWandbServer() as server:
+
+        def follow(hint):
+            arguments = shlex.split(hint.rpartition("wandb sync")[2].partition("`")[0])
+            python("-m", "wandb", "sync", *arguments, env=server.env)
+
+        (notice,) = notices(command("sync", env=server.env).stderr)
+        assert "Upload it first" in notice
+        assert server.runs == {}
+        second_hint = command("sync").stdout
+        follow(notice)
+        follow(second_hint)
+    assert received_clips(server) == stored_bytes()
+    assert len(stored()) == 2
+
+
+def test_whether_the_user_is_logged_in_is_wandbs_decision():
+    script("play(wandb_rlvideo.record(PaintedEnv()))")
+    with FakeWandbServer() as server:
+        variables = {name: v for name, v in server.env.items() if name != "WANDB_API_KEY"}
+        host = server.url.removeprefix("http://")
+        Path("netrc").write_text(f"machine {host} login user password {'0' * 40}")
+        assert "See the run at" in command("sync", env=variables | {"NETRC": "netrc"}).stdout
+        script("play(wandb_rlvideo.record(PaintedEnv()))")
+        assert "The run is offline" in command("sync", env=variables).stdout
+    assert len(server.runs) == 1
+
+
+def test_a_key_for_wandbs_former_default_host_counts_as_a_login():
+    Path.home().joinpath(".netrc").write_text(f"machine api.wandb.ai login u password {'0' * 40}")
+    source = """
+        os.environ["WANDB_MODE"] = "online"
+        del os.environ["WANDB_BASE_URL"]
+        from wandb_rlvideo._cli.login import is_online
+        print(is_online())
+    """
+    nowhere = {"HTTPS_PROXY": "http://127.0.0.1:9"}  # in case that wandb should ask its server
+    assert script(source, env=nowhere).stdout == "True\n"

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import imageio_ffmpeg
 import pytest
+import wandb
 
 from support.painted import SIDE, PaintedEnv, decode, paint, play, stamps, whole_episode
 from support.runs import (
@@ -132,11 +133,14 @@ def test_a_folder_of_plain_videos():
             writer.send(frame)
         writer.close()
     Path("old/broken.mp4").write_text("not a video")
+    Path("old/dangling.mp4").symlink_to("gone.mp4")
     before = sorted(Path("old").rglob("*"))
 
     assert "Would send 3 clips" in command("sync", "old", "--dry-run").stdout
     assert not Path("wandb").exists()
-    assert "skipped old/broken.mp4" in command("sync", "old", "--key", "archive").stderr
+    errors = command("sync", "old", "--key", "archive").stderr
+    assert "skipped old/broken.mp4" in errors
+    assert "skipped old/dangling.mp4" in errors
     Path("old/a.mp4").touch()
     assert "Nothing to send" in command("sync", "old", "--key", "archive").stdout
     assert [len(decode(clip.path)) for clip in history().clips("archive")] == [3, 4]
@@ -194,3 +198,68 @@ def test_format_1_opens_whole():
     assert (second.run_id, second.episode_return) == (None, float("-inf"))
     assert stamps(first.path) == whole_episode(0, 5)
     assert "Would send 1 clip to a new run" in command("sync", "store", "--dry-run").stdout
+
+
+@pytest.mark.parametrize("store", ["as written today", "as format 1 was first written"])
+def test_two_projects_that_share_a_run_id_each_get_their_own_clips(store):
+    source = """
+        run = wandb.init(id="seed1", project="{}")
+        run.finish()
+        play(wandb_rlvideo.record(PaintedEnv(reward={}), run=run))
+    """
+    if store == "as written today":
+        script(source.format("A", 1))
+        script(source.format("B", 2))
+    else:
+        shutil.copytree(TESTS / "data/store-format-1-two-projects", "wandb/rlvideo")
+    assert [(clip.run_id, clip.episode_return) for clip in stored()] == [
+        ("seed1", 5),
+        ("seed1", 10),
+    ]
+
+    script('wandb.init(id="seed1", project="B")\nplay(wandb_rlvideo.record(PaintedEnv(reward=3)))')
+    assert [clip["episode_return"] for clip in histories()[-1].clips()] == [10, 15]
+    assert command("sync").stdout.count("Sent") == 1
+    assert [clip["episode_return"] for clip in histories()[-1].clips()] == [5]
+    assert {e.clip.episode_return: e.record.run.project for e in Store.default().entries()} == {
+        5: "A",
+        10: "B",
+        15: "B",
+    }
+
+
+def test_a_live_run_is_left_alone_on_a_disk_without_locks():
+    source = """
+        import portalocker
+        portalocker.lock = lambda *_: None
+        wandb.init(id="job")
+        play(wandb_rlvideo.record(PaintedEnv(), every_episodes=1), 3)
+        wandb_rlvideo.flush()
+        import subprocess
+        subprocess.run([sys.executable, "-m", "wandb_rlvideo", "sync"], check=True)
+    """
+    assert "run job is still going" in script(source).stderr
+    assert all_numbers() == THREE
+
+
+def test_one_runs_folder_and_a_folder_far_above_the_store():
+    for job in ("0", "1"):
+        Path("multirun/2026-01-01/12-00-00", job).mkdir(parents=True)
+        with wandb.init(dir=f"multirun/2026-01-01/12-00-00/{job}", id=f"job{job}"):
+            record_three()
+    wandb.teardown()
+    one = "multirun/2026-01-01/12-00-00/1/wandb/rlvideo/run-job1"
+    for folder, clips in ((one, 3), ("multirun", 6)):
+        assert f"Nothing to send: {clips} clips" in command("sync", folder).stdout
+        assert f"Wrote {clips} clips" in command("gallery", folder).stdout
+
+
+@pytest.mark.parametrize("run", [{}, {"id": None}, {"id": 7}, {"id": "a", "log_file": 7}, "a"])
+def test_a_record_with_a_senseless_run_is_named_and_skipped(run):
+    record_three()
+    file = min(Path().rglob("*.json"))
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"run": run}))
+    result = command("sync", "--dry-run")
+    (warning,) = notices(result.stderr)
+    assert file.name in warning
+    assert "Would send 2 clips" in result.stdout

@@ -113,3 +113,22 @@ def test_without_monitor_a_workers_clip_is_kept_and_the_fix_is_named():
     """)
     assert "call monitor() in the parent" in result.stderr
     assert [clip.run_id for clip in stored()] == ["parent"]
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize("monitored", [True, False])
+def test_a_pool_that_kills_its_workers_loses_no_clip(method, monitored):
+    result = script(f"""
+        import multiprocessing
+        def evaluate(lane):
+            play(wandb_rlvideo.record(PaintedEnv([200], lane=lane)))
+        if __name__ == "__main__":
+            if {monitored}:
+                wandb_rlvideo.monitor()
+            wandb.init()
+            with multiprocessing.get_context({method!r}).Pool(2) as pool:
+                pool.map(evaluate, range(4))
+    """)
+    clips = history().clips() if monitored else stored()
+    assert sorted(stamps(c.path) for c in clips) == [whole_episode(0, 200, n) for n in range(4)]
+    assert monitored or "call monitor() in the parent" in result.stderr

@@ -16,7 +16,7 @@ def test_two_nodes_log_to_one_shared_run():
         os.mkdir(f"node{rank}")
         os.chdir(f"node{rank}")
         settings = wandb.Settings(mode="shared", x_label=f"rank{rank}", x_primary=rank == 0)
-        with wandb.init(id="together", settings=settings) as run:
+        with wandb.init(id="together", project="p", settings=settings) as run:
             env = PaintedEnv(lengths=[4 + rank])
             env = wandb_rlvideo.record(env, key=f"videos/rank{rank}", every_episodes=1)
             for _ in range(3):
@@ -26,7 +26,7 @@ def test_two_nodes_log_to_one_shared_run():
     with FakeWandbServer() as server:
         for process in [start("script.py", rank, env=server.env) for rank in (0, 1)]:
             assert notices(wait(process).stderr) == ["3 clips recorded, 3 logged."]
-    received = server.runs["together"]
+    received = server.runs["p/together"]
     for rank in (0, 1):
         key = f"videos/rank{rank}"
         rows = [row for row in received.history if key in row]

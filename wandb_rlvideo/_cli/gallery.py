@@ -29,7 +29,7 @@ def gallery(directory: Path | None, page: Path) -> None:
     """Write a page that plots and plays the clips in DIR, by default this directory's store."""
     found = clips(directory)
     if not found:
-        place = directory or Store.default().root
+        place = directory.absolute() if directory else Store.default().root
         raise click.ClickException(
             f"there are no clips in {place}. Name the folder that the script ran in, or the "
             "directory that it gave to record()."
