@@ -244,7 +244,7 @@ def test_every_patch_is_undone():
         for target in [*TARGETS, *FAST_TARGETS]:
             thing = sys.modules.get(target.module)
             for name in target.name.split("."):
-                thing = getattr(thing, name, None)
+                thing = thing and getattr(thing, name, None)
             found[target] = thing
         return found
 

@@ -43,7 +43,7 @@ def test_a_huge_file_is_refused_without_being_copied(run, capsys, monkeypatch):
 @pytest.mark.parametrize("limit", ["backlog", "budget"])
 def test_a_flood_of_files_is_bounded_and_accounted_for(run, limit, capsys, monkeypatch):
     go_on, make_playable = threading.Event(), repair.make_playable
-    monkeypatch.setattr(repair, "make_playable", lambda path: go_on.wait() and make_playable(path))
+    monkeypatch.setattr(repair, "make_playable", lambda *a: go_on.wait() and make_playable(*a))
     monkeypatch.setattr(intake, "MOST_WAITING", 5 if limit == "backlog" else 500)
     monitor(max_disk_mb=1 if limit == "backlog" else 0.015)
     for number in range(20):

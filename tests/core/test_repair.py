@@ -42,10 +42,8 @@ def test_sound_that_browsers_cannot_play_is_converted():
 
 
 def test_a_variable_rate_keeps_every_frame():
-    write(
-        "uneven.mkv",
-        r"-vf settb=1/1000,setpts=if(lt(N\,20)\,N*5\,N*90) -fps_mode passthrough -enc_time_base 1/1000",
-    )
+    times = r"settb=1/1000,setpts=if(lt(N\,20)\,N*5\,N*90)"
+    write("uneven.mkv", f"-vf {times} -fps_mode passthrough -enc_time_base 1/1000")
     assert stamps(logged()) == whole_episode(0, 29)
 
 

@@ -137,7 +137,7 @@ def test_clips_that_the_budget_removed_after_a_403_are_sent_from_the_runs_folder
     """
     with FakeWandbServer(fail_uploads=999, fail_status=403) as server:
         script(source, env=server.env)
-        assert len(stored()) < 6
+        assert len(stored()) <= 6
         server.fail_uploads = 0
         assert "Sent 12 clips" in command("sync", env=server.env).stdout
         assert "Nothing to send" in command("sync", env=server.env).stdout

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.painted import stamps
+from support.painted import stamps, whole_episode
 from support.runs import histories, history, notices, script, stored
 
 START_METHODS = ["fork", "forkserver", "spawn"]

@@ -30,7 +30,7 @@ def read_stamp(frame):
 
 def decode(path):
     """Every frame of a video, as stored: none dropped and none repeated."""
-    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-i", f"file:{path}"]
+    command = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-r", "1", "-i", f"file:{path}"]
     command += ["-f", "image2pipe", "-c:v", "ppm", "-"]
     data = subprocess.run(command, capture_output=True, check=True).stdout
     header = b"\n".join(data[:40].split(b"\n")[:3]) + b"\n"

@@ -55,7 +55,7 @@ def _copy(clip: Clip, store: Store) -> Entry | None:
     with Draft(store, clip.id) as draft:
         draft.fill(clip.path)
         try:
-            if frames := repair.make_playable(draft.path).frames:
+            if frames := repair.make_playable(draft.path, clip.path):
                 return draft.commit(dataclasses.replace(clip, frames=frames), None)
         except ffmpeg.EncoderError as error:
             reason = str(error)

@@ -14,7 +14,6 @@ from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
-from .._video.frames import mention_blank
 from .monitor import Monitor
 from .recent import AddEpisodes
 
@@ -79,8 +78,7 @@ def _describe(
 ) -> Clip | None:
     frames, failure = 0, "it has no frames"
     try:
-        contents = repair.make_playable(draft.path)
-        frames = contents.frames
+        frames = repair.make_playable(draft.path, original)
     except ffmpeg.EncoderError as error:
         failure = f"its frames can't be read ({error})"
     if not frames:
@@ -88,8 +86,6 @@ def _describe(
         return None
     if frames == 1 and original.suffix.lower() == ".gif":  # a still picture
         return None
-    if contents.is_blank and frames > 1:
-        mention_blank(original)
     step, source, _ = moment
     clip = Clip(path=draft.path, key=key, frames=frames, global_step=step, step_source=source)
     if (known := add(clip)) is None:

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .. import _background, _files
 from . import ffmpeg
+from .frames import mention_blank
 
 SUFFIXES = frozenset(
     (".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ogg", ".ogv")
@@ -54,11 +55,13 @@ def inspect(path: Path) -> Contents:
     return Contents(frames, playable, is_tall and is_untagged, is_blank)
 
 
-def make_playable(path: Path) -> Contents:
-    """Rewrite our copy at `path` if browsers can't play it as it is. Returns what it held."""
+def make_playable(path: Path, original: Path) -> int:
+    """Rewrite our copy of `original` if browsers can't play it. Returns its number of frames."""
     contents = inspect(path)
+    if contents.is_blank and contents.frames > 1:
+        mention_blank(original)
     if not contents.frames or (contents.playable and not contents.needs_colour_tags):
-        return contents
+        return contents.frames
     rewritten = path.with_name(f"converted-{path.name}")
     if contents.playable:
         tags = f"h264_metadata={ffmpeg.COLOUR_TAGS}"
@@ -72,7 +75,7 @@ def make_playable(path: Path) -> Contents:
         _files.replace(rewritten, path)
     finally:
         rewritten.unlink(missing_ok=True)
-    return contents
+    return contents.frames
 
 
 def _seconds_for(frames: int) -> float:
