@@ -31,7 +31,7 @@ STACKS = {
         "3.11",
         LATEST,
         """atari cleanrl_style docs examples gallery gymnasium_vector more_encoders notebooks
-        pettingzoo real_replays sb3 shared_mode tensors""",
+        pettingzoo real_replays sb3 shared_mode tensors third_party""",
     ),
     "cleanrl": Stack(
         "3.11",
@@ -49,7 +49,7 @@ STACKS = {
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/keep core/monitor core/publishing core/record core/recorder
-        core/server_faults core/sync""",
+        core/server_faults core/shared_keys core/sync""",
     ),
 }
 

@@ -146,16 +146,24 @@ def test_threads_that_record_at_once():
 def test_the_best_clip_so_far_survives_a_kill_after_a_flush(replay):
     source = f"""
         wandb.init()
-        env = wandb_rlvideo.record(made(lengths=[3, 9, 4, 6]), keep="best", replay={replay})
-        play(env, 30)
+        env = gym.make("Walk-v0", render_mode="rgb_array")
+        env = wandb_rlvideo.record(env, keep="best", replay={replay})
+        for seed in range(30):
+            env.reset(seed=seed)
+            total, done = 0, False
+            while not done:
+                _, reward, done, _, _ = env.step(0)
+                total += reward
+            print(total, flush=True)
         wandb_rlvideo.flush()
         os.kill(os.getpid(), signal.SIGTERM)
     """
-    script(source, code=-signal.SIGTERM)
+    returns = list(map(float, script(source, code=-signal.SIGTERM).stdout.split()))
     wait_for_orphans()
     command("sync")
     (clip,) = [clip for run in histories() for clip in run.clips()]
-    assert stamps(clip.path) == whole_episode(1, 9)
+    assert clip["episode_return"] == returns[clip["episode"]] == max(returns) > returns[0]
+    assert len(stamps(clip.path)) == clip["episode_length"] + 1
 
 
 @pytest.mark.parametrize("interrupts", [1, 2])

@@ -17,7 +17,7 @@ def film(env):
 
 @pytest.mark.parametrize("style", ["plain", "step=", "in two calls", "before the clip"])
 def test_the_scripts_own_return_survives(run, style, capsys):
-    env = record(PaintedEnv(), key="eval", every_episodes=1)
+    env = record(PaintedEnv(), key="eval", every_episodes=1, step=lambda: 0)
     for step in range(3):
         if style == "before the clip":
             run.log({"eval/episode_return": 1000}, commit=False)

@@ -1,10 +1,12 @@
 """The gallery and the notebook players, in real Chromium."""
 
+import base64
 import dataclasses
 import os
 import shutil
 from pathlib import Path
 
+import imageio.v2 as imageio
 import numpy as np
 import pytest
 import wandb
@@ -12,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support.painted import PaintedEnv, play
 from support.runs import command, stored
-from wandb_rlvideo import record
+from wandb_rlvideo import monitor, record
 from wandb_rlvideo._viewer.gallery import write_gallery
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
@@ -136,3 +138,27 @@ def test_a_notebook_player_plays(page):
     page.set_content(stored()[0]._repr_html_())
     page.wait_for_function("document.querySelector('video').currentTime > 0.2")
     assert page.evaluate("document.querySelector('video').videoWidth") == 256
+
+
+@pytest.mark.parametrize("name", ["ours", "caught.mp4", "converted.gif"])
+def test_pure_green_stays_green_in_a_large_picture(page, name):
+    green = np.full((800, 1200, 3), (0, 255, 0), np.uint8)
+    if name == "ours":
+        play(record(PaintedEnv(), frames=lambda observation: green))
+    else:
+        monitor()
+        imageio.mimsave(name, [green, np.where(np.eye(800, 1200)[..., None], 0, green)])
+    (clip,) = stored()
+    seen = page.evaluate(
+        """async (data) => {
+            const video = document.createElement("video");
+            video.src = `data:video/mp4;base64,${data}`;
+            video.muted = true;
+            await video.play();
+            const context = new OffscreenCanvas(1200, 800).getContext("2d");
+            context.drawImage(video, 0, 0);
+            return [...context.getImageData(1000, 100, 1, 1).data];
+        }""",
+        base64.b64encode(clip.path.read_bytes()).decode(),
+    )
+    assert np.abs(np.subtract(seen, (0, 255, 0, 255))).max() <= 4

@@ -1,5 +1,6 @@
 """PyAV, OpenCV, mediapy and imageio's PyAV plugin."""
 
+import pickle
 from pathlib import Path
 
 import av
@@ -101,3 +102,9 @@ def test_libraries_imported_after_monitor_are_patched():
         writer.release()
     """)
     assert len(stored()) == 1
+
+
+def test_what_we_patch_can_still_be_pickled():
+    monitor()
+    for patched in (av.open, cv2.VideoWriter):
+        assert pickle.loads(pickle.dumps(patched)) is patched

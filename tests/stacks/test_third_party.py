@@ -1,0 +1,75 @@
+"""Envs and libraries that lean on more than Gymnasium's plain API."""
+
+import pytest
+
+from support.painted import decode, stream_info
+from support.runs import histories, history, notices, script
+
+HIGHWAY = """
+    import highway_env
+    from wandb_rlvideo import RecordVideo, monitor, record
+    wandb.init()
+    env = gym.make("highway-v0", render_mode="rgb_array", config={{"vehicles_count": 3}})
+    env = {}
+    env.unwrapped.set_record_video_wrapper(env)
+    env.reset(seed=0)
+    for _ in range(4):
+        env.step(1)
+    env.close()
+"""
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        "monitor() and gym.wrappers.RecordVideo(env, 'videos')",
+        "monitor(fast=True) and gym.wrappers.RecordVideo(env, 'videos')",
+        "RecordVideo(env, 'videos')",
+        "record(env)",
+    ],
+)
+def test_highway_env_films_between_its_decisions(wrap):
+    script(HIGHWAY.format(wrap), env={"SDL_VIDEODRIVER": "offscreen"})
+    (clip,) = history().clips()
+    frames = decode(clip.path)
+    assert len(frames) == 61
+    assert frames.std() > 5
+    assert "30 fps" in stream_info(clip.path)
+
+
+def test_highway_env_draws_nothing_under_sdls_dummy_driver_and_we_say_so():
+    result = script(HIGHWAY.format("record(env)"), env={"SDL_VIDEODRIVER": "dummy"})
+    notice, _ = notices(result.stderr)
+    assert "blank" in notice
+    assert "SDL_VIDEODRIVER" in notice
+
+
+@pytest.mark.parametrize("closes", [True, False])
+def test_a_mujoco_env_made_before_monitor_is_quiet_at_exit(closes):
+    source = f"""
+        env = gym.make("Hopper-v5", render_mode="rgb_array", max_episode_steps=3, width=64)
+        wandb_rlvideo.monitor(fast=True)
+        wandb.init()
+        env = gym.wrappers.RecordVideo(env, "videos")
+        env.reset()
+        for _ in range(3):
+            env.step(env.action_space.sample())
+        if {closes}:
+            env.close()
+    """
+    assert "Traceback" not in script(source, env={"MUJOCO_GL": "osmesa"}).stderr
+    assert history().clips()[0]["episode_length"] == 3
+
+
+@pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
+def test_joblibs_workers_lose_no_clip_though_nothing_is_closed(backend):
+    script(f"""
+        from joblib import Parallel, delayed
+        def work(lane):
+            play(wandb_rlvideo.record(PaintedEnv([3 + lane], lane=lane)))
+        wandb_rlvideo.monitor()
+        with wandb.init():
+            Parallel(2, backend={backend!r})(map(delayed(work), range(4)))
+    """)
+    lengths = [clip["episode_length"] for run in histories() for clip in run.clips()]
+    assert sorted(lengths) == [3, 4, 5, 6]
