@@ -41,10 +41,12 @@ class Process:
         self.patchers: list[Patcher] = []
         self.dispatchers: dict[str, Dispatcher] = {}
         self.awaited_modules: set[str] = set()
+        self.call_uncompiled: Callable[..., Any] | None = None  # set once torch can compile
         # Each with the interception that advances it, or with None if its env does.
         self.env_counters: IdentityMap[tuple[StepCounter, weakref.finalize[..., Any] | None]]
         self.env_counters = IdentityMap()
         self.render_leftovers: IdentityMap[Leftovers] = IdentityMap()
+        self.renderer_closers: IdentityMap[weakref.finalize[..., Any]] = IdentityMap()
         self.last_store: Store | None = None  # where a clip was last put
         # For each working directory's store, those of the runs that were started there with dir=.
         self.run_stores: dict[Store, set[Store]] = {}

@@ -18,7 +18,7 @@ LAYERS = [
     "_wandb",
     "_store",
     "_viewer _video",
-    "_background",
+    "_background _torch_compile",
     "_checks _files _interrupts _messages",
     "_process",
     "_identity_map",

@@ -45,12 +45,13 @@ def test_highway_env_draws_nothing_under_sdls_dummy_driver_and_we_say_so():
 
 
 @pytest.mark.parametrize("closes", [True, False])
-def test_a_mujoco_env_made_before_monitor_is_quiet_at_exit(closes):
+@pytest.mark.parametrize("wrap", ["gym.wrappers.RecordVideo", "wandb_rlvideo.record"])
+def test_a_mujoco_env_made_before_monitor_is_quiet_at_exit(wrap, closes):
     source = f"""
         env = gym.make("Hopper-v5", render_mode="rgb_array", max_episode_steps=3, width=64)
         wandb_rlvideo.monitor(fast=True)
         wandb.init()
-        env = gym.wrappers.RecordVideo(env, "videos")
+        env = {wrap}(env, "videos")
         env.reset()
         for _ in range(3):
             env.step(env.action_space.sample())

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import copy
 import functools
+import sys
+import weakref
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +13,7 @@ import wrapt
 
 from .._envs.counting import counts_itself
 from .._envs.layers import Env
+from .._messages import guard
 from .env_recorder import EnvRecorder
 
 if TYPE_CHECKING:
@@ -37,6 +40,7 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         self._self_recorder = recorder
         self._self_counter = counts_itself(self)
         self._self_batch_size = recorder.adapter.batch_size(env)
+        self._self_interceptions: list[weakref.finalize[..., Any]] = []
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -98,9 +102,28 @@ def _reset(name: str) -> Callable[..., Any]:
         return getattr(self.__wrapped__, name)(*args, **kwargs)
 
     def reset(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+        _keep_torch_from_bypassing(self)
         return self._self_recorder.reset(reset_wrapped, self, *args, **kwargs)
 
     return reset
+
+
+def _keep_torch_from_bypassing(proxy: EnvProxy) -> None:
+    """`torch.compile` looks a method up in the class that we pass for, and would inline the env's.
+
+    If it finds an interception there, it leaves the call to Python.
+    """
+    env, recorder = proxy.__wrapped__, proxy._self_recorder
+    if "torch" in sys.modules and not any(each.alive for each in proxy._self_interceptions):
+        names = (n for n in vars(type(proxy)) if n[0] != "_" and hasattr(env.__class__, n))
+        with guard("keeping out of torch.compile"):
+            proxy._self_interceptions = [
+                recorder.interceptions.add(env, name, _pass_on) for name in names
+            ]
+
+
+def _pass_on(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    return method(*args, **kwargs)
 
 
 def _step(name: str, counts: bool, has_result: bool) -> Callable[..., Any]:

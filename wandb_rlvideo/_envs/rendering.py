@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import pickle
+import weakref
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from .._process import process
+from .._torch_compile import uncompiled
 from .dispatcher import Method
 from .gym_versions import takes_mode
 from .intercept import Interceptions
-from .layers import Env, attribute, layers
+from .layers import Env, attribute, is_a, layers
 
 _ABSENT = object()
 
@@ -34,7 +37,9 @@ def render(env: Env) -> Any:
                 leftovers.note(base, name, before.get(name, _ABSENT))
 
 
+@uncompiled
 def plain_render(env: Env) -> Any:
+    _close_renderer_at_exit(env)
     if takes_mode(env):
         return env.render(mode="rgb_array")
     if attribute(env, "render_mode") != "rgb_array_list":
@@ -42,6 +47,18 @@ def plain_render(env: Env) -> Any:
     with _lists_kept(base := env.unwrapped):  # asking a wrapper would empty its list too
         picture = base.render()
         return picture[-1] if isinstance(picture, list) else picture
+
+
+def _close_renderer_at_exit(env: Env) -> None:
+    """A MuJoCo renderer that is still open as Python shuts down prints tracebacks."""
+    if is_a(renderer := attribute(env, "mujoco_renderer"), "MujocoRenderer"):
+        closer = partial(weakref.finalize, renderer, _close_if_alive, weakref.ref(renderer))
+        process.renderer_closers.setdefault(renderer, closer)
+
+
+def _close_if_alive(reference: Callable[[], Any]) -> None:
+    if renderer := reference():
+        renderer.close()
 
 
 @contextmanager

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 
-from .. import _checks
+from .. import _checks, _torch_compile
 from .._process import process
 from .._steps.counter import start_training
 from .._video import ffmpeg
@@ -54,6 +54,7 @@ def monitor(
     included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
     _checks.flag("fast", fast)
     ffmpeg.executable()
+    _torch_compile.stay_out()
     start_training(destination.session())
     # A worker gets its run and its step from this process.
     in_worker = partial(monitor, key=key, commit=commit, max_disk_mb=max_disk_mb, fast=fast)

@@ -15,6 +15,7 @@ from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._store.store import Entry
+from .._torch_compile import uncompiled
 from .._video.frames import mention_blank
 from .._wandb.destination import Destination
 from .episode import Episode, with_outcome
@@ -47,6 +48,7 @@ class OpenClip:
         self.is_lost = False
         self.has_steps = False  # whether it holds more than a reset
 
+    @uncompiled
     def add_step(self, step: Step, now: Moment, *, past_limit: bool = False) -> None:
         self.end = now
         self._is_cut |= past_limit

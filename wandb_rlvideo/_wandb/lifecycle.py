@@ -11,7 +11,7 @@ import weakref
 from multiprocessing import parent_process, util
 from typing import Any
 
-from .. import _background
+from .. import _background, _torch_compile
 from .._messages import guard
 from .._process import process
 from .._store.store import FOLDER_NAME, Store
@@ -78,6 +78,7 @@ def _adopt(run: runs.Run) -> Session:
 def register(source: ClipSource) -> None:
     if source in process.clip_sources:
         return
+    _torch_compile.stay_out()
     with process.lock:
         process.clip_sources.add(source)
     if not process.unfinished_sessions:
