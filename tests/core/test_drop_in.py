@@ -5,6 +5,7 @@ import inspect
 import pickle
 from pathlib import Path
 
+import cloudpickle
 import gymnasium as gym
 import pytest
 
@@ -147,7 +148,7 @@ def play_and_copy(env):
     play(env)
     env.reset()
     env.reset()
-    return [type(each) for each in (copy.deepcopy(env), pickle.loads(pickle.dumps(env)))]
+    return [type(each) for each in (copy.deepcopy(env), pickle.loads(cloudpickle.dumps(env)))]
 
 
 def play_and_rename_the_video(env):

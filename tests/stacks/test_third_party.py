@@ -2,7 +2,8 @@
 
 import pytest
 
-from support.painted import decode, stream_info
+from support.differential import BASELINES, assert_that_we_change_nothing
+from support.painted import decode, stamps, stream_info, whole_episode
 from support.runs import histories, history, notices, script
 
 HIGHWAY = """
@@ -74,3 +75,31 @@ def test_joblibs_workers_lose_no_clip_though_nothing_is_closed(backend):
     """)
     lengths = [clip["episode_length"] for run in histories() for clip in run.clips()]
     assert sorted(lengths) == [3, 4, 5, 6]
+
+
+@pytest.mark.parametrize("baseline", BASELINES)
+def test_their_programs_see_the_same_with_and_without_us(baseline):
+    variables = {"MUJOCO_GL": "osmesa", "SDL_VIDEODRIVER": "offscreen"}
+    assert_that_we_change_nothing("support.stack_programs", baseline, variables=variables)
+
+
+@pytest.mark.parametrize("wrap", ["record(env)", "gym.wrappers.RecordVideo(env, 'videos')"])
+def test_a_step_that_torch_could_inline_is_still_compiled_and_filmed(wrap):
+    script(f"""
+        import torch
+        from support.stack_programs import TensorEnv
+        from wandb_rlvideo import monitor, record
+        monitor(fast=True)
+        wandb.init()
+        env, graphs = TensorEnv(), []
+        env = {wrap}
+        env.reset()
+        @torch.compile(backend=lambda graph, inputs: graphs.append(graph) or graph.forward)
+        def act(action):
+            return env.step(action)
+        for _ in range(5):
+            act(torch.ones(()))
+        assert "add_" in graphs[0].code
+    """)
+    (clip,) = history().clips()
+    assert (clip.numbers, stamps(clip.path)) == ((5, 0, 10, 5), whole_episode(0, 5))
