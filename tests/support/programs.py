@@ -166,9 +166,8 @@ def program_mistakes(wrap):
             return type(error), str(error)
 
     env = wrap(make("CartPole-v1"))
-    early, bad_seed = error_of(env.step, 0), error_of(lambda: env.reset(seed=-1))
-    env.reset(seed=0)
-    return early, bad_seed, error_of(env.step, 5), roll(env)
+    early, _ = error_of(env.step, 0), roll(env, 2)
+    return early, error_of(lambda: env.reset(seed=-1)), error_of(env.step, 5), roll(env)
 
 
 def program_use_after_close(wrap):

@@ -88,4 +88,5 @@ def program_minigrid_with_planning(wrap):
 
 def program_highway_with_planning(wrap):
     with wrap(make("highway-fast-v0", config={"vehicles_count": 3})) as env:
-        return roll(env, 4), copy.deepcopy(env.unwrapped).step(1), env.step(1)
+        env.reset(seed=0)  # whose info holds an unseeded action
+        return env.step(0), copy.deepcopy(env.unwrapped).step(1), env.step(1)
