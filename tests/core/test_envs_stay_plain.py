@@ -348,3 +348,13 @@ def test_the_work_of_a_step_does_not_grow_with_the_envs_in_the_process():
     (child := multiprocessing.get_context("spawn").Process(target=int)).start()
     child.join()
     assert calls_in_a_step(2) * 1.5 > calls_in_a_step(1024)
+
+
+@pytest.mark.parametrize("way", ["drop-in", "stock recorder", "record under a wrapper"])
+def test_an_env_that_is_used_again_after_close_is_counted_on(run, way):
+    env = WAYS[way](made())
+    for _ in range(2):
+        play(env)
+        env.close()
+    play(record(PaintedEnv(), key="eval"))
+    assert finish(run).clips("eval")[0]["global_step"] == 10

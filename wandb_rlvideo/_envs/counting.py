@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
+import weakref
 from collections.abc import Callable, Iterator
 from functools import partial
 from types import FrameType
-from typing import Any
+from typing import Any, TypeAlias
 
 from .._process import process
 from .._steps.clock import Clock, Framework
@@ -20,6 +21,8 @@ from .registry import APIS, api_of
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
 _ENV_CALLS = {name for api in APIS for name in (*api.reset_methods, *api.result_methods)}
+
+Interception: TypeAlias = "weakref.finalize[..., Any] | None"  # None: the env counts itself
 
 
 class EnvClock(Clock):
@@ -35,16 +38,23 @@ class EnvClock(Clock):
         super().__init__(destination, framework)
         self._evaluation = evaluation
         self._steps_at_last_reset = -1
+        self._interception: Interception = None
 
     def follow(self, env: Env, interceptions: Interceptions) -> None:
         """Call as `env` is being reset, from within whatever wraps it."""
         reinstall()
         counter = self.counter
-        if counter is None or counter.is_nested or counter.steps == self._steps_at_last_reset:
+        if (
+            counter is None
+            or counter.is_nested
+            or counter.steps == self._steps_at_last_reset
+            or not _is_in_place(self._interception)
+        ):
             chain = [env, *envs_on_stack()]
             for inner in filter(None, map(process.env_counters.get, chain)):
                 inner[0].mark(nested=True)
-            counter = self.counter = _counter_of(chain[-1], interceptions)
+            counter, self._interception = _counter_of(chain[-1], interceptions)
+            self.counter = counter
             counter.mark(evaluation=self._evaluation)
         self._steps_at_last_reset = counter.steps
         counter.join(self.destination().session())
@@ -56,16 +66,20 @@ def counts_itself(env: Env) -> StepCounter:
     return counter
 
 
-def _counter_of(env: Env, interceptions: Interceptions) -> StepCounter:
+def _is_in_place(interception: Interception) -> bool:
+    """It is gone if the monitor or recorder that placed it has been closed."""
+    return interception is None or interception.alive
+
+
+def _counter_of(env: Env, interceptions: Interceptions) -> tuple[StepCounter, Interception]:
     known = process.env_counters.get(env)
-    # The interception is gone if the monitor or recorder that placed it has been closed.
-    if known and (known[1] is None or known[1].alive):
-        return known[0]
+    if known and _is_in_place(known[1]):
+        return known
     counter, api = known[0] if known else StepCounter(), api_of(env) or Adapter
     count = partial(_count, counter, api.batch_size(env))
     interception = interceptions.add(env, first_method(env, api.counted_methods), count)
     process.env_counters.set(env, (counter, interception))
-    return counter
+    return counter, interception
 
 
 def _count(counter: StepCounter, size: int, step: Method, /, *args: Any, **kwargs: Any) -> Any:
