@@ -11,6 +11,7 @@ import imageio_ffmpeg
 import measure
 import numpy as np
 import wandb
+from large_store import large_store  # noqa: F401  # a case too
 from turns import wait_for_the_start
 from workloads import GAMES, LongEpisode
 

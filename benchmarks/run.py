@@ -170,8 +170,18 @@ def procgen(options):
         target(f"procgen, {name}: share of plain steps/s", share, least=0.9)
 
 
+def scale(options):
+    cases = {count: ["large_store", count] for count in (2000, 20_000)}
+    heats = [side_by_side(cases) for _ in range(options.repeats)]
+    print("\n### A large store\n\n| | 2,000 clips, s | 20,000 clips, s |\n|---|--:|--:|")
+    for name in (name for name in heats[0][2000] if name != "encoder memory"):
+        small, large = (np.array([heat[count][name] for heat in heats]) for count in cases)
+        print(f"| {name} | {np.median(small):.3f} | {np.median(large):.3f} |")
+        target(f"{name}: time at ten times the clips", large / small, most=15)
+
+
 def main():
-    suites = {suite.__name__: suite for suite in (episodes, memory, ppo, procgen)}
+    suites = {suite.__name__: suite for suite in (episodes, memory, ppo, procgen, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--repeats", type=int, default=3)

@@ -1,0 +1,70 @@
+"""The operations whose time depends on the size of a store."""
+
+from contextlib import contextmanager
+
+import wandb
+from turns import wait_for_the_start
+from workloads import LongEpisode
+
+import wandb_rlvideo
+from wandb_rlvideo._cli import cli
+from wandb_rlvideo._store.draft import Draft
+from wandb_rlvideo._store.store import Store
+
+NEW_CLIPS = 20
+
+
+def play(env):
+    env.reset()
+    while not env.step(0)[3]:
+        pass
+    wandb_rlvideo.flush()
+
+
+def fill_store(count):
+    """With one real clip, and distinct copies of it that wait for its run. Returns megabytes."""
+    with wandb.init():
+        play(wandb_rlvideo.record(LongEpisode("CartPole", 2)))
+    (entry,) = (store := Store.default()).entries()
+    video = entry.clip.path.read_bytes()
+    for number in range(count - 1):
+        with Draft(store) as draft:
+            draft.fill(video + b"\0\0\0\x10free" + number.to_bytes(8, "big"))
+            draft.commit(entry.clip, entry.record.run)
+    return count * len(video) / 1e6
+
+
+def large_store(count):
+    megabytes, seconds = fill_store(count), {}
+    env = LongEpisode("CartPole", 2)
+    clock = wait_for_the_start()
+
+    @contextmanager
+    def timed(name, times=1):
+        start = clock()
+        yield
+        seconds[name] = (clock() - start) / times
+
+    with timed("clips()"):
+        assert len(wandb_rlvideo.clips()) == count
+    for name, arguments in {
+        "gallery": ["gallery"],
+        "sync --dry-run": ["sync", "--dry-run"],
+        "sync, sending all": ["sync"],
+        "sync, sending none": ["sync"],
+    }.items():
+        with timed(name):
+            cli(arguments, standalone_mode=False)
+    with wandb.init():
+        with timed("max_disk_mb, first reset"):
+            env = wandb_rlvideo.record(
+                env, every_episodes=1, commit=True, max_disk_mb=megabytes / 2
+            )
+            env.reset()
+        with timed("max_disk_mb, pruning"):
+            play(env)
+        with timed("max_disk_mb, each clip", NEW_CLIPS):
+            for _ in range(NEW_CLIPS):
+                play(env)
+    assert NEW_CLIPS < len(wandb_rlvideo.clips()) < count / 2
+    return seconds
