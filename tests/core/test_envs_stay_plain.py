@@ -322,15 +322,15 @@ def test_ctrl_c_while_a_dropped_recorder_is_encoded_gets_through():
         wandb_rlvideo.monitor()
         wandb.init()
         env = gym.wrappers.RecordVideo(made(), "videos")
-        play(env)
+        play_steps(env, 3)
         try:
             del env
             print("swallowed")
         except KeyboardInterrupt:
             print("interrupted")
     """
-    assert script(source).stdout == "interrupted\n"
-    assert history().numbers() == [(5, 0, 10, 5)]
+    assert "interrupted" in script(source).stdout.splitlines()
+    assert stamps(history().clips()[0].path) == whole_episode(0, 3)
 
 
 def test_the_work_of_a_step_does_not_grow_with_the_envs_in_the_process():

@@ -228,8 +228,10 @@ def test_whether_the_user_is_logged_in_is_wandbs_decision():
     script("play(wandb_rlvideo.record(PaintedEnv()))")
     with FakeWandbServer() as server:
         variables = {name: v for name, v in server.env.items() if name != "WANDB_API_KEY"}
-        host = server.url.removeprefix("http://")
-        Path("netrc").write_text(f"machine {host} login user password {'0' * 40}")
+        hosts = server.url.removeprefix("http://"), "127.0.0.1"  # wandb 0.18 drops the port
+        Path("netrc").write_text(
+            "".join(f"machine {h} login u password {'0' * 40}\n" for h in hosts)
+        )
         assert "See the run at" in command("sync", env=variables | {"NETRC": "netrc"}).stdout
         script("play(wandb_rlvideo.record(PaintedEnv()))")
         assert "The run is offline" in command("sync", env=variables).stdout
