@@ -6,7 +6,7 @@ wandb doesn't say when an upload fails, and a killed run loses what it had not y
 from __future__ import annotations
 
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,14 +41,19 @@ def find_run(run: RunRef) -> RemoteRun:
 
 def rows_on_server(remote: RemoteRun, keys: set[str]) -> set[str]:
     """The ids of the clips under `keys`, from the whole history."""
-    options = {"page_size": max(_LEAST_PAGE_STEPS, remote.lastHistoryStep // _MOST_PAGES + 1)}
+    names = (f"{each}/clip_id" for key in keys for each in possible_keys(key))
+    return {str(row.get(name)) for name in names for row in _rows_with(name, remote)}
+
+
+def _rows_with(name: str, remote: RemoteRun) -> Iterator[Any]:
+    steps = remote.lastHistoryStep + 1
+    page = max(_LEAST_PAGE_STEPS, steps // _MOST_PAGES + 1)
     if "use_cache" in inspect.signature(remote.scan_history).parameters:
-        options["use_cache"] = False  # a run's cached history doesn't grow when the run does
-    return {
-        str(row.get(name))
-        for name in (f"{each}/clip_id" for key in keys for each in possible_keys(key))
-        for row in remote.scan_history(keys=[name], **options)
-    }
+        # A run's cached history doesn't grow when the run does.
+        yield from remote.scan_history([name], page, use_cache=False)
+    else:  # older clients ask for one row fewer than a page can hold, and the server then samples
+        for first in range(0, steps, page):
+            yield from remote.scan_history([name], page + 1, first, first + page)
 
 
 def files_on_server(remote: RemoteRun) -> set[str]:
