@@ -108,3 +108,23 @@ def test_what_we_patch_can_still_be_pickled():
     monitor()
     for patched in (av.open, cv2.VideoWriter):
         assert pickle.loads(pickle.dumps(patched)) is patched
+
+
+@pytest.mark.parametrize("write", [with_pyav, with_opencv])  # PyAV makes its file late
+def test_a_change_of_directory_before_the_close(run, write, monkeypatch):
+    def frames():
+        yield from filmed_by_hand(made())
+        monkeypatch.chdir("elsewhere")
+
+    Path("elsewhere").mkdir()
+    monitor()
+    write("a.mp4", frames())
+    assert [stamps(clip.path) for clip in finish(run).clips()] == [whole_episode(0, 5)]
+
+
+def test_opencvs_writer_keeps_its_class_and_its_methods():
+    original = cv2.VideoWriter
+    monitor()
+    writer = cv2.VideoWriter()
+    assert isinstance(writer, original)
+    assert cv2.VideoWriter.isOpened(writer) is False

@@ -67,6 +67,7 @@ def _closing(
 
 
 def _video_path(path: object) -> Path | None:
+    """The working directory may change, so call as the file is made, where we know when that is."""
     if not isinstance(path, str | os.PathLike) or "://" in str(path):
         return None  # a buffer or a stream
     return Path(os.path.abspath(path)) if Path(path).suffix.lower() in SUFFIXES else None
@@ -159,7 +160,7 @@ def frame_generator(
     monitor: Monitor, write_frames: Method, /, path: object, *args: Any, **kwargs: Any
 ) -> Generator[None, object, None]:
     """For `imageio_ffmpeg.write_frames`, whose writer is a generator."""
-    writer = write_frames(path, *args, **kwargs)
+    writer, path = write_frames(path, *args, **kwargs), _video_path(path)
     writer.send(None)
     try:
         while True:
@@ -177,19 +178,17 @@ def opencv_class(monitor: Monitor, original: Any) -> type:
 
     # Not a subclass: OpenCV frees those wrongly, and the process crashes later.
     class VideoWriter:
+        __class__ = original  # for `isinstance` in a module that has imported that
         fourcc = staticmethod(original.fourcc)
         _path = None
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             self._writer = original(*args, **kwargs)
-            self._path = args[0] if args else kwargs.get("filename")
-
-        def __getattr__(self, name: str) -> Any:
-            return getattr(object.__getattribute__(self, "_writer"), name)
+            self._path = _video_path(args[0] if args else kwargs.get("filename"))
 
         def open(self, *args: Any, **kwargs: Any) -> Any:
             self.release()
-            self._path = args[0] if args else kwargs.get("filename")
+            self._path = _video_path(args[0] if args else kwargs.get("filename"))
             return self._writer.open(*args, **kwargs)
 
         def release(self) -> None:
@@ -204,6 +203,12 @@ def opencv_class(monitor: Monitor, original: Any) -> type:
                 with passing_on_ctrl_c():
                     self.release()
 
+    def passed_on(name: str) -> Method:
+        return lambda self, /, *args, **kwargs: getattr(self._writer, name)(*args, **kwargs)
+
+    for name in dir(original):
+        if not hasattr(VideoWriter, name):
+            setattr(VideoWriter, name, passed_on(name))
     VideoWriter.__module__, VideoWriter.__qualname__ = "cv2", "VideoWriter"  # as pickle finds it
     return VideoWriter
 
