@@ -5,6 +5,7 @@ import gc
 import multiprocessing
 import pickle
 import sys
+import threading
 import weakref
 from pathlib import Path
 from unittest import mock
@@ -285,6 +286,59 @@ def test_an_env_that_only_we_have_rendered_can_still_be_copied(clone):
     simulation = clone(env)
     assert simulation.step(1)[0].tolist() == env.step(1)[0].tolist()
     assert (simulation.render() == env.render()).all()
+
+
+class LazyWrapper(gym.Wrapper):
+    def render(self):
+        self.font = threading.Lock()
+        return self.env.render()
+
+
+class LazyCache(PaintedEnv):
+    def __init__(self):
+        super().__init__()
+        self.cache = {"the script's": 1}
+
+    def render(self):
+        self.cache.setdefault("font", threading.Lock())
+        return super().render()
+
+
+@pytest.mark.parametrize("make", [lambda: LazyWrapper(PaintedEnv()), LazyCache])
+def test_what_our_render_leaves_in_a_wrapper_or_a_dict_stays_out_of_copies(make):
+    env = record(make())
+    env.reset()
+    env.step(0)
+    simulation = copy.deepcopy(env)
+    assert simulation.unwrapped.steps == 1
+    assert getattr(simulation, "cache", None) in (None, {"the script's": 1})
+
+
+def test_a_copy_of_an_agent_that_holds_the_envs_methods():
+    env = record(PaintedEnv())
+    env.reset()
+    reset, step = copy.deepcopy((env.reset, env.step))
+    reset()
+    assert step(0)[0].tolist() == [1, 1]
+    assert env.unwrapped.steps == 0
+
+
+def test_with_calls_the_envs_own_enter_and_exit():
+    class Managed(PaintedEnv):
+        def __enter__(self):
+            calls.append("enter")
+            return self
+
+        def __exit__(self, kind, *_):
+            calls.append(kind)
+            return True
+
+    calls = []
+    with record(Managed()) as env:
+        play(env)
+        raise KeyError
+    assert calls == ["enter", KeyError]
+    assert len(stored()) == 1
 
 
 class Collecting(PaintedEnv):

@@ -69,11 +69,17 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
     def __del__(self) -> None:
         self._self_recorder.drop()
 
-    def __enter__(self) -> EnvProxy:
-        return self
+    def __enter__(self) -> Any:
+        env = self.__wrapped__
+        entered = env.__enter__() if hasattr(env, "__enter__") else env
+        return self if entered is env else entered
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: object) -> Any:
+        self._self_recorder.close()
+        if hasattr(self.__wrapped__, "__exit__"):
+            return self.__wrapped__.__exit__(*exception)
+        self.__wrapped__.close()
+        return None
 
     def __repr__(self) -> str:
         return f"<record({self.__wrapped__!r})>"
@@ -102,9 +108,12 @@ def _reset(name: str) -> Callable[..., Any]:
         return getattr(self.__wrapped__, name)(*args, **kwargs)
 
     def reset(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+        if not issubclass(type(self), EnvProxy):
+            return getattr(self, name)(*args, **kwargs)
         _keep_torch_from_bypassing(self)
         return self._self_recorder.reset(reset_wrapped, self, *args, **kwargs)
 
+    reset.__name__ = name
     return reset
 
 
@@ -128,6 +137,8 @@ def _pass_on(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
 
 def _step(name: str, counts: bool, has_result: bool) -> Callable[..., Any]:
     def step(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+        if not issubclass(type(self), EnvProxy):  # a copy of `env.step` is bound to a plain env
+            return getattr(self, name)(*args, **kwargs)
         recorder = self._self_recorder
         if counts:
             recorder.start(self)
@@ -137,4 +148,5 @@ def _step(name: str, counts: bool, has_result: bool) -> Callable[..., Any]:
             recorder.after_step(result)
         return result
 
+    step.__name__ = name  # by which a bound method is pickled
     return step

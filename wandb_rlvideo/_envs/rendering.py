@@ -5,9 +5,10 @@ from __future__ import annotations
 import pickle
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from .._process import process
@@ -15,26 +16,46 @@ from .._torch_compile import uncompiled
 from .dispatcher import Method
 from .gym_versions import takes_mode
 from .intercept import Interceptions
-from .layers import Env, attribute, is_a, layers
+from .layers import Env, attribute, is_a, is_proxy, layers
 
 _ABSENT = object()
 
 
 def render(env: Env) -> Any:
-    base = layers(env)[-1]
-    attributes = getattr(base, "__dict__", {})
-    before = dict(attributes)
-    generator = getattr(before.get("_np_random"), "bit_generator", None)
+    stack = layers(env)
+    source = getattr(stack[-1], "__dict__", {}).get("_np_random")
+    generator = getattr(source, "bit_generator", None)
     random_state = generator and generator.state
+    note_takers = [_note_taker(layer) for layer in stack if _has_attributes(layer)]
     try:
         return plain_render(env)
     finally:
         if generator:
             generator.state = random_state
-        for name, value in list(attributes.items()):
+        for take_notes in note_takers:
+            take_notes()
+
+
+def _note_taker(layer: Env) -> Callable[[], None]:
+    """Returns a function that notes what has been put in `layer` since now."""
+    before = dict(vars(layer))
+    lengths = {name: len(value) for name, value in before.items() if type(value) is dict}
+
+    def take_notes() -> None:
+        for name, value in list(vars(layer).items()):
             if value is not before.get(name, _ABSENT):
-                leftovers = process.render_leftovers.setdefault(base, Leftovers)
-                leftovers.note(base, name, before.get(name, _ABSENT))
+                _leftovers_in(layer).note(layer, name, before.get(name, _ABSENT))
+            elif name in lengths and (added := len(value) - lengths[name]) > 0:
+                for key in list(islice(reversed(value), added)):
+                    _leftovers_in(layer).note_entry(layer, name, key, value[key])
+
+    return take_notes
+
+
+def _leftovers_in(layer: Env) -> Leftovers:
+    while is_proxy(layer):
+        layer = layer.__wrapped__
+    return process.render_leftovers.setdefault(layer, Leftovers)
 
 
 @uncompiled
@@ -86,14 +107,15 @@ def _has_attributes(thing: object) -> bool:
 
 
 class Leftovers:
-    """The attributes that our rendering has set in an env, such as a pygame window.
+    """What our rendering has put in an env or a wrapper: a pygame window, or a font in a dict.
 
     If one of them can't be pickled, the env is copied and pickled as it would be without them.
     """
 
     def __init__(self) -> None:
         # Their values before we came, and the ids of those that we left, which may hold the env.
-        self._changes: dict[str, tuple[object, int]] = {}
+        self._changes: dict[str, tuple[Any, int]] = {}
+        self._entries: set[tuple[str, Hashable]] = set()  # each an attribute, and a key in it
         self._interceptions = Interceptions()
 
     def note(self, env: Env, name: str, before: object) -> None:
@@ -101,15 +123,27 @@ class Leftovers:
         is_ours_still = known is not None and known[1] == id(before)
         self._changes[name] = known[0] if known and is_ours_still else before, id(value)
         if known is None and not self._interceptions and not _can_be_pickled(value):
-            for method in ("__reduce_ex__", "__deepcopy__", "close"):
-                if hasattr(type(env), method):
-                    self._interceptions.add(
-                        env, method, self._close if method == "close" else self._hide
-                    )
+            self._intercept(env)
+
+    def note_entry(self, env: Env, name: str, key: Hashable, value: object) -> None:
+        if not _can_be_pickled(value):
+            self._entries.add((name, key))
+            if not self._interceptions:
+                self._intercept(env)
+
+    def _intercept(self, env: Env) -> None:
+        for method in ("__reduce_ex__", "__deepcopy__", "close"):
+            if hasattr(type(env), method):
+                self._interceptions.add(
+                    env, method, self._close if method == "close" else self._hide
+                )
 
     def _without_them(self, env: Env) -> dict[str, Any]:
         ours = {n: was for n, (was, id_) in self._changes.items() if id(vars(env).get(n)) == id_}
-        return {name: value for name, value in (vars(env) | ours).items() if value is not _ABSENT}
+        rest = {name: value for name, value in (vars(env) | ours).items() if value is not _ABSENT}
+        for name in {name for name, _ in self._entries if type(rest.get(name)) is dict}:
+            rest[name] = {k: v for k, v in rest[name].items() if (name, k) not in self._entries}
+        return rest
 
     def _hide(self, copy: Method, env: Env, /, *args: Any) -> Any:
         real = vars(env)
@@ -123,6 +157,7 @@ class Leftovers:
         result = close(env, *args, **kwargs)
         object.__setattr__(env, "__dict__", self._without_them(env))
         self._changes.clear()
+        self._entries.clear()
         self._interceptions.remove()
         return result
 
