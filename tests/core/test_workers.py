@@ -132,3 +132,19 @@ def test_a_pool_that_kills_its_workers_loses_no_clip(method, monitored):
     clips = history().clips() if monitored else stored()
     assert sorted(stamps(c.path) for c in clips) == [whole_episode(0, 200, n) for n in range(4)]
     assert monitored or "call monitor() in the parent" in result.stderr
+
+
+def test_a_vector_env_that_is_dropped_kills_its_workers_and_loses_no_clip():
+    script("""
+        def train():
+            make = lambda: wandb_rlvideo.record(PaintedEnv([200]))
+            envs = gym.vector.AsyncVectorEnv([make], context="fork")
+            envs.reset()
+            for _ in range(200):
+                envs.step([0])
+
+        wandb_rlvideo.monitor()
+        wandb.init()
+        train()
+    """)
+    assert [stamps(clip.path) for clip in history().clips()] == [whole_episode(0, 200)]

@@ -125,8 +125,11 @@ class OpenClip:
         with self._losing(self.video.activity):
             self.video.close()
             self.video.then(partial(self._store, self.describe(), replacing, held))
+        session = self.end.session
+        is_quick = self.video.is_made_at_once  # a replay would hold a whole vector env back
+        waits = session.may_end_abruptly or (session.is_in_worker and is_quick)
         # Not on a thread of ours, where the collector may have dropped an env.
-        if self.end.session.may_end_abruptly and current_thread() is main_thread():
+        if waits and current_thread() is main_thread():
             Backlog().wait()
 
     def _store(self, clip: Clip, replacing: OpenClip | None, held: bool) -> None:

@@ -49,14 +49,15 @@ class Session:
         return self._home or Store.default()
 
     @property
-    def may_end_abruptly(self) -> bool:
-        """Whether this is a worker like a pool's, which is killed as soon as it has answered.
+    def is_in_worker(self) -> bool:
+        """A parent may kill its worker at any time, as a vector env does when it is dropped."""
+        return bool(multiprocessing.parent_process()) and not self._publisher
 
-        A vector env's workers are asked for their clips, or are closed in good order.
-        """
+    @property
+    def may_end_abruptly(self) -> bool:
+        """Whether this is a worker like a pool's, which is killed as soon as it has answered."""
         target = getattr(multiprocessing.current_process(), "_target", None)
-        is_env_worker = "vec" in str(getattr(target, "__module__", ""))
-        return bool(multiprocessing.parent_process()) and not (self._publisher or is_env_worker)
+        return self.is_in_worker and "vec" not in str(getattr(target, "__module__", ""))
 
     def watch(self, store: Store) -> None:
         """Have the run log the clips that wait for it in `store`."""
