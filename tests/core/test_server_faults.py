@@ -197,6 +197,27 @@ play(wandb_rlvideo.record(PaintedEnv(), run=run), {int(lacks == "a row")})
         assert after.files[name] == before.files[name]
 
 
+def test_sync_keeps_to_the_runs_names_and_config_whatever_this_shell_is_set_up_for():
+    source = f"""{TRAIN}
+run.config.rate = 3
+run.define_metric("*", step_metric="epoch")
+run.log({{"videos/episode_return": 1000, "epoch": 7}})
+run.finish()
+play(wandb_rlvideo.record(PaintedEnv(), run=run))
+"""
+    with FakeWandbServer() as server:
+        script(source, env=server.env)
+        labels = dict(server.runs["p/job"].labels)
+        Path("config-defaults.yaml").write_text("rate:\n  value: 99\n")
+        other = {"WANDB_NAME": "other", "WANDB_TAGS": "other", "WANDB_RUN_GROUP": "other"}
+        command("sync", env=server.env | other)
+    run = server.runs["p/job"]
+    assert received_clips(server) == stored_bytes()
+    assert run.labels == labels
+    assert run.config["rate"]["value"] == 3
+    assert (run.summary["videos/episode_return"], run.summary["epoch"]) == (1000, 7)
+
+
 def test_a_history_too_long_to_be_sampled_whole_gets_no_clip_twice():
     with FakeWandbServer() as server:
         script(TRAIN + "play(env, 3)", env=server.env)

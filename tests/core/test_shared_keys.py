@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.painted import PaintedEnv, play, stamps, whole_episode
-from support.runs import finish, notices
+from support.runs import command, finish, histories, notices
 from wandb_rlvideo import flush, record
 
 
@@ -56,6 +56,42 @@ def test_the_scripts_own_video_survives(run, explicit_steps, capsys):
     assert logged.numbers("videos_clips") == [(5, 0, 10, 5), (10, 1, 10, 5)]
     notice, _ = notices(capsys.readouterr().err)
     assert "key=" in notice
+
+
+@pytest.mark.parametrize("name", ["videos", "videos/episode_return"])
+def test_a_value_that_the_script_sets_in_the_summary_survives(run, name):
+    env = record(PaintedEnv(), every_episodes=1)
+    for _ in range(2):
+        film(env)
+        run.log({"loss": 0})
+        if run.step == 1:
+            run.summary[name] = 1000
+    assert run.summary[name] == 1000
+
+
+def test_a_rule_for_all_names_makes_up_no_step_in_our_rows(run):
+    run.define_metric("*", step_metric="epoch")
+    play(record(PaintedEnv(), every_episodes=1), 2)
+    logged = finish(run)
+    assert len(logged.clips()) == 2
+    assert logged.user_rows("epoch") == []
+
+
+@pytest.mark.parametrize("clips_before", [0, 1])
+@pytest.mark.parametrize(
+    ("name", "ours"),
+    [("videos", "videos_clips/episode_return"), ("videos/episode", "videos/clip_episode")],
+)
+def test_sync_makes_way_for_the_scripts_names_too(run, name, ours, clips_before):
+    for _ in range(clips_before):
+        film(record(PaintedEnv()))
+    run.log({name: 1000})
+    finish(run)
+    film(record(PaintedEnv(), run=run))
+    command("sync")
+    (row,) = histories()[-1].rows
+    assert ours in row
+    assert name not in row
 
 
 NAMES = st.sampled_from(["videos", "videos/episode_return", "videos/global_step", "loss"])

@@ -78,6 +78,25 @@ def test_what_a_killed_run_never_wrote_is_recovered_once(number):
     assert all(run.id == "victim" for run in histories())
 
 
+def test_a_folder_that_was_moved_is_checked_where_it_now_lies():
+    source = """
+        wandb.init(dir="scratch")
+        play(wandb_rlvideo.record(PaintedEnv(), every_episodes=1, commit=True), 3)
+        wandb_rlvideo.flush()
+        wandb.finish()
+    """
+    Path("scratch").mkdir()
+    script(source)
+    Path("scratch").rename("home")
+    (log,) = Path("home").glob("wandb/offline-run-*/*.wandb")
+    log.write_bytes(log.read_bytes()[:7])  # as a kill can leave it
+    assert "Would send 3 clips" in command("sync", "home", "--dry-run").stdout
+
+    shutil.rmtree(log.parent)
+    (notice,) = notices(command("sync", "home").stderr)
+    assert "is gone" in notice
+
+
 def test_wherever_a_kill_cuts_the_log_the_clips_without_a_row_count_as_missing(run):
     record_three()
     folder = finish(run).folder
@@ -88,7 +107,8 @@ def test_wherever_a_kill_cuts_the_log_the_clips_without_a_row_count_as_missing(r
     for length in range(7, len(whole), 50):
         log.write_bytes(whole[:length])
         arrived = [clip["clip_id"] for clip in History(folder).clips()]
-        missing = [e.clip.id for e in entries if e.clip.id not in read_log(reference).clip_ids]
+        found = read_log(reference, Store.default()).clip_ids
+        missing = [entry.clip.id for entry in entries if entry.clip.id not in found]
         assert arrived + missing == [entry.clip.id for entry in entries]
         counts.add(len(missing))
     assert counts >= {1, 2, 3}

@@ -6,10 +6,11 @@ log and its metric definitions.
 
 from __future__ import annotations
 
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,14 @@ _AS_A_GUEST = {
     "disable_git": True,
     "disable_code": True,
     "console": "off",
+    "program": "",
+    "host": "",
 }
+_VARIABLES_OF_A_JOB = (
+    *("WANDB_NAME", "WANDB_NOTES", "WANDB_TAGS", "WANDB_RUN_GROUP", "WANDB_JOB_TYPE"),
+    *("WANDB_CONFIG_PATHS", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH", "WANDB_LAUNCH"),
+    *("WANDB_RESUME_FROM", "WANDB_FORK_FROM"),
+)
 
 
 @contextmanager
@@ -48,8 +56,9 @@ def appending(
     settings = _AS_A_GUEST | {"x_update_finish_state": exit_code is not None}
     where = {"project": target.project or None, "entity": target.entity or None}
     is_new = not (remote or logs) and resume == "allow"
-    known = None if is_new else _as_this_wandb_spells(settings)
-    run = start_run(id=target.id, resume=resume, settings=known, **where)
+    with nullcontext() if is_new else _without_settings_for_other_jobs():
+        known = None if is_new else _as_this_wandb_spells(settings)
+        run = start_run(id=target.id, resume=resume, settings=known, **where)
     try:
         for name, value in internal.items():
             runs.set_internal_config(run, name, value)
@@ -66,6 +75,21 @@ def upload_video(remote: RemoteRun, clip: Clip) -> None:
         (file := Path(root, media_name(clip))).parent.mkdir(parents=True)
         shutil.copyfile(clip.path, file)
         remote.upload_file(str(file), root=root)
+
+
+@contextmanager
+def _without_settings_for_other_jobs() -> Iterator[None]:
+    """Those of this shell and folder would give the run another name, tags and config."""
+    import wandb
+
+    hidden = {name: os.environ.pop(name) for name in _VARIABLES_OF_A_JOB if name in os.environ}
+    if hidden:
+        wandb.teardown()  # it reads them once, as it is set up
+    try:
+        with runs.without_default_config():
+            yield
+    finally:
+        os.environ.update(hidden)
 
 
 def _as_this_wandb_spells(settings: dict[str, object]) -> dict[str, Any]:

@@ -144,7 +144,7 @@ def _send(upload: Upload, homes: dict[str, Store], project: str | None, entity: 
     ) as run:
         if runs.is_disabled(run):
             raise click.ClickException("W&B is disabled, so nothing was sent. See WANDB_MODE.")
-        publisher = Publisher(run)
+        publisher = Publisher(run, earlier_names={n for log in upload.logs for n in log.names})
         oldest_first = sorted(upload.receipts.no_row, key=lambda entry: entry.clip.id)
         for entry in tqdm(oldest_first, "Sending", unit="clip"):
             waiting = _restore(entry, homes[entry.clip.id]) if is_pruned(entry) else entry.release()

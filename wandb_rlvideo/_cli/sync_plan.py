@@ -66,14 +66,19 @@ class Upload:
                 "uploads may go unnoticed, and a killed run's last clips may arrive twice. --again "
                 "sends everything."
             )
+        elif gone := [s for s, log in self.starts.items() if s.log_file and not log]:
+            say(
+                f"{gone[0].log_file} is gone, so the clips that were logged there are taken to "
+                "have been uploaded. --again sends everything."
+            )
 
     def not_yet_uploaded(self) -> list[str]:
         """The commands that upload its offline folders, which have to get there before we do."""
         absent = {entry.clip.id for entry in self.receipts.no_row}
         return [
-            upload_command(Path(start.log_file).parent, appends=index > 0)
+            upload_command(log.folder, appends=index > 0)
             for index, (start, log) in enumerate(self.starts.items())
-            if start.offline and start.log_file and log
+            if start.offline and log
             if self.remote is None or not absent.isdisjoint(log.clip_ids)
         ]
 
@@ -92,7 +97,7 @@ def by_run(found: dict[Store, list[Entry]]) -> list[Upload]:
                 namesakes.append(upload := Upload(start))
             upload.entries += group
             if start:
-                upload.starts[start] = read_log(start)
+                upload.starts[start] = read_log(start, store)
                 upload.marks.update(liveness.marks(store, start))
     return [upload for namesakes in uploads.values() for upload in namesakes]
 

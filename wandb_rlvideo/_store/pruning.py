@@ -51,7 +51,7 @@ def pruned_entries(store: Store) -> Iterator[Entry]:
     """The clips that run folders still hold. An entry's file is the list that names it."""
     for note in (note for folder in store.run_folders() for note in folder.glob(f"{PRUNED}/*.txt")):
         try:
-            file = Path(json.loads(note.read_bytes()), _LIST_NAME)
+            file = store.find_wandb_folder(Path(json.loads(note.read_bytes()))) / _LIST_NAME
             lines = file.read_bytes().splitlines() if file.exists() else []
         except (*DAMAGE, OSError) as error:
             say_once(note, f"skipped the clips that {note} leads to: {describe(error)}")

@@ -144,6 +144,10 @@ class Store:
             except (DamagedRecord, OSError) as error:
                 say_once(file, f"skipped a clip: {error}")
 
+    def find_wandb_folder(self, recorded: Path) -> Path:
+        """Where wandb's folder of a run is today. It may have been moved along with the store."""
+        return recorded if recorded.is_dir() else self.root.parent / recorded.name
+
     def run_folders(self) -> list[Path]:
         patterns = [glob.escape(self.only)] if self.only else ["no-run", "run-*"]
         return [folder for pattern in patterns for folder in self.root.glob(pattern)]

@@ -7,7 +7,7 @@ script is about to close the row. By then we know the script's names, and ours m
 from __future__ import annotations
 
 import threading
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +18,8 @@ from . import runs
 
 if TYPE_CHECKING:
     from wandb import Video
+
+_VIDEO_FIELDS = ("_type", "caption", "path", "sha256", "size")
 
 
 def possible_keys(key: str) -> tuple[str, str]:
@@ -45,27 +47,37 @@ class _Ours(dict[str, object]):
 
 
 class OpenRow:
-    def __init__(self, run: runs.Run) -> None:
+    def __init__(self, run: runs.Run, earlier_names: Collection[str] = ()) -> None:
+        """`earlier_names` are those of earlier rows, for a run whose summary lacks them."""
         self.written = 0  # clips
         self._run, self._lock = run, threading.RLock()
         self._step: Any = 0  # never ahead of wandb's own count
         self._scripts_names: set[str] = set()
-        self._has_read_summary = bool(run.resumed)  # whose summary has our own names too
+        self._earlier_names = set(earlier_names)  # from before we listened: the script's, or ours
+        self._has_read_summary = False
+        self._shown: Video | None = None
         self._defined: set[str] = set()
         self._held: dict[str, tuple[Clip, Video]] = {}  # by `Clip.key`
         self._last_written: dict[str, tuple[Clip, Video, str]] = {}  # with its name in the run
         process.open_rows[run] = self
         runs.before_each_log(_hear)
+        runs.before_each_summary_update(run, _hear_summary)
 
     def summary(self, name: str) -> object:
         """A round trip to wandb. The summary changes only when a row closes."""
         return self._run.summary.get(name)  # type: ignore[no-untyped-call]
 
     def show_in_summary(self, key: str, video: Video) -> None:
-        if not self._has_read_summary:  # for what the script logged before we listened
-            self._scripts_names.update(list(self._run.summary.keys()))  # type: ignore[no-untyped-call]
+        if not self._has_read_summary:
+            summary = runs.whole_summary(self._run).items()
+            self._earlier_names |= {name for name, value in summary if not _is_shown_clip(value)}
             self._has_read_summary = True
+        self._shown = video
         self._run.summary[self._name_of(key)] = video
+
+    def hear_summary(self, name: str, value: object) -> None:
+        if value is not self._shown:
+            self._scripts_names.add(name)
 
     def hold(self, clip: Clip, video: Video) -> None:
         with self._lock:
@@ -120,18 +132,22 @@ class OpenRow:
     def _write(self, clip: Clip, video: Video) -> None:
         key, values = self._name_of(clip.key), metadata(clip)
         names = {
-            each: self._unless_scripts(f"{key}/{each}", f"{key}/clip_{each}") for each in values
+            each: self._unless_scripts(key, f"{key}/{each}", f"{key}/clip_{each}")
+            for each in values
         }
-        self._define_metrics(names)
+        self._define_metrics(key, names)
         row = _Ours({key: video} | {names[each]: value for each, value in values.items()})
         self._run.log(row, commit=False)
         self._last_written[clip.key] = clip, video, key
 
     def _name_of(self, key: str) -> str:
-        return self._unless_scripts(*possible_keys(key))
+        return self._unless_scripts(key, *possible_keys(key))
 
-    def _unless_scripts(self, name: str, other: str) -> str:
-        if name not in self._scripts_names:
+    def _unless_scripts(self, key: str, name: str, other: str) -> str:
+        earlier = self._earlier_names
+        made_way = other in earlier or f"{other}/clip_id" in earlier
+        was_scripts = name in earlier and (made_way or f"{key}/clip_id" not in earlier)
+        if not (was_scripts or name in self._scripts_names):
             return name
         say_once(
             ("shared name", name.partition("/")[0]),
@@ -140,17 +156,28 @@ class OpenRow:
         )
         return other
 
-    def _define_metrics(self, names: dict[str, str]) -> None:
-        # By exact name, so that no "*" rule of the user's applies to our keys.
-        axis = names.get("global_step")
-        for name in sorted(set(names.values()) - self._defined):
+    def _define_metrics(self, key: str, names: dict[str, str]) -> None:
+        # By exact name, so that no "*" rule of the user's applies to our keys. Such a rule would
+        # have wandb make up a value for the user's step metric, even for the fields of a video.
+        axis, fields = names.get("global_step"), {f"{key}.{each}" for each in _VIDEO_FIELDS}
+        for name in sorted({*fields, *names.values()} - self._defined):
             if name == names["clip_id"]:
                 self._run.define_metric(name, hidden=True)
-            elif axis in (name, None):
+            elif axis in (name, None) or name in fields:
                 self._run.define_metric(name)
             else:
                 self._run.define_metric(name, step_metric=axis, step_sync=False)
             self._defined.add(name)
+
+
+def _is_shown_clip(value: object) -> bool:
+    """A killed job can leave a clip in the summary, and none of that clip's other names."""
+    return isinstance(value, Mapping) and "_summary_" in str(value.get("path"))
+
+
+def _hear_summary(run: runs.Run, name: str, value: object) -> None:
+    if row := process.open_rows.get(run):
+        row.hear_summary(name, value)
 
 
 def _hear(run: runs.Run, data: Any, step: Any = None, commit: Any = None, **_: object) -> None:

@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
@@ -46,8 +46,13 @@ class Publisher:
     Wherever Ctrl-C interrupts a method, calling it again carries on with no clip lost or doubled.
     """
 
-    def __init__(self, run: runs.Run, on_claim: Callable[[Entry], None] = lambda _: None) -> None:
-        self._run, self._row, self._on_claim = run, OpenRow(run), on_claim
+    def __init__(
+        self,
+        run: runs.Run,
+        on_claim: Callable[[Entry], None] = lambda _: None,
+        earlier_names: Collection[str] = (),
+    ) -> None:
+        self._run, self._row, self._on_claim = run, OpenRow(run, earlier_names), on_claim
         self._reference = runs.reference(run)
         self._keys: dict[str, _Key] = {}
         self._files = 0

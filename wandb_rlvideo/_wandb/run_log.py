@@ -10,36 +10,41 @@ from pathlib import Path
 from typing import Any
 
 from .._store.format import RunRef
+from .._store.store import Store
 
 _HEADER_BYTES, _BLOCK_BYTES = 7, 32768
 
 
 @dataclass
 class RunLog:
+    folder: Path
+    names: set[str] = field(default_factory=set)  # all that its history rows have
     clip_ids: set[str] = field(default_factory=set)  # of the clips that have a history row
     metrics: list[Any] = field(default_factory=list)  # wandb's records of `define_metric`
     exit_code: int | None = None  # None if the job was killed
 
 
-def read_log(run: RunRef) -> RunLog | None:
+def read_log(run: RunRef, store: Store) -> RunLog | None:
     """None if the run's folder is gone."""
     from google.protobuf.message import DecodeError  # type: ignore[import-untyped]
     from wandb.proto.wandb_internal_pb2 import Record  # type: ignore[attr-defined]
 
-    if run.log_file is None or not Path(run.log_file).is_file():
+    if run.log_file is None:
         return None
-    log = RunLog()
-    for data in _records(Path(run.log_file)):
+    log = RunLog(store.find_wandb_folder(Path(run.log_file).parent))
+    if not (file := log.folder / Path(run.log_file).name).is_file():
+        return None
+    for data in _records(file):
         with suppress(DecodeError):
             record = Record.FromString(data)
             if record.HasField("metric"):
                 log.metrics.append(record.metric)
             elif record.HasField("exit"):
                 log.exit_code = record.exit.exit_code
-            elif b"/clip_id" in data:  # the summary names a clip too, but has no row's items
-                for item in record.history.item:
-                    if (item.key or item.nested_key[-1]).endswith("/clip_id"):
-                        log.clip_ids.add(_text(item))
+            for item in record.history.item:
+                log.names.add(name := item.key or item.nested_key[0])
+                if name.endswith("/clip_id"):
+                    log.clip_ids.add(_text(item))
     return log
 
 

@@ -6,6 +6,7 @@ import functools
 import os
 import sys
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -80,6 +81,26 @@ def before_each_log(listener: Callable[..., None]) -> None:
 
         vars(tell_and_log)["tells_wandb_rlvideo"] = True
         Run._log = tell_and_log  # type: ignore[method-assign]
+
+
+def before_each_summary_update(run: Run, listener: Callable[[Run, str, object], None]) -> None:
+    def tell_and_update(record: Any) -> None:
+        for item in record.update:
+            listener(run, item.key[0], item.value)
+        run._summary_update_callback(record)
+
+    run.summary._set_update_callback(tell_and_update)
+
+
+def whole_summary(run: Run) -> dict[str, Any]:
+    return run._summary_get_current_summary_callback()
+
+
+def without_default_config() -> AbstractContextManager[object]:
+    """For `wandb.init`, which reads a config-defaults.yaml that lies in the working directory."""
+    from unittest import mock
+
+    return mock.patch("wandb.sdk.wandb_config.Config._load_defaults")
 
 
 def set_internal_config(run: Run, name: str, value: object) -> None:
