@@ -28,17 +28,17 @@ def uncompiled(function: F) -> F:
 
     @functools.wraps(function)
     def call(*args: Any, **kwargs: Any) -> Any:
-        return (process.call_uncompiled or _call)(function, *args, **kwargs)
+        return (process.call_uncompiled or pass_on)(function, *args, **kwargs)
 
     return cast(F, call)
 
 
 def _tell(dynamo: Any) -> None:
     with guard("keeping out of torch.compile"):
-        process.call_uncompiled = dynamo.disable(_call)
+        process.call_uncompiled = dynamo.disable(pass_on)
         if skip := getattr(getattr(dynamo, "trace_rules", None), "add", None):  # since torch 2.3
             skip(__package__)
 
 
-def _call(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+def pass_on(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     return function(*args, **kwargs)

@@ -14,6 +14,7 @@ import wrapt
 from .._envs.counting import counts_itself
 from .._envs.layers import Env
 from .._messages import guard
+from .._torch_compile import pass_on
 from .env_recorder import EnvRecorder
 
 if TYPE_CHECKING:
@@ -127,12 +128,8 @@ def _keep_torch_from_bypassing(proxy: EnvProxy) -> None:
         names = (n for n in vars(type(proxy)) if n[0] != "_" and hasattr(env.__class__, n))
         with guard("keeping out of torch.compile"):
             proxy._self_interceptions = [
-                recorder.interceptions.add(env, name, _pass_on) for name in names
+                recorder.interceptions.add(env, name, pass_on) for name in names
             ]
-
-
-def _pass_on(method: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-    return method(*args, **kwargs)
 
 
 def _step(name: str, counts: bool, has_result: bool) -> Callable[..., Any]:

@@ -14,7 +14,7 @@ from typing import Any
 
 from .._process import process
 from .dispatcher import Dispatcher, Method
-from .layers import is_proxy
+from .layers import beneath_proxies
 
 
 class Interceptions:
@@ -31,8 +31,7 @@ class Interceptions:
 
         The listener passes the call on as `method(target, ...)`. It must not hold its target.
         """
-        while is_proxy(target):
-            target = target.__wrapped__
+        target = beneath_proxies(target)
         if not (name == "__del__" or hasattr(type(target), name) or name in vars(target)):
             target = getattr(target, name).__self__  # a wrapper that forwards it
         cls, token = type(target), object()

@@ -84,3 +84,9 @@ def _own(layer: Env, name: str, default: Any) -> Any:
 def is_proxy(layer: Env) -> bool:
     """Whether `layer` is what `record()` returns, which gives its env's class as its own."""
     return type(layer) is not layer.__class__
+
+
+def beneath_proxies(layer: Env) -> Env:
+    while is_proxy(layer):
+        layer = layer.__wrapped__
+    return layer

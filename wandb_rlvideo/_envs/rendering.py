@@ -16,7 +16,7 @@ from .._torch_compile import uncompiled
 from .dispatcher import Method
 from .gym_versions import takes_mode
 from .intercept import Interceptions
-from .layers import Env, attribute, is_a, is_proxy, layers
+from .layers import Env, attribute, beneath_proxies, is_a, layers
 
 _ABSENT = object()
 
@@ -53,9 +53,7 @@ def _note_taker(layer: Env) -> Callable[[], None]:
 
 
 def _leftovers_in(layer: Env) -> Leftovers:
-    while is_proxy(layer):
-        layer = layer.__wrapped__
-    return process.render_leftovers.setdefault(layer, Leftovers)
+    return process.render_leftovers.setdefault(beneath_proxies(layer), Leftovers)
 
 
 @uncompiled
