@@ -65,16 +65,21 @@ def alone(*case):
     return side_by_side({"only": case})["only"]
 
 
-def compare(title, cases, columns, repeats, python=sys.executable):
-    """`cases` maps each row to its case, and `columns` each result to a heading and a format.
-
-    Returns, for each row and result, an array of the repeats.
-    """
+def repeated(cases, repeats, python=sys.executable):
+    """For each of the named `cases` and each of its results, an array of the repeats."""
     heats = [side_by_side(cases, python) for _ in range(repeats)]
-    rows = {
+    return {
         name: {key: np.array([heat[name][key] for heat in heats]) for key in heats[0][name]}
         for name in cases
     }
+
+
+def compare(title, cases, columns, repeats, python=sys.executable):
+    """Print a table of what `repeated` gives, and return that.
+
+    `cases` maps each row to its case, and `columns` each result to a heading and a format.
+    """
+    rows = repeated(cases, repeats, python)
     headings = " | ".join(heading for heading, _ in columns.values())
     print(f"\n### {title}\n\n| | {headings} |\n|---{'|--:' * len(columns)}|")
     for name, row in rows.items():
@@ -172,12 +177,11 @@ def procgen(options):
 
 def scale(options):
     cases = {count: ["large_store", count] for count in (2000, 20_000)}
-    heats = [side_by_side(cases) for _ in range(options.repeats)]
+    small, large = repeated(cases, options.repeats).values()
     print("\n### A large store\n\n| | 2,000 clips, s | 20,000 clips, s |\n|---|--:|--:|")
-    for name in (name for name in heats[0][2000] if name != "encoder memory"):
-        small, large = (np.array([heat[count][name] for heat in heats]) for count in cases)
-        print(f"| {name} | {np.median(small):.3f} | {np.median(large):.3f} |")
-        target(f"{name}: time at ten times the clips", large / small, most=15)
+    for name in (name for name in small if name != "encoder memory"):
+        print(f"| {name} | {np.median(small[name]):.3f} | {np.median(large[name]):.3f} |")
+        target(f"{name}: time at ten times the clips", large[name] / small[name], most=15)
 
 
 def main():
