@@ -154,7 +154,10 @@ def test_pure_green_stays_green_in_a_large_picture(page, name):
             const video = document.createElement("video");
             video.src = `data:video/mp4;base64,${data}`;
             video.muted = true;
-            await video.play();
+            video.loop = true;
+            // `play` can resolve before there is a picture to draw.
+            const shown = new Promise((resolve) => video.requestVideoFrameCallback(resolve));
+            await Promise.all([video.play(), shown]);
             const context = new OffscreenCanvas(1200, 800).getContext("2d");
             context.drawImage(video, 0, 0);
             return [...context.getImageData(1000, 100, 1, 1).data];
