@@ -20,6 +20,10 @@ class IdentityMap(Generic[T]):
         entry = self._by_id.get(id(key))
         return None if entry is None else entry[1]
 
+    def keys(self) -> list[object]:
+        found = (reference() for reference, _ in list(self._by_id.values()))
+        return [key for key in found if key is not None]
+
     def setdefault(self, key: object, make: Callable[[], T]) -> T:
         if (value := self.get(key)) is None:
             self.set(key, value := make())

@@ -15,9 +15,11 @@ from ._identity_map import IdentityMap
 if TYPE_CHECKING:
     from multiprocessing.util import Finalize
 
+    from ._axis.axis import Axis
     from ._background import Task, TaskQueue
     from ._envs.dispatcher import Dispatcher
     from ._envs.rendering import Leftovers
+    from ._envs.uncounted import UncountedEnvs
     from ._monitor.monitor import Monitor
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
@@ -25,6 +27,7 @@ if TYPE_CHECKING:
     from ._steps.counter import Candidates, StepCounter
     from ._store.format import RunRef
     from ._store.store import Store
+    from ._wandb.destination import Destination
     from ._wandb.lifecycle import ClipSource
     from ._wandb.open_row import OpenRow
     from ._wandb.runs import Run
@@ -51,6 +54,7 @@ class Process:
         # For each working directory's store, those of the runs that were started there with dir=.
         self.run_stores: dict[Store, set[Store]] = {}
         self.parent_channel: WorkerChannel | None = None  # set in a worker
+        self.parents_destination: Destination | None = None  # of the monitor that a fork inherited
         self.start_afresh()
 
     def start_afresh(self) -> None:
@@ -71,11 +75,13 @@ class Process:
     def forget_runs(self) -> None:
         self.run_sessions: weakref.WeakKeyDictionary[Run, Session] = weakref.WeakKeyDictionary()
         self.open_rows: weakref.WeakKeyDictionary[Run, OpenRow] = weakref.WeakKeyDictionary()
+        self.axes: weakref.WeakKeyDictionary[Run, Axis] = weakref.WeakKeyDictionary()
         self.worker_sessions: dict[tuple[RunRef | None, Store], Session] = {}
         self.runless_session: Session | None = None
         self.unfinished_sessions: list[Session] = []
         self.clip_sources: weakref.WeakSet[ClipSource] = weakref.WeakSet()
         self.step_counters: dict[Session, Candidates] = {}
+        self.uncounted_envs: dict[Session, UncountedEnvs] = {}
         self.worker_exit: Finalize | None = None
         self.own_channel: WorkerChannel | None = None  # set once there are workers
         self.broadcaster: Broadcaster | None = None  # posts to that channel
@@ -96,6 +102,7 @@ class Process:
     def after_fork(self) -> None:
         files, sources = self._unshared_files, list(self.clip_sources)
         self.parent_channel = self.own_channel or self.parent_channel
+        self.parents_destination = self.monitor.destination if self.monitor else None
         self.start_afresh()
         for file in files:
             file.close()

@@ -96,7 +96,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         goes_on = not is_fresh and self.model.num_timesteps == self._counter.steps
         with guard("starting to film"):
             self._count_steps()
-            self._counter.join(self._options.session())
+            self._counter.join(self._options.session(), self._options)
             if not goes_on:
                 self._schedule, self._filmed_at = self._options.schedule(), None
             elif self._training and self._earlier:

@@ -91,8 +91,9 @@ def test_episodes_of_one_length_are_told_apart_when_each_is_saved_in_turn():
 def test_no_metadata_is_better_than_wrong_metadata(case, capsys):
     monitor()
     env = made(lengths=[20] if case == "none fits" else [5])
-    for _ in range(2 if case == "two fit" else 1):
-        play(env) if case == "never rendered" else filmed_by_hand(env)
+    play(env) if case == "never rendered" else filmed_by_hand(env)
+    if case == "two fit":
+        filmed_by_hand(made())  # with the very same pictures
     for name in ("a.mp4", "b.mp4"):
         imageio.mimsave(name, FRAMES)
 

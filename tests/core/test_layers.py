@@ -17,7 +17,7 @@ LAYERS = [
     "_steps",
     "_wandb",
     "_store",
-    "_viewer _video",
+    "_axis _viewer _video",
     "_background _torch_compile",
     "_checks _files _interrupts _messages",
     "_process",

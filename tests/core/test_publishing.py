@@ -148,7 +148,7 @@ def test_several_runs_in_one_process_with_one_env():
         with wandb.init(id=name):
             play(env, 2)
     wandb.teardown()
-    assert [h.numbers() for h in histories()] == [[(5, 0, 10.0, 5)], [(15, 2, 10.0, 5)]]
+    assert [h.numbers() for h in histories()] == [[(5, 0, 10.0, 5)], [(5, 2, 10.0, 5)]]
     assert [clip.run_id for clip in stored()] == ["first", "second"]
 
 

@@ -183,6 +183,7 @@ class TestGlobalStep:
 
     def test_an_evaluation_with_no_known_training_says_so(self, capsys):
         play(record(PaintedEnv(), key="eval"), 2)
+        wandb_rlvideo.flush()
         (notice,) = notices(capsys.readouterr().err)
         assert "pass step=" in notice
 

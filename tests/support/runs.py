@@ -1,6 +1,7 @@
 """Real wandb runs, in this process or in a script's, and what they logged."""
 
 import os
+import re
 import shlex
 import subprocess
 import sys
@@ -138,8 +139,9 @@ def command(*arguments, **options):
     return python("-m", "wandb_rlvideo", *arguments, **options)
 
 
-def notices(stderr):
-    """What wandb_rlvideo said."""
+def notices(stderr, *, step_sources=False):
+    """What wandb_rlvideo said. The closing line's last sentence is left out, unless asked for."""
+    stderr = stderr if step_sources else re.sub(r" Steps are from .*", "", stderr)
     marker = "wandb_rlvideo: "
     lines = (line.partition(marker)[2] for line in stderr.splitlines() if marker in line)
     return [line for line in lines if not line.startswith("finishing")]

@@ -21,6 +21,7 @@ from .errors import plain_errors
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
 @click.option("--key", default="videos", show_default=True, help="The W&B key.")
+@click.option("--step", metavar="NAME", help="The logged metric that holds the global step.")
 @click.option("--include", multiple=True, metavar="GLOB", help="Log only files that match.")
 @click.option("--exclude", multiple=True, metavar="GLOB", help="Log no file that matches.")
 @click.option("--fast", is_flag=True, help="Swap Gymnasium's RecordVideo for ours.")

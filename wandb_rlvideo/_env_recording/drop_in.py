@@ -12,9 +12,9 @@ import gymnasium as gym
 
 from .. import _checks
 from .._envs.apis.gymnasium_env import GymnasiumAdapter
+from .._envs.counting import file_names
 from .._envs.rendering import plain_render
 from .._messages import guard
-from .._steps.counter import names_evaluation
 from .._video import ffmpeg
 from .video_files import VideoFiles
 
@@ -177,6 +177,5 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 
     def _own_files(self) -> VideoFiles:
         if self._files is None:
-            names = f"{os.path.basename(self.video_folder)} {self.name_prefix}"
-            self._files = VideoFiles(self.env, names_evaluation(names))
+            self._files = VideoFiles(self.env, file_names(self.video_folder, self.name_prefix))
         return self._files

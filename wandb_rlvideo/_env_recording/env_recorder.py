@@ -16,7 +16,6 @@ from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import Camera, LiveVideo, Video
 from .._replay.video import Replayer, ReplayVideo
 from .._steps.clock import Framework
-from .._steps.counter import names_evaluation
 from .camera import camera_for, grid_camera, rendered
 
 
@@ -25,7 +24,7 @@ class EnvRecorder(Binding):
         self, env: Env, options: RecordOptions, framework: Framework | None = None
     ) -> None:
         """Raises if `env` can't be recorded this way."""
-        clock = EnvClock(lambda: options, framework, evaluation=names_evaluation(options.key))
+        clock = EnvClock(lambda: options, framework, key=options.key)
         super().__init__(adapter := adapter_for(env), clock)
         indices = options.indices(adapter.num_envs)
         pictures = [indices] if options.is_grid else [[index] for index in indices]

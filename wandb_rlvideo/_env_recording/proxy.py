@@ -52,8 +52,12 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         self._self_recorder.capture_frame()
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
-        self._self_recorder.close()
+        self._self_stop()
         return self.__wrapped__.close(*args, **kwargs)
+
+    def _self_stop(self) -> None:
+        self._self_counter.set_closed(True)
+        self._self_recorder.close()
 
     # Outer wrappers ask these for the attributes of inner ones. The third is SB3's.
     def get_wrapper_attr(self, name: str) -> Any:
@@ -76,7 +80,7 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         return self if entered is env else entered
 
     def __exit__(self, *exception: object) -> Any:
-        self._self_recorder.close()
+        self._self_stop()
         if hasattr(self.__wrapped__, "__exit__"):
             return self.__wrapped__.__exit__(*exception)
         self.__wrapped__.close()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable
 from typing import Literal, TypeVar
 
 from .._recorder.options import EnvIndex, Frames, Keep, Overlay, RecordOptions
+from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder
 from .proxy import proxy_for
@@ -31,7 +31,7 @@ def record(
     keep: Keep = None,
     replay: bool = False,
     key: str = "videos",
-    step: Callable[[], int] | None = None,
+    step: StepOption = None,
     run: Run | None = None,
     commit: bool = False,
     max_disk_mb: float | None = None,
@@ -60,7 +60,8 @@ def record(
             A function from a `Clip` to a bool keeps those that it accepts.
         replay: Render nothing during training; replay chosen episodes in another process.
         key: The W&B key of the video, and the prefix of its metadata.
-        step: A function that returns the global step. By default, steps are counted.
+        step: A function that returns the global step, or the name of a metric that holds it. By
+            default, it is the step that the script logs, and else a count.
         run: The run to log to. By default, `wandb.run` when the clip is recorded.
         commit: Give each clip a history row of its own at once. This moves the run's step.
         max_disk_mb: Keep the store under this size, by removing clips that a run holds.

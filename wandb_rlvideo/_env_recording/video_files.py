@@ -30,13 +30,13 @@ from .camera import rendered
 class VideoFiles(StepListener):
     """Films when its RecordVideo says so, and listens only for how episodes end."""
 
-    def __init__(self, env: Env, evaluation: bool) -> None:
+    def __init__(self, env: Env, names: str) -> None:
         self.clip: _FileClip | None = None
         self._listed: list[Any] | None = None  # once the script has used `recorded_frames`
         self._queue, unmonitored = TaskQueue(), Destination()
         self._clock = EnvClock(
             lambda: process.monitor.destination if process.monitor else unmonitored,
-            evaluation=evaluation,
+            files=names,
         )
         self.binding = Binding(GymnasiumAdapter(env), self._clock)
         self.binding.follow([0], self)

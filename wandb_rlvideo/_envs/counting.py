@@ -2,22 +2,29 @@
 
 from __future__ import annotations
 
+import multiprocessing
+import os
+import re
 import sys
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from functools import partial
+from pathlib import Path
 from types import FrameType
 from typing import Any, TypeAlias
 
+from .._axis.series import names_evaluation
 from .._process import process
 from .._steps.clock import Clock, Framework
 from .._steps.counter import StepCounter
 from .._wandb.destination import Destination
+from .._wandb.session import Session
 from .adapter import Adapter
 from .dispatcher import Method
 from .intercept import Interceptions, reinstall
 from .layers import Env, first_method, is_a
 from .registry import APIS, api_of
+from .uncounted import UncountedEnvs
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
 _ENV_CALLS = {name for api in APIS for name in (*api.reset_methods, *api.result_methods)}
@@ -33,10 +40,14 @@ class EnvClock(Clock):
         destination: Callable[[], Destination],
         framework: Framework | None = None,
         *,
-        evaluation: bool = False,
+        key: str | None = None,
+        files: str | None = None,
     ) -> None:
+        """A recorder of ours has a `key`, and one that writes `files` has a name for them."""
         super().__init__(destination, framework)
-        self._evaluation = evaluation
+        self._evaluation = names_evaluation(key or files or "")
+        # Stages of a curriculum may have numbered keys, and folders of any name.
+        self._filmed_as = re.sub(r"\d+", "", key) if key else files and "files"
         self._steps_at_last_reset = -1
         self._interception: Interception = None
 
@@ -55,14 +66,43 @@ class EnvClock(Clock):
                 inner[0].mark(nested=True)
             counter, self._interception = _counter_of(chain[-1], interceptions)
             self.counter = counter
-            counter.mark(evaluation=self._evaluation)
+            is_batched = _batch_size(chain[-1]) > 1
+            is_known = counter.role is not None and not self._filmed_as
+            role = None if is_known else (self._filmed_as, is_batched)
+            counter.mark(evaluation=self._evaluation, role=role)
+        destination = self.destination()
+        counter.set_closed(False)
+        counter.join(session := destination.session(), destination)
         self._steps_at_last_reset = counter.steps
-        counter.join(self.destination().session())
+        if not (process.monitor or self.framework or destination.step or session.axis.heard):
+            _look_for_uncounted(env, session)
+
+
+def file_names(folder: object, prefix: object) -> str:
+    """What a recorder calls its files, less the folders that lead to the working directory too."""
+    parts, here = Path(os.path.abspath(str(folder))).parts, Path.cwd().parts
+    shared = min(len(os.path.commonprefix([parts, here])), len(parts) - 1)  # noqa: RUF071
+    return " ".join([*parts[shared:], str(prefix)])
+
+
+def _look_for_uncounted(env: Env, session: Session) -> None:
+    if session.reference and not multiprocessing.parent_process():
+        if session not in process.uncounted_envs:
+            outermost = [env, *envs_on_stack()][-1]
+            process.uncounted_envs[session] = UncountedEnvs(outermost, _batch_size(outermost))
+        if process.uncounted_envs[session].any_in_use():
+            session.axis.doubt_count(
+                "the script has other envs, which record() alone doesn't count"
+            )
+
+
+def _batch_size(env: Env) -> int:
+    return (api_of(env) or Adapter).batch_size(env)
 
 
 def counts_itself(env: Env) -> StepCounter:
     """Return the counter of an env that advances it on its own."""
-    process.env_counters.set(env, (counter := StepCounter(), None))
+    process.env_counters.set(env, (counter := StepCounter(env=env), None))
     return counter
 
 
@@ -75,9 +115,11 @@ def _counter_of(env: Env, interceptions: Interceptions) -> tuple[StepCounter, In
     known = process.env_counters.get(env)
     if known and _is_in_place(known[1]):
         return known
-    counter, api = known[0] if known else StepCounter(), api_of(env) or Adapter
+    counter, api = known[0] if known else StepCounter(env=env), api_of(env) or Adapter
     count = partial(_count, counter, api.batch_size(env))
     interception = interceptions.add(env, first_method(env, api.counted_methods), count)
+    if hasattr(env.__class__, "close"):
+        interceptions.add(env, "close", partial(_close, counter))
     process.env_counters.set(env, (counter, interception))
     return counter, interception
 
@@ -87,11 +129,20 @@ def _count(counter: StepCounter, size: int, step: Method, /, *args: Any, **kwarg
     return step(*args, **kwargs)
 
 
+def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) -> Any:
+    counter.set_closed(True)
+    return close(*args, **kwargs)
+
+
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
+    return (caller for caller in callers_in(_ENV_CALLS) if is_a(caller, *_ENV_CLASSES))
+
+
+def callers_in(methods: Collection[str]) -> Iterator[object]:
+    """The objects in whose `methods` this thread is, innermost first."""
     frame: FrameType | None = sys._getframe()
     while frame:
-        caller = frame.f_locals.get("self") if frame.f_code.co_name in _ENV_CALLS else None
-        if is_a(caller, *_ENV_CLASSES):
+        if frame.f_code.co_name in methods and (caller := frame.f_locals.get("self")) is not None:
             yield caller
         frame = frame.f_back

@@ -15,10 +15,11 @@ import wrapt
 from .._envs.dispatcher import Method
 from .._interrupts import passing_on_ctrl_c
 from .._messages import describe, guard
-from .._recorder.episode import Episode, with_outcome
+from .._recorder.episode import Episode
 from .._video.repair import SUFFIXES
-from . import recent, recorders
+from . import envs, recorders
 from .intake import ClosedFile, take_in
+from .matching import Shown, matcher
 from .monitor import Monitor
 
 # Notes on a writer. They go in its own __dict__, since they must last until its __del__.
@@ -78,9 +79,10 @@ def _report(monitor: Monitor, file: ClosedFile, stated: list[Episode], lossy: bo
         return
     moment = monitor.now()
     if stated:
-        take_in(monitor, file, moment, lambda clip: with_outcome(clip, stated))
+        take_in(monitor, file, moment, lambda *_: Shown(stated, moment))
     else:
-        take_in(monitor, file, moment, recent.matcher(moment.session, lossy))
+        take_in(monitor, file, moment, matcher(moment.session, lossy))
+        envs.follow_callers(monitor)
 
 
 @dataclass(frozen=True)

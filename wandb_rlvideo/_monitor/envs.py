@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
-from .._envs.counting import EnvClock, envs_on_stack
+from .._envs.counting import EnvClock, callers_in, envs_on_stack
 from .._envs.dispatcher import Method
-from .._envs.layers import Env, is_plumbing
+from .._envs.layers import Env, attribute, is_a, is_plumbing
 from .._messages import guard
 from .._process import process
 from .._steps.counter import StepCounter
@@ -30,21 +31,49 @@ def counted_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kw
     return reset(env, *args, **kwargs)
 
 
-def base_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
-    """For `Env.reset`, which envs call to seed themselves. It finds those not from `gym.make`."""
-    with guard("counting steps"):
-        if getattr(env, "spec", None) is None and not inside_recorder():
-            _count(monitor, env)
-    return reset(env, *args, **kwargs)
-
-
 def made_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
     """For `OrderEnforcing.reset`, since `gym.make` puts that wrapper around every env."""
     with guard("counting steps"):
-        if not inside_recorder():
-            now, group = _count(monitor, env).now, monitor.interceptions
-            monitor.logs.setdefault(env, lambda: EpisodeLog(_made(env), now, group)).start()
+        _start_episode(monitor, env)
     return reset(env, *args, **kwargs)
+
+
+def base_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
+    """For `Env.reset`, which envs call to seed themselves. It finds those not from `gym.make`."""
+    with guard("counting steps"):
+        if not any(is_a(caller, "OrderEnforcing") for caller in envs_on_stack()):
+            _start_episode(monitor, env)
+    return reset(env, *args, **kwargs)
+
+
+def follow_callers(monitor: Monitor) -> None:
+    """Call as a file is written. If an unknown wrapper does that, follow its env from now on."""
+    for wrapper in callers_in(("step", "reset", "close")):
+        layers = [wrapper]
+        while _is_env(inner := _inner(layers[-1])) and not any(inner is each for each in layers):
+            layers.append(inner)
+        is_followed = any(map(monitor.logs.get, layers)) or any(map(monitor.found.get, layers))
+        if _is_env(base := layers[-1]) and not (is_followed or attribute(base, "num_envs")):
+            monitor.found.set(base, True)
+            monitor.interceptions.add(base, "reset", partial(made_reset, monitor))
+            monitor.destination.session().axis.doubt_count(
+                "an env was found only at its first video"
+            )
+
+
+def _inner(wrapper: object) -> Env:
+    attributes = getattr(wrapper, "__dict__", {})
+    return attributes.get("env", attributes.get("_env"))
+
+
+def _is_env(thing: object) -> bool:
+    return hasattr(thing, "__dict__") and all(hasattr(type(thing), n) for n in ("step", "reset"))
+
+
+def _start_episode(monitor: Monitor, env: Env) -> None:
+    if not inside_recorder():
+        now, group = _count(monitor, env).now, monitor.interceptions
+        monitor.logs.setdefault(env, lambda: EpisodeLog(_made(env), now, group)).start()
 
 
 def _made(env: Env) -> Env:
@@ -72,4 +101,4 @@ def _count_model(monitor: Monitor, callback: object, *, ahead: bool) -> None:
         if (model := getattr(callback, "model", None)) is not None:
             counter = monitor.model_counters.setdefault(model, lambda: StepCounter(source="sb3"))
             counter.set(model.num_timesteps + (model.n_envs if ahead else 0))
-            counter.join(monitor.destination.session())
+            counter.join(monitor.destination.session(), monitor.destination)

@@ -10,12 +10,13 @@ from pathlib import Path
 
 from .._messages import say_once
 from .._process import process
+from .._recorder.episode import with_outcome
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
+from .matching import Identify, Shown
 from .monitor import Monitor
-from .recent import AddEpisodes
 
 MOST_MEGABYTES = 250  # a file is copied on the thread that closed it
 MOST_WAITING = 500
@@ -28,7 +29,7 @@ class ClosedFile:
     failure: str | None = None
 
 
-def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, add: AddEpisodes) -> None:
+def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, identify: Identify) -> None:
     """Copy the file now, since it may soon be overwritten, and do the rest in the background."""
     session, destination = moment.session, monitor.destination
     if not monitor.wants(file.path):
@@ -45,7 +46,7 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, add: AddEpisodes
     if not destination.admits(session, draft, size):
         return
     describe: Callable[[], Clip | None]
-    describe = partial(_describe, draft, file.path, destination.key, moment, add)
+    describe = partial(_describe, draft, file.path, destination.key, moment, identify)
     try:
         draft.fill(file.path)
     except OSError as error:
@@ -74,7 +75,7 @@ def _raise(error: Exception) -> None:
 
 
 def _describe(
-    draft: Draft, original: Path, key: str, moment: Moment, add: AddEpisodes
+    draft: Draft, original: Path, key: str, moment: Moment, identify: Identify
 ) -> Clip | None:
     frames, failure = 0, "it has no frames"
     try:
@@ -86,15 +87,24 @@ def _describe(
         return None
     if frames == 1 and original.suffix.lower() == ".gif":  # a still picture
         return None
-    step, source, _ = moment
-    clip = Clip(path=draft.path, key=key, frames=frames, global_step=step, step_source=source)
-    if (known := add(clip)) is None:
+    if (shown := identify(draft.path, frames)) is None:
         say_once(
             "no episode",
             f"logging {original} with no return or length, since no one episode is known "
             "to fit it. To leave such files out, pass exclude= a path glob.",
         )
-    return known or clip
+    episodes, end, number, start = shown or Shown([], moment)
+    draft.set_span(end.span(start))
+    clip = Clip(
+        path=draft.path,
+        key=key,
+        frames=frames,
+        episode=number,
+        global_step=end.step,
+        start_step=start.step if start else None,
+        step_source=end.source,
+    )
+    return with_outcome(clip, episodes) if shown else clip
 
 
 def _refuse(path: Path, reason: str, moment: Moment) -> None:

@@ -32,6 +32,7 @@ class Monitor:
         self.bindings: weakref.WeakSet[Binding] = weakref.WeakSet()
         self.clocks: IdentityMap[EnvClock] = IdentityMap()  # of envs that have no recorder
         self.logs: IdentityMap[EpisodeLog] = IdentityMap()
+        self.found: IdentityMap[bool] = IdentityMap()  # envs that only the call stack has shown
         self.followed: IdentityMap[bool] = IdentityMap()  # other libraries' recorders
         self.model_counters: IdentityMap[StepCounter] = IdentityMap()
         self.now = Clock(lambda: self.destination).now

@@ -1,93 +1,119 @@
-"""The latest episodes of envs from `gym.make`, for files that hand-written loops save."""
+"""The latest episodes of envs that have no recorder, for files that hand-written loops save."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from .._envs.dispatcher import Method
 from .._envs.gym_versions import five_values
 from .._envs.intercept import Interceptions
-from .._envs.layers import Env, wrapped
-from .._envs.pictures import picture_path
+from .._envs.layers import Env, attribute, wrapped
+from .._envs.pictures import PictureReader, picture_path
 from .._messages import guard
 from .._process import process
-from .._recorder.episode import Episode, with_outcome
+from .._recorder.episode import Episode
 from .._steps.clock import Moment
-from .._store.clip import Clip
-from .._wandb.session import Session
+from .._video.frames import to_frame
+from .._video.thumbnails import Thumbnail, thumbnail
 
-# Adds the numbers of its episodes to a file's clip. Returns None if no episode is known to fit.
-AddEpisodes = Callable[[Clip], Clip | None]
+MOST_THUMBNAILS = 2048  # of one episode, at 1 kB each
+_MOST_THUMBNAILS_IN_ALL = 8 * MOST_THUMBNAILS
 
 
 @dataclass(eq=False)
 class RecentEpisode:
+    """One that could have been filmed, as far as it has come."""
+
     episode: Episode
-    moment: Moment
-    renders: int
     has_pictures: bool  # whether its observations could have been the frames
-    taken: bool = False
+    end: Moment | None = None
+    renders: int = 0
+    thumbnails: list[Thumbnail] = field(default_factory=list)  # of what it rendered
+    last_observation: Thumbnail | None = None
+    rendered_at: int = 0  # its length at the last render
+    widest_gap: int = 0  # in steps, between two renders
+    ended_time: int = 0
+    rendered_time: int = 0
+    is_taken: bool = False  # whether a file has been given its numbers
 
 
 class EpisodeLog:
-    """Follows one env's episodes. Only those that could have been filmed are remembered."""
+    """Follows one env's episodes."""
 
     def __init__(self, made: Env, now: Callable[[], Moment], interceptions: Interceptions) -> None:
         self._now = now
-        self._episode = Episode()
-        self._renders = 0
-        self._ended: RecentEpisode | None = None
-        self._has_pictures = picture_path(made.observation_space) is not None
+        self._current: RecentEpisode | None = None
+        path = picture_path(attribute(made, "observation_space"))
+        self._reader = None if path is None else PictureReader(path)
         interceptions.add(made, "step", self._step)
-        interceptions.add(wrapped(made)[-1], "render", self._render)
+        if hasattr(type(base := wrapped(made)[-1]), "render"):
+            interceptions.add(base, "render", self._render)
 
     def start(self) -> None:
-        self._episode = self._episode.next()
-        self._renders, self._ended = 0, None
+        episode = self._current.episode.next() if self._current else Episode()
+        self._current = RecentEpisode(episode, self._reader is not None)
 
     def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         result = step(*args, **kwargs)
-        self._episode = self._episode.plus(result[1])
-        if self._renders or self._has_pictures:
-            with guard("following an env's step"):
-                self._note_end(*five_values(result)[2:])
+        if (current := self._current) and not current.end and _is_one_envs(result):
+            current.episode = current.episode.plus(result[1])
+            if current.renders or current.has_pictures:
+                with guard("following an env's step"):
+                    self._note_step(current, *five_values(result))
         return result
 
-    def _note_end(self, terminated: object, truncated: object, info: object) -> None:
-        if self._ended is None and (terminated or truncated):
-            episode = self._episode.with_ending(terminated, truncated, info)
-            self._ended = RecentEpisode(episode, self._now(), self._renders, self._has_pictures)
-            process.recent_episodes.append(self._ended)
+    def _note_step(
+        self, current: RecentEpisode, observation: object, _: object, *ending: Any
+    ) -> None:
+        if ending[0] or ending[1]:
+            current.episode = current.episode.with_ending(*ending)
+            current.end, current.ended_time = self._now(), time.perf_counter_ns()
+            if reader := self._reader:
+                current.last_observation = _thumbnail_of(lambda: reader.newest(observation))
+        if current.end or current.episode.length == 1:
+            _remember(current)
 
     def _render(self, render: Method, /, *args: Any, **kwargs: Any) -> Any:
-        self._renders += 1
-        if self._ended:
-            self._ended.renders += 1
-        return render(*args, **kwargs)
+        picture = render(*args, **kwargs)
+        if (current := self._current) is None:
+            return picture
+        if not current.renders:
+            _remember(current)
+        length = current.episode.length
+        current.widest_gap = max(current.widest_gap, length - current.rendered_at)
+        current.renders, current.rendered_at = current.renders + 1, length
+        current.rendered_time = time.perf_counter_ns()
+        is_kept = len(current.thumbnails) == current.renders - 1 < MOST_THUMBNAILS
+        if is_kept and (small := _thumbnail_of(lambda: picture)) is not None:
+            current.thumbnails.append(small)
+        return picture
 
 
-def matcher(session: Session, lossy: bool) -> AddEpisodes:
-    """Find the one episode that fits a clip's frame count, among those that have ended by now."""
-    candidates = [
-        recent for recent in process.recent_episodes.copy() if recent.moment.session is session
-    ]
+def _is_one_envs(result: Any) -> bool:
+    """An env that `gym.make` didn't build may step a batch, or have an API of its own."""
+    return (
+        type(result) is tuple
+        and len(result) >= 4
+        and isinstance(result[-1], Mapping)
+        and not (hasattr(result[-2], "__len__") and getattr(result[-2], "shape", None) != ())
+    )
 
-    def match(clip: Clip) -> Clip | None:
-        frames = clip.frames or 0
-        # A frame for each step, with or without the reset's, less one that moviepy may drop.
-        lengths = range(frames - 1, frames + 1 + lossy)
-        fits = [r for r in candidates if not r.taken and r.episode.length in lengths]
-        # Without a sign that it was filmed, an episode has to be the very last one as well.
-        unfilmed = [r for r in fits if r.has_pictures] if candidates[-1:] == fits[-1:] else []
-        fits = [r for r in fits if r.renders >= frames] or unfilmed
-        if len(fits) != 1:
-            return None
-        (recent,) = fits
-        recent.taken = True
-        step, source, _ = recent.moment
-        clip = replace(clip, episode=recent.episode.number, global_step=step, step_source=source)
-        return with_outcome(clip, [recent.episode])
 
-    return match
+def _thumbnail_of(picture: Callable[[], object]) -> Thumbnail | None:
+    with suppress(Exception):  # it may be text, or None, and the script need not mean to save it
+        return thumbnail(to_frame(picture()))
+    return None
+
+
+def _remember(recent: RecentEpisode) -> None:
+    episodes = process.recent_episodes.copy()
+    if recent not in episodes:
+        process.recent_episodes.append(recent)
+    room = _MOST_THUMBNAILS_IN_ALL
+    for earlier in reversed(episodes) if recent.thumbnails or not recent.has_pictures else ():
+        if (room := room - len(earlier.thumbnails)) < 0:
+            earlier.thumbnails = []

@@ -6,24 +6,23 @@ import os
 import threading
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
 from .._envs.binding import Binding
-from .._envs.counting import EnvClock
+from .._envs.counting import EnvClock, file_names
 from .._envs.dispatcher import Method
 from .._envs.layers import Env, first_method, layers
 from .._envs.registry import adapter_for
 from .._messages import guard, report
-from .._recorder.episode import Episode, with_outcome
+from .._recorder.episode import Episode
 from .._recorder.step import Step, StepListener
 from .._steps.clock import Moment
-from .._steps.counter import names_evaluation
-from .._store.clip import Clip
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
+from .matching import Shown
 from .monitor import Monitor
 
 _STOP_METHODS = ("stop_recording", "close_video_recorder", "_stop_recording")
@@ -92,16 +91,15 @@ class _Follower(StepListener):
         self._filming = bool(kind.is_filming(recorder))
         self._files: list[ClosedFile] = []
         self._ended: list[Episode] = []  # in the video that is being filmed
-        self._opened: tuple[int | None, int | None] | None = None  # that video's episode and step
+        self._opened: tuple[int | None, Moment] | None = None  # that video's episode and start
         self._episode: int | None = None
         self._in_episode = False
         self._at_boundary = False  # whether no step has been taken since an episode ended
         self._has_steps = False  # whether any has been since the video began
         self._last_step: Moment | None = None  # the latest one that ended a filmed episode
         self._is_explained = False
-        folder = os.path.basename(str(kind.folder(recorder)))
-        names = f"{folder} {vars(recorder).get('name_prefix')}"
-        clock = EnvClock(lambda: monitor.destination, evaluation=names_evaluation(names))
+        names = file_names(kind.folder(recorder), vars(recorder).get("name_prefix"))
+        clock = EnvClock(lambda: monitor.destination, files=names)
         self._now = clock.now
         env = layers(recorder)[:2][-1]  # gym3's recorder is read by itself
         self._binding = binding = Binding(adapter_for(env), clock)
@@ -208,7 +206,7 @@ class _Follower(StepListener):
             if not self._filming:
                 self._ended, self._opened = [], None
             elif self._opened is None:
-                self._opened, self._has_steps = (self._episode, self._now().step), False
+                self._opened, self._has_steps = (self._episode, self._now()), False
 
     def _end(self) -> Moment:
         """When the video ended. A recorder may close it much later, at its next reset."""
@@ -218,12 +216,10 @@ class _Follower(StepListener):
 
     def _hand_in(self) -> None:
         self._binding.trackers[0].settle()
-        episode, start_step = self._opened or (self._episode, None)
+        episode, start = self._opened or (self._episode, None)
         files, ended, moment = self._files, self._ended, self._end()
         self._files, self._ended, self._opened, self._is_explained = [], [], None, True
 
-        def add_episodes(clip: Clip) -> Clip:
-            return with_outcome(replace(clip, episode=episode, start_step=start_step), ended)
-
+        shown = Shown(ended, moment, episode, start)
         for file in files:
-            take_in(self._monitor, file, moment, add_episodes)
+            take_in(self._monitor, file, moment, lambda *_: shown)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from .. import _checks, _torch_compile
@@ -10,7 +9,7 @@ from .._process import process
 from .._steps.counter import start_training
 from .._video import ffmpeg
 from .._wandb import lifecycle
-from .._wandb.destination import Destination
+from .._wandb.destination import Destination, StepOption
 from .._wandb.runs import Run
 from . import stock
 from .monitor import Globs, Monitor, parse_globs
@@ -20,7 +19,7 @@ from .targets import FAST_TARGETS, TARGETS
 def monitor(
     *,
     key: str = "videos",
-    step: Callable[[], int] | None = None,
+    step: StepOption = None,
     run: Run | None = None,
     commit: bool = False,
     include: Globs = None,
@@ -35,7 +34,8 @@ def monitor(
 
     Args:
         key: The W&B key of the video, and the prefix of its metadata.
-        step: A function that returns the global step. By default, steps are counted.
+        step: A function that returns the global step, or the name of a metric that holds it. By
+            default, it is the step that the script logs, and else a count.
         run: The run to log to. By default, `wandb.run` when the clip is recorded.
         commit: Give each clip a history row of its own at once. This moves the run's step.
         include: Log only files that match this path glob, or one in this list.

@@ -88,6 +88,7 @@ TARGETS = [
 
     # The global step
     *(Target(f"{gym}.core", "Env.reset", envs.base_reset) for gym in _GYMS),
+    Target("crafter.env", "Env.reset", envs.base_reset),
     *(Target(f"{gym}.wrappers", "OrderEnforcing.reset", envs.made_reset) for gym in _GYMS),
     *(
         Target(module, name, envs.counted_reset)

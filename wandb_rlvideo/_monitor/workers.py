@@ -35,14 +35,14 @@ class Broadcaster(lifecycle.ClipSource):
         self._lock = threading.RLock()
         self._posted: Session | None = None
         lifecycle.register(self)
-        if monitor.destination.step:
+        if callable(monitor.destination.step):
             threading.Thread(target=self._keep_posting, name="wandb_rlvideo", daemon=True).start()
 
     def _keep_posting(self) -> None:
         """A learner that steps no env has no other moment at which to tell its actors."""
         while not self._monitor.closed and threading.main_thread().is_alive():
             with self._lock, suppress(Exception):  # its variable may not exist yet
-                if process.own_channel and (step := self._monitor.destination.step):
+                if process.own_channel and callable(step := self._monitor.destination.step):
                     process.own_channel.post_step(int(step()), "step")
             time.sleep(_POST_SECONDS)
 
@@ -52,8 +52,10 @@ class Broadcaster(lifecycle.ClipSource):
             if channel := process.own_channel:
                 now = self._monitor.now()
                 # Until an env of ours has been stepped, the workers' own counts are better.
-                is_known = now.source != "env" or now.step
-                channel.post_step(now.step or 0, now.source if is_known else None)
+                is_known = now.source != "env" or now.scheduled_step
+                channel.post_step(now.step, now.source if is_known else None)
+                if now.position:
+                    channel.post_position(now.position)
                 if now.session is not self._posted:
                     channel.post_run(now.session.reference, now.session.home)
                     self._posted = now.session

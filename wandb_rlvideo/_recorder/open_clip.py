@@ -58,7 +58,7 @@ class OpenClip:
             with self._losing("taking a frame"):
                 self.video.add(step, now.step)
             if self._destination.max_disk_mb:
-                self._steps += [now.step] * (self.video.frames - len(self._steps))
+                self._steps += [now.scheduled_step] * (self.video.frames - len(self._steps))
             if self.video.frames == _LONG_FRAMES:
                 say_once(
                     "long",
@@ -123,6 +123,7 @@ class OpenClip:
 
     def _submit(self, replacing: OpenClip | None, *, held: bool) -> None:
         with self._losing(self.video.activity):
+            self._draft.set_span(self.end.span(self._start))
             self.video.close()
             self.video.then(partial(self._store, self.describe(), replacing, held))
         session = self.end.session
@@ -158,6 +159,8 @@ class OpenClip:
             f"a clip was cut at {frames:,} frames, since it alone would fill max_disk_mb="
             f"{self._destination.max_disk_mb:g}. To bound clips yourself, pass max_frames=.",
         )
-        is_known = not self.episodes and frames <= len(self._steps)
-        step = self._steps[frames - 1] if is_known else clip.global_step
-        return dataclasses.replace(clip, frames=frames, partial=True, global_step=step)
+        end = self.end
+        if not self.episodes and frames <= len(self._steps):
+            end = end.earlier((end.scheduled_step or 0) - (self._steps[frames - 1] or 0))
+            self._draft.set_span(end.span(self._start))
+        return dataclasses.replace(clip, frames=frames, partial=True, global_step=end.step)

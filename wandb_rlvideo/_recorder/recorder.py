@@ -9,10 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal
 
 from .. import _checks
+from .._axis.series import names_evaluation
 from .._interrupts import passing_on_ctrl_c
 from .._messages import guard
 from .._steps.call_clock import CallClock
-from .._steps.counter import StepCounter, names_evaluation
+from .._steps.counter import StepCounter
+from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from . import inputs
 from .episode import success_in
@@ -53,7 +55,7 @@ class Recorder:
         overlay: Overlay = False,
         keep: Keep = None,
         key: str = "videos",
-        step: Callable[[], int] | None = None,
+        step: StepOption = None,
         run: Run | None = None,
         commit: bool = False,
         max_disk_mb: float | None = None,

@@ -19,9 +19,15 @@ class Schedule:
     def request(self) -> None:
         self.requested = True
 
+    def restate(self, step: int) -> None:
+        """The last clip has turned out to have fallen due at `step`."""
+        self._next_step = _next_multiple(step, self._every_steps)
+
     def take_due(self, step: int | None, episode: int, time: float) -> bool:
         """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
         step = step or 0
+        # The step may have gone back, as to a checkpoint.
+        self._next_step = min(self._next_step, _next_multiple(step, self._every_steps))
         crossed = step >= self._next_step or episode >= self._next_episode
         if not (self.requested or crossed or time >= self._next_time):
             return False

@@ -7,8 +7,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from .._steps.clock import Clock
-from .._steps.counter import names_evaluation, start_training
+from .._axis.placing import Firmness
+from .._axis.series import names_evaluation
+from .._messages import say_once
+from .._steps.clock import Clock, Moment
+from .._steps.counter import start_training
 from .._video import ffmpeg
 from .._wandb.session import Session
 from .episode import Episode
@@ -44,6 +47,7 @@ class StepRecorder(StepListener):
         self._options, self._now = options, clock.now
         self._new_video, self._env_index = new_video, env_index
         self._selection = Selection(options.keep)
+        self._last_due: Moment | None = None  # while its step is provisional
         self._episodes_left = 0  # for the open clip
         self._in_episode = False
         self._why_no_clip: str | None = self._WHY_UNUSED  # None after any clip
@@ -110,14 +114,32 @@ class StepRecorder(StepListener):
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()
-        due = self.schedule.take_due(now.step, episode.number, time.monotonic())
+        self._restate_last_due()
+        due = self.schedule.take_due(now.scheduled_step, episode.number, time.monotonic())
         if due:
+            self._last_due = now if self._options.every_steps else None
             self._selection.close_window()
         if (due or self._selection.ranks) and self._has_room(now.session):
             self._clip = OpenClip(
                 self._options, now, self._new_video, episode.number, self._env_index
             )
             self._episodes_left = self._options.episodes
+
+    def _restate_last_due(self) -> None:
+        """Or else the jump from our count to a resumed script's step would make a clip due."""
+        if not (self._last_due and (position := self._last_due.position)):
+            return
+        axis = self._last_due.session.axis
+        if axis.remembers(position) and (estimate := axis.estimate(position)):
+            self.schedule.restate(estimate.step)
+            if estimate.firmness == Firmness.FINAL:
+                self._last_due = None
+                if position.name is None and axis.is_slow(estimate.series):
+                    say_once(
+                        "slow step",
+                        f"every_steps goes by the step of {estimate.series.name!r}, which rises "
+                        "more slowly than the env's steps. To go by another, pass step=.",
+                    )
 
     def _has_room(self, session: Session) -> bool:
         return self._options.has_room(session)

@@ -2,34 +2,63 @@
 
 from __future__ import annotations
 
-import re
 import weakref
+from collections.abc import Callable, Hashable
 from operator import attrgetter
 
+from .._axis.axis import Axis
+from .._axis.position import SLOTS
+from .._messages import guard
 from .._process import process
+from .._store.format import RunRef
+from .._wandb import lifecycle, runs
+from .._wandb.destination import Destination
 from .._wandb.session import Session
+
+_ANY_RUN = object()
 
 
 class StepCounter:
-    """The steps of an outermost env, of a Recorder, or of a framework's model."""
+    """The steps of an outermost env, of a Recorder, or of a framework's model, in one run."""
 
-    def __init__(self, source: str = "env", *, is_fed: bool = False) -> None:
+    def __init__(self, source: str = "env", *, is_fed: bool = False, env: object = None) -> None:
         self.steps = 0
         self.source = source
         self.is_fed = is_fed  # a Recorder's, whose steps may be dreamt or stored ones
         self.is_evaluation = False
         self.is_nested = False  # whether its env has since been wrapped in another
+        self.is_closed = False
+        self.role: Hashable = None  # how its env is batched and filmed, which a successor shares
+        self.slot: int | None = None  # on the axis of its session, from its first step on
+        self._env: Callable[[], object] = (lambda: True) if env is None else weakref.ref(env)
         self._candidates: Candidates | None = None  # of the session that it counts for
+        self._run: RunRef | None = None  # the last that it counted for
+        self._live_run: object = _ANY_RUN  # `wandb.run` when it joined, if it follows that
 
     @property
     def rank(self) -> tuple[bool, bool, int]:
         """The highest count that is not named for evaluation is training's, an env's first."""
         return not self.is_evaluation, self.steps > 0 and not self.is_fed, self.steps
 
+    @property
+    def is_gone(self) -> bool:
+        return self.is_closed or self._env() is None
+
     def advance(self, steps: int) -> None:
+        if self._live_run is not _ANY_RUN and self._live_run is not runs.live_run():
+            self._live_run = runs.live_run()
+            with guard("counting steps"):
+                self._move_to(lifecycle.session_for())
         self.steps += steps
-        if (candidates := self._candidates) and (steps < 0 or candidates.leader is not self):
-            candidates.update(self)
+        if (candidates := self._candidates) and not self.is_nested:
+            if self.slot is None:
+                self._take_slot(candidates)
+            assert self.slot is not None
+            slots = candidates.axis.slots
+            slots.counts[self.slot] += steps
+            slots.last = self.slot
+            if steps < 0 or candidates.leader is not self:
+                candidates.update(self)
         if process.broadcaster:
             process.broadcaster.post()
 
@@ -38,37 +67,66 @@ class StepCounter:
         if self._candidates:
             self._candidates.update(self)
 
-    def mark(self, *, evaluation: bool = False, nested: bool = False) -> None:
+    def mark(
+        self, *, evaluation: bool = False, nested: bool = False, role: Hashable = None
+    ) -> None:
+        self.role = self.role if role is None else role
         marks = self.is_evaluation or evaluation, nested
         if marks != (self.is_evaluation, self.is_nested):
             self.is_evaluation, self.is_nested = marks
             self.set(self.steps)
 
-    def join(self, session: Session) -> None:
-        """Become a candidate for the training count of `session`."""
-        candidates = process.step_counters.get(session)
-        if candidates is None:
-            candidates = process.step_counters[session] = Candidates()
-        if candidates is not self._candidates:
-            self.leave()
-            self._candidates = candidates
-        elif self.source == "env":
-            return
-        candidates.add(self)
+    def set_closed(self, is_closed: bool) -> None:
+        self.is_closed = is_closed
+
+    def join(self, session: Session, destination: Destination) -> None:
+        """Become a candidate for the training count of `session`, which is `destination`'s."""
+        self._live_run = runs.live_run() if destination.follows_live_run else _ANY_RUN
+        self._move_to(session)
 
     def leave(self) -> None:
         if self._candidates:
             self._candidates.remove(self)
-        self._candidates = None
+        self._candidates = self.slot = None
+
+    def _move_to(self, session: Session) -> None:
+        candidates = process.step_counters.get(session)
+        if candidates is None:
+            candidates = process.step_counters[session] = Candidates(session.axis)
+        if candidates is not self._candidates:
+            run, has_counted = session.reference, self._candidates is not None
+            self.leave()
+            if run and has_counted and self.source == "env" and not run.is_same_run(self._run):
+                self.steps = 0
+            self._candidates, self._run = candidates, run or self._run
+        elif self.source == "env":
+            return
+        candidates.add(self)
+
+    def _take_slot(self, candidates: Candidates) -> None:
+        """At its first step. If it succeeds the env that was training, it carries that count on."""
+        last = candidates.leader
+        if last and last.slot is not None and last.is_gone and self.is_like(last):
+            self.steps += last.steps
+            self.slot = candidates.assign_slot(self, last.slot)
+            last.leave()
+        else:
+            self.slot = candidates.assign_slot(self)
+
+    def is_like(self, other: StepCounter) -> bool:
+        kind = attrgetter("role", "is_evaluation", "is_fed")
+        return bool(kind(self) == kind(other))
 
 
 class Candidates:
     """The counters of one session. The leader is kept up to date, since there may be thousands."""
 
-    def __init__(self) -> None:
+    def __init__(self, axis: Axis) -> None:
+        self.axis = axis
         self.model: StepCounter | None = None  # of a framework's models, the newest is in training
         self.leader: StepCounter | None = None  # of the envs that are gone, only it still matters
         self._envs: weakref.WeakKeyDictionary[StepCounter, None] = weakref.WeakKeyDictionary()
+        self._owners: dict[int, StepCounter] = {}  # by slot
 
     def all(self) -> list[StepCounter]:
         counters = (reference() for reference in self._envs.keyrefs())
@@ -95,6 +153,25 @@ class Candidates:
         elif _can_lead(counter) and (self.leader is None or counter.rank > self.leader.rank):
             self.leader = counter
 
+    def assign_slot(self, counter: StepCounter, inherited: int | None = None) -> int:
+        owners, slots, slot = self._owners, self.axis.slots, inherited
+        if slot is None:
+            rivals = (
+                each for each in owners.values() if each.slot is not None and _may_train(each)
+            )
+            if _may_train(counter) and any(rivals):
+                self.axis.doubt_count(
+                    "several envs have been stepped, and the highest count is used"
+                )
+            free = (n for n, each in owners.items() if each.is_gone and each.is_like(counter))
+            slot = next(free, min(len(owners), SLOTS - 1))
+        if slot not in owners and counter.is_evaluation:
+            slots.evaluating.add(slot)
+        if slot not in owners and counter.is_fed:
+            slots.fed.add(slot)
+        owners[slot] = counter
+        return slot
+
     def _choose_leader(self) -> None:
         self.leader = max(filter(_can_lead, self.all()), key=attrgetter("rank"), default=None)
 
@@ -103,9 +180,18 @@ def _can_lead(counter: StepCounter) -> bool:
     return counter.source == "env" and not counter.is_nested
 
 
+def _may_train(counter: StepCounter) -> bool:
+    return not (counter.is_evaluation or counter.is_fed)
+
+
+def model_counter(session: Session) -> StepCounter | None:
+    candidates = process.step_counters.get(session)
+    return candidates.model if candidates else None
+
+
 def training_counter(session: Session) -> StepCounter | None:
     candidates = process.step_counters.get(session)
-    return (candidates.model or candidates.leader) if candidates else None
+    return candidates.leader if candidates else None
 
 
 def start_training(session: Session) -> None:
@@ -114,7 +200,4 @@ def start_training(session: Session) -> None:
         for counter in sorted(candidates.all(), key=attrgetter("rank")):  # the leader goes last
             if counter.steps:
                 counter.leave()
-
-
-def names_evaluation(name: str) -> bool:
-    return re.search(r"(?<![a-z])eval", name.lower()) is not None
+                session.start_new_axis()

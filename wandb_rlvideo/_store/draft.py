@@ -8,10 +8,11 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
-from .._files import write_atomically
+from .._axis.position import Span
+from .._files import remove, write_atomically
 from .clip import Clip, new_clip_id
 from .format import ClipRecord, RunRef, dumps
-from .store import WAITING, Entry, Store
+from .store import LOGGED, WAITING, Entry, Store
 
 
 class Draft:
@@ -21,6 +22,10 @@ class Draft:
         self.store = store
         self.id = clip_id or new_clip_id()
         self.path = store.unfinished(self.id)
+        self.span: Span | None = None  # if its steps are provisional
+
+    def set_span(self, span: Span | None) -> None:
+        self.span = span
 
     def fill(self, video: Path | bytes) -> None:
         """Take a copy of a finished video. An encoder writes to `path` by itself."""
@@ -35,7 +40,7 @@ class Draft:
     ) -> Entry:
         """Make the complete video a clip of `run`."""
         clip = self.store.place(dataclasses.replace(clip, id=self.id), run)
-        record = ClipRecord(clip, run, own_row).for_run(run)
+        record = ClipRecord(clip, run, own_row, span=self.span).for_run(run)
         entry = Entry(record, clip.path.parent / state / f"{clip.id}.json")
         with self.path.open("rb+") as video:
             os.fsync(video.fileno())
@@ -50,3 +55,16 @@ class Draft:
     def __exit__(self, *exception: object) -> None:
         with suppress(OSError):
             self.path.unlink()
+
+
+def amend(entry: Entry, clip: Clip) -> Entry:
+    """Store `clip` in the place of `entry`. It is copied, since its step is in its name."""
+    old, record = entry.clip.path, entry.record
+    state = WAITING if (old.parent / WAITING / entry.file.name).exists() else LOGGED
+    with Draft(Store(old.parent.parent), clip.id) as draft:
+        draft.fill(old)
+        draft.set_span(record.span)
+        amended = draft.commit(clip, record.run, own_row=record.commit, state=state)
+    if amended.clip.path != old:
+        remove(old)
+    return amended

@@ -40,14 +40,16 @@ class Account:
         if overrule or self._why_no_clip is None:
             self._why_no_clip = why_no_clip
 
-    def close(self, logged: int, kept: int, why_kept: str) -> None:
-        """Print the account, and start a new one."""
+    def close(self, logged: int, kept: int, why_kept: str, origins: list[str]) -> None:
+        """Print the account, and start a new one. `origins` are those of the clips' steps."""
         lost, why_no_clip, self._why_no_clip = self.take_losses(), self._why_no_clip, None
         reasons = [f"{number:,} lost: {why}." for why, number in lost.items()]
         if self.underway:
             reasons.append(f"{self.underway:,} not encoded before the wait ran out.")
         if kept:
             reasons.append(f"{kept:,} kept: {why_kept}")
+        if origins:
+            reasons.append(f"Steps are from {' and '.join(origins)}.")
         recorded = logged + kept + self.underway + sum(lost.values())
         if recorded:
             say(" ".join([f"{count(recorded, 'clip')} recorded, {logged:,} logged.", *reasons]))

@@ -11,18 +11,21 @@ from pathlib import Path
 from .. import _background, _checks
 from .._store.draft import Draft
 from .._store.store import Store
-from . import lifecycle, runs
+from . import lifecycle, listening, runs
 from .session import Session
+from .worker_channel import LONGEST_NAME_BYTES
 
 # Keys become file names and URLs, and some wandb versions silently skip others.
 _KEY_PART = r"[^\W_][\w .,=+@()-]*"
 _LONGEST_KEY_BYTES = 160
 
+StepOption = Callable[[], int] | str | None
+
 
 @dataclass
 class Destination:
     key: str = "videos"
-    step: Callable[[], int] | None = None
+    step: StepOption = None
     run: runs.Run | None = None
     commit: bool = False
     directory: str | os.PathLike[str] | None = None
@@ -33,8 +36,11 @@ class Destination:
         check_key(self.key)
         _checks.flag("commit", self.commit)
         _background.patience()
-        if self.step is not None:
-            _checks.function("step", self.step, arguments=0, example="lambda: global_step")
+        if isinstance(self.step, str):
+            _check_metric(self.step)
+        elif self.step is not None:
+            name = "step, unless it is a metric's name,"
+            _checks.function(name, self.step, arguments=0, example="lambda: global_step")
         if self.max_disk_mb is not None:
             _checks.positive_number("max_disk_mb", self.max_disk_mb)
         if self.run is not None and not hasattr(type(self.run), "define_metric"):
@@ -44,9 +50,21 @@ class Destination:
                 raise TypeError(f"directory must be a path, got {self.directory!r}")
             # Fixed now, since the script may change its working directory.
             self.directory = Path(self.directory).expanduser().absolute()
+        listening.start()
+
+    @property
+    def step_name(self) -> str | None:
+        return self.step if isinstance(self.step, str) else None
+
+    @property
+    def follows_live_run(self) -> bool:
+        return self.run is None and self.own_session is None
 
     def session(self) -> Session:
-        return self.own_session or lifecycle.session_for(self.run)
+        session = self.own_session or lifecycle.session_for(self.run)
+        if isinstance(self.step, str):
+            session.listen_for(self.step)
+        return session
 
     def has_room(self, session: Session) -> bool:
         return self.max_disk_mb is None or session.has_room(self.store(session), self.max_disk_mb)
@@ -61,6 +79,14 @@ class Destination:
 
     def store(self, session: Session) -> Store:
         return session.home if self.directory is None else Store(Path(self.directory))
+
+
+def _check_metric(name: str) -> None:
+    if not 0 < len(name.encode()) <= LONGEST_NAME_BYTES or name == "_step":
+        raise ValueError(
+            'step must name a metric that the script logs, such as "global_step", in at most '
+            f"{LONGEST_NAME_BYTES} bytes, got {name!r}"
+        )
 
 
 def check_key(key: object) -> None:

@@ -15,7 +15,7 @@ from .. import _background, _torch_compile
 from .._messages import guard
 from .._process import process
 from .._store.store import FOLDER_NAME, Store
-from . import runs
+from . import listening, runs
 from .session import Session
 
 
@@ -59,13 +59,15 @@ def _runless_session() -> Session:
 
 def _adopt(run: runs.Run) -> Session:
     if runs.is_disabled(run):
-        session = Session(None)
+        session = Session(None, axis=listening.axis_of(run))
     else:
         home = Store(runs.wandb_folder(run) / FOLDER_NAME)
         process.run_stores.setdefault(Store.default(), set()).add(home)
         if runs.is_finished(run) or not runs.is_ours(run):
             return Session(runs.reference(run), home)
-        session = Session(runs.reference(run), home, run)
+        session = Session(runs.reference(run), home, run, axis=listening.axis_of(run))
+        with guard("reading the script's step"):
+            listening.catch_up(run)
         session.watch(home)
         with guard("hooking into the run's finish"):
             runs.before_finish(run, functools.partial(_finish, session))

@@ -11,10 +11,12 @@ from collections.abc import Collection, Mapping
 from numbers import Real
 from typing import TYPE_CHECKING, Any
 
-from .._messages import guard, say_once
+from .._axis.placing import Firmness
+from .._messages import say_once
 from .._process import process
 from .._store.clip import Clip
 from . import runs
+from .settling import Settler
 
 if TYPE_CHECKING:
     from wandb import Video
@@ -42,15 +44,18 @@ def metadata(clip: Clip) -> dict[str, object]:
     return {name: value for name, value in values.items() if value is not None}
 
 
-class _Ours(dict[str, object]):
+class OurData(dict[str, object]):
     """Data that we log, as opposed to the script."""
 
 
 class OpenRow:
-    def __init__(self, run: runs.Run, earlier_names: Collection[str] = ()) -> None:
+    def __init__(
+        self, run: runs.Run, settler: Settler, earlier_names: Collection[str] = ()
+    ) -> None:
         """`earlier_names` are those of earlier rows, for a run whose summary lacks them."""
         self.written = 0  # clips
-        self._run, self._lock = run, threading.RLock()
+        self.awaiting_step: set[str] = set()  # the keys whose held clip has let a row go by
+        self._run, self._settler, self._lock = run, settler, threading.RLock()
         self._step: Any = 0  # never ahead of wandb's own count
         self._scripts_names: set[str] = set()
         self._earlier_names = set(earlier_names)  # from before we listened: the script's, or ours
@@ -60,7 +65,6 @@ class OpenRow:
         self._held: dict[str, tuple[Clip, Video]] = {}  # by `Clip.key`
         self._last_written: dict[str, tuple[Clip, Video, str]] = {}  # with its name in the run
         process.open_rows[run] = self
-        runs.before_each_log(_hear)
         runs.before_each_summary_update(run, _hear_summary)
 
     def summary(self, name: str) -> object:
@@ -69,8 +73,9 @@ class OpenRow:
 
     def show_in_summary(self, key: str, video: Video) -> None:
         if not self._has_read_summary:
-            summary = runs.whole_summary(self._run).items()
-            self._earlier_names |= {name for name, value in summary if not _is_shown_clip(value)}
+            summary, is_resumed = runs.whole_summary(self._run), runs.is_resumed(self._run)
+            ours = {name for name, value in summary.items() if is_resumed and _is_shown_clip(value)}
+            self._earlier_names |= summary.keys() - ours
             self._has_read_summary = True
         self._shown = video
         self._run.summary[self._name_of(key)] = video
@@ -86,6 +91,9 @@ class OpenRow:
     def holds(self, key: str) -> bool:
         return key in self._held
 
+    def has_defined(self, name: str) -> bool:
+        return name in self._defined
+
     def has_closed_on(self, key: str) -> bool:
         """Whether the row that the last clip of `key` went into has closed."""
         with self._lock:
@@ -94,31 +102,36 @@ class OpenRow:
             clip, _, name = self._last_written[key]
         return self.summary(f"{name}/clip_id") == clip.id
 
-    def write(self) -> None:
-        """After Ctrl-C this can be repeated, since it only writes the same values again."""
+    def write(self, least: Firmness = Firmness.UNSURE) -> None:
+        """Write the clips whose step is that firm. After Ctrl-C, this can be repeated."""
         with self._lock:
-            for key, (clip, video) in list(self._held.items()):
+            for key, (stored, video) in list(self._held.items()):
+                if (clip := self._settler.take(stored, least)) is None:
+                    self.awaiting_step.add(key)
+                    continue
+                self.awaiting_step.discard(key)
+                runs.set_caption(video, clip.caption)
                 self._write(clip, video)
                 del self._held[key]
                 self.written += 1
 
     def close(self) -> None:
         self.write()
-        self._run.log(_Ours(), commit=True)
+        self._run.log(OurData(), commit=True)
 
     def hear(self, data: Mapping[str, object], step: Any, commit: bool | None) -> None:
         """Call before each `log`, on its thread."""
         moves_on = isinstance(step, Real) and step > self._step
         commits = commit or (step is None and commit is None)
         self._step = (step if moves_on else self._step) + bool(commits)
-        if isinstance(data, _Ours):
+        if isinstance(data, OurData):
             return
         if new_names := data.keys() - self._scripts_names:
             self._scripts_names |= new_names
             for key in new_names & self._last_written.keys():
                 self._rescue(key)
         if self._held and (moves_on or commits):
-            self.write()
+            self.write(Firmness.LIKELY)
 
     def _rescue(self, key: str) -> None:
         """The script has turned out to log `key`, and may be about to replace our clip."""
@@ -126,7 +139,7 @@ class OpenRow:
             clip, video, name = self._last_written[key]
             if self.summary(f"{name}/clip_id") != clip.id:
                 stale = {f"{name}/{each}" for each in metadata(clip)} - self._scripts_names
-                self._run.log(_Ours(dict.fromkeys(stale)), commit=False)
+                self._run.log(OurData(dict.fromkeys(stale)), commit=False)
                 self._write(clip, video)
 
     def _write(self, clip: Clip, video: Video) -> None:
@@ -136,7 +149,7 @@ class OpenRow:
             for each in values
         }
         self._define_metrics(key, names)
-        row = _Ours({key: video} | {names[each]: value for each, value in values.items()})
+        row = OurData({key: video} | {names[each]: value for each, value in values.items()})
         self._run.log(row, commit=False)
         self._last_written[clip.key] = clip, video, key
 
@@ -161,13 +174,13 @@ class OpenRow:
         # have wandb make up a value for the user's step metric, even for the fields of a video.
         axis, fields = names.get("global_step"), {f"{key}.{each}" for each in _VIDEO_FIELDS}
         for name in sorted({*fields, *names.values()} - self._defined):
+            self._defined.add(name)
             if name == names["clip_id"]:
                 self._run.define_metric(name, hidden=True)
             elif axis in (name, None) or name in fields:
                 self._run.define_metric(name)
             else:
                 self._run.define_metric(name, step_metric=axis, step_sync=False)
-            self._defined.add(name)
 
 
 def _is_shown_clip(value: object) -> bool:
@@ -178,9 +191,3 @@ def _is_shown_clip(value: object) -> bool:
 def _hear_summary(run: runs.Run, name: str, value: object) -> None:
     if row := process.open_rows.get(run):
         row.hear_summary(name, value)
-
-
-def _hear(run: runs.Run, data: Any, step: Any = None, commit: Any = None, **_: object) -> None:
-    if (row := process.open_rows.get(run)) and isinstance(data, Mapping):
-        with guard("logging a clip"):
-            row.hear(data, step, commit)

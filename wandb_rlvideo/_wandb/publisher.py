@@ -14,12 +14,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from .._axis.axis import Axis
+from .._axis.placing import Firmness
 from .._messages import count, say_once
 from .._process import process
 from .._store.clip import Clip, new_clip_id
 from .._store.store import Entry
-from . import runs
+from . import listening, runs
 from .open_row import OpenRow
+from .settling import Settler
 
 if TYPE_CHECKING:
     from wandb import Video
@@ -51,12 +54,17 @@ class Publisher:
         run: runs.Run,
         on_claim: Callable[[Entry], None] = lambda _: None,
         earlier_names: Collection[str] = (),
+        settler: Settler | None = None,
     ) -> None:
-        self._run, self._row, self._on_claim = run, OpenRow(run, earlier_names), on_claim
+        listening.start()
+        self._settler = settler or Settler(Axis(), None, has_publisher=True)
+        self._run, self._on_claim = run, on_claim
+        self._row = OpenRow(run, self._settler, earlier_names)
         self._reference = runs.reference(run)
         self._keys: dict[str, _Key] = {}
         self._files = 0
         self._started = time.monotonic()
+        self._is_draining = False
 
     @property
     def logged(self) -> int:
@@ -69,6 +77,7 @@ class Publisher:
     def accept(self, entry: Entry) -> None:
         """Give the run its copy of the video, show that in the summary, and queue the clip."""
         clip, video = entry.clip, self._video(entry.clip)
+        self._settler.add(entry)
         self._row.show_in_summary(clip.key, video)
         waiting = self._keys.setdefault(clip.key, _Key()).waiting
         if not waiting or waiting[-1][0].clip.id != clip.id:
@@ -93,18 +102,21 @@ class Publisher:
                 self._send(key)
                 sent = True
             # Rows from TensorBoard and from other processes close without our hearing of it.
-            if self._row.holds(name) and (
-                runs.syncs_tensorboard() or self._row.summary("_step") != key.opened_after
-            ):
-                self._row.write()
+            if self._row.holds(name):
+                if self._row.summary("_step") != key.opened_after:
+                    self._row.write(Firmness.LIKELY)
+                elif runs.syncs_tensorboard():
+                    self._row.write(Firmness.FINAL)
             if sent and key.waiting:  # the row that closed put an older clip in the summary
                 self._row.show_in_summary(name, key.waiting[-1][1])
-            if len(key.waiting) >= _PILE:
+            if len(key.waiting) >= _PILE and name not in self._row.awaiting_step:
                 self._mention_pile(name, key)
 
     def drain(self) -> int:
         """At finish, log the rest, a row for each. Returns how many rows that closed."""
+        self._is_draining = True
         self.advance()
+        self._row.write()
         if self.waiting and runs.syncs_tensorboard():
             self._await_tensorboard()
             self.advance()
@@ -140,6 +152,9 @@ class Publisher:
         entry, _ = key.waiting[0]
         if key.claiming == entry.clip.id:  # Ctrl-C came between
             return True
+        may_wait = entry.record.commit and not self._is_draining
+        if may_wait and self._settler.awaits_its_metric(entry.clip):
+            return False
         key.is_open = key.is_open and not self._row.has_closed_on(name)
         if key.is_open and entry.record.commit:
             self._close_row()

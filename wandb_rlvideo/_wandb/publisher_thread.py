@@ -14,6 +14,7 @@ from .._store.liveness import AliveMark
 from .._store.store import HELD, LOGGED, WAITING, Entry, Store
 from . import runs
 from .publisher import Publisher
+from .settling import Settler
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS = 0.05, 1.0
 _REST_FACTOR = 10  # so that listing a long queue takes a tenth of the time at most
@@ -22,9 +23,10 @@ _REST_FACTOR = 10  # so that listing a long queue takes a tenth of the time at m
 class PublisherThread:
     """Clips from this process, from its workers and from before a resume all come this way."""
 
-    def __init__(self, run: runs.Run, on_change: Callable[[Entry], None]) -> None:
+    def __init__(self, run: runs.Run, settler: Settler, on_change: Callable[[Entry], None]) -> None:
         """`on_change` is told of each clip as it arrives, and as it is logged."""
-        self._publisher = Publisher(run, on_change)
+        self._publisher = Publisher(run, on_change, settler=settler)
+        self._settler = settler
         self._run = runs.reference(run)
         self._on_change = on_change
         self._stores: set[Store] = set()
@@ -51,6 +53,7 @@ class PublisherThread:
                 self._collect()
                 with guard("logging a clip"):
                     self._publisher.advance()
+                    self._settler.save()
 
     def drain(self) -> int:
         """Log everything that is left. Returns how many rows that added to the run."""
@@ -61,7 +64,9 @@ class PublisherThread:
                     with suppress(FileNotFoundError):
                         entry.release()
             self._collect()
-            return self._publisher.drain()
+            rows = self._publisher.drain()
+            self._settler.save(at_end=True)
+            return rows
 
     def close(self) -> int:
         """Returns how many clips are left waiting."""

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import glob
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
     from wandb.sdk.wandb_run import Run as Run
 else:
     Run = Any  # wandb is slow to import, and env workers don't need it
+
+MODULE = "wandb.sdk.wandb_run"
 
 
 def live_run() -> Run | None:
@@ -56,6 +60,16 @@ def wandb_folder(run: Run) -> Path:
     return Path(settings(run).wandb_dir).absolute()
 
 
+def is_resumed(run: Run) -> bool:
+    """Offline, wandb doesn't know, so we look for the folder of an earlier start."""
+    known = settings(run)
+    if known.resumed or known.resume == "must" or known.resume_from or known.fork_from:
+        return True
+    pattern = f"*run-*/run-{glob.escape(known.run_id)}.wandb"
+    logs = wandb_folder(run).glob(pattern) if known.resume and reference(run).offline else ()
+    return len({log.resolve() for log in logs}) > 1
+
+
 def syncs_tensorboard() -> bool:
     return bool(sys.modules["wandb"].patched["tensorboard"])
 
@@ -67,20 +81,44 @@ def before_finish(run: Run, callback: Callable[[], None]) -> None:
     run._teardown_hooks.insert(0, TeardownHook(callback, TeardownStage.EARLY))
 
 
-def before_each_log(listener: Callable[..., None]) -> None:
-    """Have `listener` called like `Run.log`. We can't wrap that, as `wandb.log` is bound early."""
-    from wandb.sdk.wandb_run import Run
+def before_each_log(module: Any, listener: Callable[[Run, Any, Any, Any], Any]) -> None:
+    """`listener` gets the run, data, step and commit of `Run.log`, and returns the data to log.
 
-    log = Run._log
-    if not getattr(log, "tells_wandb_rlvideo", False):
+    We can't wrap that method itself, as `wandb.log` is bound early.
+    """
+    log = module.Run._log
 
-        @functools.wraps(log)
-        def tell_and_log(*args: Any, **kwargs: Any) -> None:
-            listener(*args, **kwargs)
-            log(*args, **kwargs)
+    @functools.wraps(log)
+    def tell_and_log(run: Run, data: Any, step: Any = None, commit: Any = None, **kw: Any) -> None:
+        log(run, listener(run, data, step, commit), step, commit, **kw)
 
-        vars(tell_and_log)["tells_wandb_rlvideo"] = True
-        Run._log = tell_and_log  # type: ignore[method-assign]
+    module.Run._log = tell_and_log
+
+
+def before_each_definition(module: Any, listener: Callable[[Run, str, str], None]) -> None:
+    """`listener` gets the run, the name and the `step_metric` of `Run.define_metric`."""
+    define = module.Run._define_metric
+
+    @functools.wraps(define)
+    def tell_and_define(run: Run, name: str, step_metric: Any = None, *args: Any, **kw: Any) -> Any:
+        listener(run, name, getattr(step_metric, "name", step_metric))
+        return define(run, name, step_metric, *args, **kw)
+
+    module.Run._define_metric = tell_and_define
+
+
+def has_defined_metrics(run: Run) -> bool:
+    """wandb doesn't keep the definitions themselves in this process."""
+    return bool(run._telemetry_obj.feature.metric)
+
+
+def is_lone_tensor(value: Any) -> bool:
+    """Whether wandb would log `value` as its `item()`."""
+    return hasattr(value, "item") and hasattr(value, "shape") and math.prod(value.shape) == 1
+
+
+def set_caption(video: Any, caption: str) -> None:
+    video._caption = caption or None
 
 
 def before_each_summary_update(run: Run, listener: Callable[[Run, str, object], None]) -> None:

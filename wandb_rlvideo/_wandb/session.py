@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 
 from .. import _background
+from .._axis.axis import Axis
 from .._messages import count, guard, progress_bar, quoted, say, say_once
 from .._process import process
 from .._store.budget import Budget
@@ -15,9 +16,10 @@ from .._store.clip import Clip
 from .._store.draft import Draft
 from .._store.format import RunRef
 from .._store.store import HELD, WAITING, Entry, Store
-from . import runs
+from . import listening, runs
 from .account import Account
 from .publisher_thread import PublisherThread
+from .settling import Settler
 
 _FINISH_PATIENCES = 15  # five minutes by default: a replayed MuJoCo episode takes over one
 
@@ -32,6 +34,7 @@ class Session:
         run: runs.Run | None = None,
         *,
         logged_elsewhere: bool = False,  # whether another process logs these clips
+        axis: Axis | None = None,
     ) -> None:
         self.reference = reference
         self.logged_elsewhere = logged_elsewhere
@@ -41,7 +44,10 @@ class Session:
         self._stored = 0
         self._budgets: dict[tuple[Store, float], Budget] = {}
         self._resumable = run is not None and bool(runs.settings(run).resume)
-        self._publisher = None if run is None else PublisherThread(run, self._note)
+        self.axis = axis or Axis()
+        self._run = run
+        self._settler = Settler(self.axis, reference, has_publisher=run is not None)
+        self._publisher = None if run is None else PublisherThread(run, self._settler, self._note)
 
     @property
     def home(self) -> Store:
@@ -58,6 +64,19 @@ class Session:
         """Whether this is a worker like a pool's, which is killed as soon as it has answered."""
         target = getattr(multiprocessing.current_process(), "_target", None)
         return self.is_in_worker and "vec" not in str(getattr(target, "__module__", ""))
+
+    def listen_for(self, metric: str) -> None:
+        """`step=` names `metric`."""
+        if metric not in self.axis.required:
+            self.axis.require(metric)
+            if self._run is not None and self._publisher:
+                with guard("reading the script's step"):
+                    listening.catch_up(self._run, metric)
+
+    def start_new_axis(self) -> None:
+        """For a new training with no run: the clips so far keep the steps that they have."""
+        self._settle()
+        self.axis.forget()
 
     def watch(self, store: Store) -> None:
         """Have the run log the clips that wait for it in `store`."""
@@ -94,6 +113,8 @@ class Session:
             with draft:
                 if clip := complete():
                     state = HELD if held else WAITING
+                    if not self.logged_elsewhere:
+                        clip = self._settler.revised(clip, draft.span)
                     entry = draft.commit(clip, self.reference, own_row=own_row, state=state)
                     self._after_storing(draft.store, entry)
         except Exception as error:
@@ -118,6 +139,8 @@ class Session:
         if entry.file.parent.name == WAITING:
             self._stored += 1
             self._note(entry)
+            if not (self._publisher or self.logged_elsewhere):
+                self._settler.add(entry)
         self.watch(store)
         if self._publisher or self.logged_elsewhere:
             return
@@ -138,6 +161,7 @@ class Session:
     def deliver(self) -> None:
         if self._publisher:
             self._publisher.deliver()
+        self._settle(at_end=False)
         self._await_budgets()
 
     def finish(self) -> None:
@@ -147,6 +171,7 @@ class Session:
         if self._publisher:
             with guard("logging the last clips"):
                 rows = self._publisher.drain()
+        self._settle()
         self._await_budgets()
         self.close("wandb did not take them")
         if rows and self._resumable:
@@ -164,8 +189,9 @@ class Session:
             return  # the run's owner gives the account
         else:
             unlogged, logged, why_unlogged = self._stored, 0, "no W&B run was live"
-        self.account.close(logged, unlogged, f"{why_unlogged}. {how_to_sync(self._stores)}")
-        self._stored = 0
+        why_kept = f"{why_unlogged}. {how_to_sync(self._stores)}"
+        self.account.close(logged, unlogged, why_kept, self._settler.take_origins())
+        self._stored, self._run = 0, None
 
     def await_clips(self, queue: _background.TaskQueue | None = None) -> None:
         """Wait for `queue`, or for all. Give up when no frame has been done for a long time."""
@@ -182,6 +208,12 @@ class Session:
                 done = backlog.wait(0.5)
                 bar.n = total - self.account.underway
                 bar.refresh()
+
+    def _settle(self, *, at_end: bool = True) -> None:
+        """Where there is a publisher, its thread does this."""
+        if not (self._publisher or self.logged_elsewhere):
+            with guard("correcting a clip's step"):
+                self._settler.save(at_end=at_end)
 
     def _await_budgets(self) -> None:
         for budget in list(self._budgets.values()):

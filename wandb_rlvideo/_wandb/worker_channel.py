@@ -12,10 +12,13 @@ import tempfile
 from pathlib import Path
 
 from .. import _files
+from .._axis.position import SLOTS, Position
 from .._store.format import RunRef
 from .._store.store import Store
 
-_STEP = struct.Struct("q24s")  # the step, and the name of its source
+LONGEST_NAME_BYTES = 255
+_STEP = struct.Struct("q24p")  # the step, or -1 for None, and the name of its source
+_POSITION = struct.Struct(f"3q{LONGEST_NAME_BYTES + 1}p{SLOTS}q")
 
 
 class WorkerChannel:
@@ -29,15 +32,24 @@ class WorkerChannel:
     @classmethod
     def create(cls) -> WorkerChannel:
         folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
-        Path(folder, "step").write_bytes(bytes(_STEP.size))
+        Path(folder, "step").write_bytes(bytes(_STEP.size + _POSITION.size))
         return cls(folder)
 
-    def post_step(self, step: int, source: str | None) -> None:
-        self._step[:] = _STEP.pack(step, (source or "").encode())
+    def post_step(self, step: int | None, source: str | None) -> None:
+        self._step[: _STEP.size] = _STEP.pack(-1 if step is None else step, (source or "").encode())
 
-    def step(self) -> tuple[int, str] | None:
-        step, source = _STEP.unpack(self._step)
-        return (step, source.rstrip(b"\0").decode()) if any(source) else None
+    def step(self) -> tuple[int | None, str] | None:
+        step, source = _STEP.unpack_from(self._step)
+        return (None if step == -1 else step, source.decode()) if source else None
+
+    def post_position(self, position: Position) -> None:
+        heard, counts, slot, counted, name, _ = position
+        packed = _POSITION.pack(heard, slot, counted or 0, (name or "").encode(), *counts)
+        self._step[_STEP.size :] = packed
+
+    def position(self) -> Position:
+        heard, slot, counted, name, *counts = _POSITION.unpack_from(self._step, _STEP.size)
+        return Position(heard, tuple(counts), slot, counted, name.decode() or None)
 
     def post_run(self, run: RunRef | None, store: Store) -> None:
         message = {"run": run and dataclasses.asdict(run), "store": str(store.root)}
