@@ -23,15 +23,15 @@ class Stack:
 
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
     envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright
-    highway-env minigrid joblib"""
+    highway-env minigrid joblib sb3-contrib crafter"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
 
 STACKS = {
     "latest": Stack(
         "3.11",
         LATEST,
-        """atari cleanrl_style docs examples gallery gymnasium_vector more_encoders notebooks
-        pettingzoo real_replays sb3 shared_mode tensors third_party""",
+        """atari cleanrl_style docs examples gallery gymnasium_vector masks more_encoders
+        notebooks pettingzoo real_replays sb3 shared_mode tensorboard tensors third_party""",
     ),
     "cleanrl": Stack(
         "3.11",
@@ -48,8 +48,8 @@ STACKS = {
         "3.10",
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
-        core/frames core/keep core/monitor core/publishing core/record core/recorder
-        core/server_faults core/shared_keys core/sync""",
+        core/frames core/global_step core/keep core/matching core/monitor core/outcomes
+        core/publishing core/record core/recorder core/server_faults core/shared_keys core/sync""",
     ),
 }
 

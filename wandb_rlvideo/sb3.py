@@ -16,7 +16,8 @@ from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_nor
 
 from . import _checks
 from ._env_recording.env_recorder import EnvRecorder
-from ._env_recording.evaluation import Evaluation, sb3_policy
+from ._env_recording.evaluation import Evaluation
+from ._env_recording.policies import sb3_policy
 from ._envs.vector import row_of
 from ._messages import guard
 from ._recorder.options import RecordOptions
@@ -80,7 +81,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self._normalised(policy) as prepare,
         ):
             act = sb3_policy(policy, self._deterministic)
-            for _ in self._evaluation.play(lambda obs, first: act(prepare(obs), first)):
+            for _ in self._evaluation.play(lambda obs, *rest: act(prepare(obs), *rest)):
                 pass
 
     def _init_callback(self) -> None:

@@ -93,6 +93,7 @@ def test_no_metadata_is_better_than_wrong_metadata(case, capsys):
     env = made(lengths=[20] if case == "none fits" else [5])
     play(env) if case == "never rendered" else filmed_by_hand(env)
     if case == "two fit":
+        env.close()
         filmed_by_hand(made())  # with the very same pictures
     for name in ("a.mp4", "b.mp4"):
         imageio.mimsave(name, FRAMES)

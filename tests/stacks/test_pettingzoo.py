@@ -35,7 +35,8 @@ class Team(ParallelEnv):
         observation, reward, done, _, _ = self.painted.step(0)
         self.agents = [] if done else self.agents
         rewards = {"small": reward / 4, "large": reward * 3 / 4}
-        return self.each(observation), rewards, self.each(done), self.each(False), self.each({})
+        infos = {"small": {"cost": 1, "success": True}, "large": {"cost": 4, "success": False}}
+        return self.each(observation), rewards, self.each(done), self.each(False), infos
 
     def render(self):
         return self.painted.render()
@@ -91,6 +92,12 @@ def test_the_teams_return_and_each_agents_are_logged(run):
         "episode_return/small": 2.5,
         "episode_return/large": 7.5,
     }
+
+
+def test_a_team_succeeds_if_every_agent_does_and_has_the_mean_of_their_values(run):
+    play_parallel(record(Team(PaintedEnv()), info_keys=["cost"]))
+    (clip,) = finish(run).clips()
+    assert (clip["is_success"], clip["cost"]) == (0, 2.5)
 
 
 @pytest.mark.parametrize("ours", [True, False], ids=["record", "monitor"])

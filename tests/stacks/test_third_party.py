@@ -1,10 +1,14 @@
 """Envs and libraries that lean on more than Gymnasium's plain API."""
 
+import crafter
+import gymnasium as gym
+import imageio.v2 as imageio
 import pytest
 
 from support.differential import BASELINES, assert_that_we_change_nothing
 from support.painted import decode, stamps, stream_info, whole_episode
-from support.runs import histories, history, notices, script
+from support.runs import histories, history, notices, numbers, script, stored
+from wandb_rlvideo import monitor
 
 HIGHWAY = """
     import highway_env
@@ -103,3 +107,26 @@ def test_a_step_that_torch_could_inline_is_still_compiled_and_filmed(wrap):
     """)
     (clip,) = history().clips()
     assert (clip.numbers, stamps(clip.path)) == ((5, 0, 10, 5), whole_episode(0, 5))
+
+
+def test_crafters_own_recorder():
+    monitor()
+    env, played = crafter.Recorder(crafter.Env(length=8, seed=1), "logs", video_size=(64, 64)), []
+    for _ in range(2):
+        env.reset()
+        played.append(sum(env.step(action)[1] for action in (1, 2, 3, 4, 5, 5, 1, 5)))
+    assert numbers(stored()) == [(8, 0, played[0], 8), (16, 1, played[1], 8)]
+
+
+@pytest.mark.parametrize("suffix", ["mp4", "gif"])
+@pytest.mark.parametrize("name", ["CartPole-v1", "Pendulum-v1"])
+def test_real_episodes_that_a_time_limit_makes_equally_long(name, suffix):
+    monitor()
+    env, videos = gym.make(name, render_mode="rgb_array", max_episode_steps=8), []
+    env.action_space.seed(0)
+    for seed in range(4):
+        env.reset(seed=seed)
+        videos.append([(env.step(env.action_space.sample()), env.render())[1] for _ in range(8)])
+    for index in (2, 0, 3, 1):
+        imageio.mimsave(f"{index}.{suffix}", videos[index])
+    assert [clip.episode for clip in stored()] == [2, 0, 3, 1]

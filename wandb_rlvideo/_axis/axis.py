@@ -49,14 +49,13 @@ class _Followed(NamedTuple):
 class Axis:
     """Any thread may call it."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, is_resumed: bool = False, guesses_names: bool = False) -> None:
+        self.is_resumed, self._guesses_names = is_resumed, guesses_names
         self.slots = Slots()
         self.heard = 0
         self.metrics = {DEFAULT_NAME: Rank.DEFAULT}  # the names to listen for in wandb's rows
         self.required: frozenset[str] = frozenset()
-        self.guesses_names = False
-        self.is_expected = False  # whether the script is known to log a step, sooner or later
-        self.is_resumed = False
+        self.is_expected = False
         self.doubts_on_count: list[str] = []
         self._series: dict[tuple[str, bool], Series] = {}  # by name, and whether it is a tag's step
         self._followed: dict[str | None, _Followed] = {}
@@ -73,13 +72,20 @@ class Axis:
         self.required = self.required | {name}
         self.declare(name, Rank.DECLARED)
 
+    def expect(self) -> None:
+        """The script is known to log a step, sooner or later."""
+        self.is_expected = True
+
+    def stop_expecting(self) -> None:
+        self.is_expected = False
+
     def doubt_count(self, why: str) -> None:
         if why not in self.doubts_on_count:
             self.doubts_on_count.append(why)
 
     def names_in(self, row: Set[str]) -> list[str]:
         """The names to listen for in a row of wandb's."""
-        others = map(str, row - self.metrics.keys()) if self.guesses_names else ()
+        others = map(str, row - self.metrics.keys()) if self._guesses_names else ()
         return [*self.metrics, *filter(_LIKE_A_STEP.search, others)]
 
     def hear(self, name: str, value: int, row: frozenset[str], *, is_tag: bool = False) -> None:
@@ -125,9 +131,10 @@ class Axis:
             series, line, _ = followed
             if series is None:
                 return None
-            if not series.has_risen:
-                return self._place(self.position(None, None, name), series).step, series.source
             last, counts = series.points[-1], tuple(self.slots.counts)
+            if not series.has_risen:  # its rate is a guess, which must not run ahead
+                step = self._place(self.position(None, None, name), series).step
+                return min(step, max(0, last.value) + sum(counts) - sum(last.counts)), series.source
             step = last.value + (line.rise(last.counts, counts) if line else 0)
             return max(0, step), series.source
 
@@ -177,13 +184,18 @@ class Axis:
         since = time.monotonic() - _TRIAL_SECONDS
         if series.fell_at > since and not series.has_recovered:
             return True
-        return series.began_at > since and self._rank(series) == Rank.TAG and self.is_slow(series)
+        is_weak = self._rank(series) == Rank.TAG or not series.has_risen
+        return series.began_at > since and is_weak and self.is_slow(series)
 
     def _with_same_clock(self, series: Series, heard: int) -> list[Point]:
         """The points near a moment, with those of the other tags that keep in order with them."""
         points, highest = window(series.points, heard), series.points[-1].value
         for (_, is_tag), other in self._series.items() if series.source == TENSORBOARD else ():
-            if is_tag and other is not series and 2 * other.points[-1].value >= highest:
+            if (
+                is_tag
+                and other is not series
+                and highest / 2 <= other.points[-1].value <= 2 * highest
+            ):
                 both = sorted(points + window(other.points, heard))
                 values = [point.value for point in both]
                 if values == sorted(values):
@@ -221,6 +233,8 @@ class Axis:
         if rank == Rank.GUESSED:
             line = self._line(series)
             return bool(line and line.agreeing and line.is_steady and line.rate >= 1)
+        if rank == Rank.TAG and not series.points[-1].value:
+            return False  # such as a hyperparameter
         is_weak = names_evaluation(series.name) or not series.has_risen
         return rank >= Rank.DEFAULT or not (is_weak and self.is_slow(series))
 

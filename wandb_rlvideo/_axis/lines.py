@@ -33,7 +33,8 @@ class Line(NamedTuple):
         """Lines of equal merit are equally well supported."""
         if not self.is_steady:
             return False, len(self.slots)
-        return True, self.agreeing - self.against, self.rate == 1, self.rate.denominator == 1
+        support, is_whole = self.agreeing - self.against, self.rate.denominator == 1
+        return True, support, self.rate == 1, is_whole, self.from_zero
 
     def counted(self, start: Counts, end: Counts) -> int:
         return _count(self.slots, start, end)
@@ -51,7 +52,8 @@ def fit(
     """The lines that `points` allow, best first. `first` is the first point of their series."""
     stretches = [(a, b) for a, b in pairwise(points) if b.value >= a.value]
     rises = [(a.counts, b.counts) for a, b in stretches if b.value > a.value]
-    spans = rises or [(NO_COUNTS, points[0].counts)]
+    is_from_start = not rises or (points[0].heard <= first.heard and first.value > 0)
+    spans = rises + [(NO_COUNTS, points[0].counts)] * is_from_start
     moved = [slot for slot in training if any(a[slot] != b[slot] for a, b in spans)]
     if rises:
         found = [_through(stretches, first, slots) for slots in _groups(moved)]
@@ -60,7 +62,7 @@ def fit(
         found += [n for n in named if n and n.rate == 1 and n.agreeing > 1 and not n.against]
     else:
         found = [_through_one(points[0], slots) for slots in _groups(moved)]
-    return sorted(filter(None, found), key=lambda n: (n.merit, n.from_zero), reverse=True)
+    return sorted(filter(None, found), key=lambda line: line.merit, reverse=True)
 
 
 def _groups(slots: list[int]) -> Iterator[tuple[int, ...]]:

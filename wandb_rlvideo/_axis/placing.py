@@ -56,7 +56,7 @@ class Placing:
     def __init__(self, position: Position, points: list[Point], first: Point, slots: Slots) -> None:
         self._position, self._points, self._first, self._slots = position, points, first, slots
         self._before, self._after = around(points, position.heard)
-        self._lines = slots.lines(points, first) or self._assumed_line()
+        self._lines = slots.lines(points, first) or self._one_sided_lines() or self._assumed_line()
 
     def place(self) -> Placed:
         line = self._lines[0] if self._lines else None
@@ -72,6 +72,14 @@ class Placing:
             if is_fed and line.is_steady and not is_by_env:
                 behind = int(behind * line.rate)
         return placed._replace(step=max(0, placed.step - behind))
+
+    def _one_sided_lines(self) -> list[Line]:
+        """Training may have moved to an env that we don't count, or come from one."""
+        heard = self._position.heard
+        earlier = [p for p in self._points if p.heard <= heard or p is self._after]
+        later = [p for p in self._points if p.heard > heard or p is self._before]
+        sides = (self._slots.lines(side, self._first) for side in (earlier, later))
+        return [line for lines in sides for line in lines if line.agreeing > 1 and not line.against]
 
     def _assumed_line(self) -> list[Line]:
         """A value that was logged before any step is where training starts from."""

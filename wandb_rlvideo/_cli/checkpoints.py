@@ -17,10 +17,14 @@ import click
 import numpy as np
 
 from .. import _checks
-from .._env_recording.evaluation import Policy, sb3_policy
+from .._env_recording.policies import Policy, sb3_policy
 from .._messages import describe
 
 _RLLIB_MODULES = Path("learner_group", "learner", "rl_module")
+_CONTRIB_POLICIES = {
+    "sb3_contrib.common.maskable.policies": "MaskablePPO",
+    "sb3_contrib.common.recurrent.policies": "RecurrentPPO",
+}
 
 
 @dataclass(frozen=True)
@@ -66,7 +70,7 @@ def load(source: str, *, deterministic: bool, algorithm: str | None) -> Checkpoi
         if is_import_path(source):
             function = import_named(source)
             _checks.function("a policy", function, arguments=1, example="lambda obs: action")
-            return Checkpoint(lambda observation, first: function(observation))
+            return Checkpoint(lambda observation, *_: function(observation))
     except click.ClickException:
         raise
     except Exception as error:
@@ -104,11 +108,13 @@ def _sb3_algorithm(saved: dict[str, Any]) -> str:
     module = saved["policy_class"].get("__module__", "")
     if module == "stable_baselines3.common.policies":
         return "stable_baselines3:PPO" if "clip_range" in saved else "stable_baselines3:A2C"
+    if module in _CONTRIB_POLICIES:
+        return f"sb3_contrib:{_CONTRIB_POLICIES[module]}"
     if own := re.fullmatch(r"(stable_baselines3|sb3_contrib)\.([a-z0-9]+)\.policies", module):
         return f"{own[1]}:{own[2].upper()}"
     raise click.ClickException(
         f"the algorithm of a policy from {module} is unknown. Name it, as in "
-        "--algorithm sb3_contrib:RecurrentPPO."
+        "--algorithm my_module:MyAlgorithm."
     )
 
 
@@ -131,7 +137,7 @@ def _load_rllib(path: Path, deterministic: bool) -> Checkpoint:
             "and pass that as module:function."
         )
 
-    def act(observation: Any, first: Any) -> Any:
+    def act(observation: Any, *_: object) -> Any:
         output = module.forward_inference({"obs": torch.as_tensor(observation[None]).float()})
         actions = output.get("actions")
         if actions is None:

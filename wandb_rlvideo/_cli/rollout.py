@@ -9,7 +9,8 @@ from typing import Any
 
 import click
 
-from .._env_recording.evaluation import Evaluation, Policy
+from .._env_recording.evaluation import Evaluation
+from .._env_recording.policies import Policy
 from .._envs.layers import is_a
 from .._messages import describe
 from .._recorder.episode import Episode, mean_length, mean_return
@@ -115,7 +116,7 @@ def _normalising(policy: Policy, statistics: Path) -> Policy:
         normalize = pickle.loads(statistics.read_bytes()).normalize_obs
     except Exception as error:
         raise click.ClickException(f"{statistics} is no VecNormalize. {describe(error)}") from None
-    return lambda observation, first: policy(normalize(observation), first)
+    return lambda observation, *rest: policy(normalize(observation), *rest)
 
 
 def _print_table(episodes: list[Episode]) -> None:

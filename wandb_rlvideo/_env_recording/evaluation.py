@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Callable, Iterator
-from typing import Any
-
-import numpy as np
+from collections.abc import Iterator
 
 from .._envs.gym_versions import five_values, observation_in
 from .._envs.layers import Env
@@ -17,8 +14,7 @@ from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._steps.clock import Framework
 from .env_recorder import EnvRecorder
-
-Policy = Callable[[Any, Any], Any]  # from an observation, and whether it is an episode's first
+from .policies import Policy
 
 
 class Evaluation:
@@ -51,7 +47,8 @@ class Evaluation:
             ]
             while any(self._has_more(*goal) for goal in goals):
                 seen = {tracker: tracker.episodes_ended for tracker in trackers}
-                binding.after_step(result := self._env.step(policy(observation, first)))
+                action = policy(observation, first, self._env)
+                binding.after_step(result := self._env.step(action))
                 observation, first = result[0], result[2]
                 if not binding.adapter.resets_itself:
                     first = any(five_values(result)[2:4])
@@ -76,16 +73,3 @@ class Evaluation:
     def _has_more(self, tracker: EpisodeTracker, recorder: StepRecorder, goal: int) -> bool:
         is_done = recorder.clip is None and not recorder.schedule.requested
         return tracker.episodes_ended < goal and not (self._stops_at_cut and is_done)
-
-
-def sb3_policy(model: Any, deterministic: bool) -> Policy:
-    """Act through SB3's `predict`, carrying a recurrent policy's state along."""
-    state = None
-
-    def act(observation: Any, first: Any) -> Any:
-        nonlocal state
-        starts = None if first is None else np.atleast_1d(first)
-        action, state = model.predict(observation, state, starts, deterministic)
-        return action
-
-    return act

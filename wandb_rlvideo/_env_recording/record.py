@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from typing import Literal, TypeVar
 
 from .._recorder.options import EnvIndex, Frames, Keep, Overlay, RecordOptions
@@ -30,6 +31,7 @@ def record(
     overlay: Overlay = False,
     keep: Keep = None,
     replay: bool = False,
+    info_keys: Sequence[str] = (),
     key: str = "videos",
     step: StepOption = None,
     run: Run | None = None,
@@ -59,6 +61,7 @@ def record(
         keep: "best" or "worst" keeps one episode, by return, from each window of the schedule.
             A function from a `Clip` to a bool keeps those that it accepts.
         replay: Render nothing during training; replay chosen episodes in another process.
+        info_keys: Names of numbers in an episode's last info, to log beside its return.
         key: The W&B key of the video, and the prefix of its metadata.
         step: A function that returns the global step, or the name of a metric that holds it. By
             default, it is the step that the script logs, and else a count.

@@ -158,7 +158,10 @@ class _FileClip(OpenClip):
         shutil.move(self.video.path, self._file)
         monitor, session = self._monitor, self.end.session
         is_wanted = monitor.wants(self._file) if monitor else session.reference is not None
-        if is_wanted and self._destination.admits(session, self._draft, self._file.stat().st_size):
+        size = self._file.stat().st_size
+        if is_wanted and not self.has_steps:
+            session.account.skip_stepless()
+        elif is_wanted and self._destination.admits(session, self._draft, size):
             self._draft.fill(self._file)
             return super()._complete(clip)
         return None

@@ -116,7 +116,7 @@ class Binding(lifecycle.ClipSource):
 
 class _OtherSubEnv(StepListener):
     def __init__(self, listener: StepListener) -> None:
-        self._listener = listener
+        self._listener, self.info_keys = listener, listener.info_keys
 
     def on_step(self, step: Step) -> None:
         if step.episode.ended:

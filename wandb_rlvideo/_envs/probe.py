@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from .._messages import guard
 from .._recorder.episode import Episode
+from .._recorder.last_info import SUCCESS_KEYS
 from .._video.frames import to_array
 from .dispatcher import Method
 from .gym_versions import five_values
 from .intercept import Interceptions
 from .layers import Env, as_made, attribute, weak_env
 from .rendering import render
+from .scalar_reward import ScalarReward
 from .tape import Tape, TapeRecorder
 
-_INFO_KEYS = ("is_success", "lives", "TimeLimit.truncated")
+_INFO_KEYS = (*SUCCESS_KEYS, "lives", "TimeLimit.truncated")
 
 
 class Reading(NamedTuple):
@@ -31,8 +35,9 @@ class Reading(NamedTuple):
 class Probe:
     """Lives in the env's process, which may be a vector env's worker."""
 
-    def __init__(self, env: Env, replay: bool) -> None:
+    def __init__(self, env: Env, replay: bool, info_keys: Sequence[str]) -> None:
         self._env = weak_env(env)
+        self._info_keys, self._kept_keys = info_keys, (*_INFO_KEYS, *info_keys)
         self._game = Episode()
         self._resets = 0
         self._last_result: Any = None
@@ -40,13 +45,14 @@ class Probe:
         self._rendered_at: int | None = None  # the game's length then; None between clips
         # It listens beneath us, so that we can take a tape before a reset replaces it.
         self._taping = TapeRecorder(env) if replay else None
+        self._scalar: ScalarReward | None = ScalarReward(env)
         self._interceptions = Interceptions()
         self._interceptions.add(as_made(env), "step", self._step)
         self._interceptions.add(as_made(env), "reset", self._reset)
 
     def read(self, done: bool) -> Reading:
         """`done`: the wrappers have just ended an episode, which may or may not be the game."""
-        current = self._episode()
+        current = self._episode(is_left=done)
         previous, picture, tape = self._gone or (None, None, None)
         if not previous and (done or current.ended):
             tape = self.tape()
@@ -75,24 +81,34 @@ class Probe:
 
     def close(self) -> None:
         self.stop_taping()
+        self._stop_scalar()
         self._interceptions.remove()
 
     def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         result = step(*args, **kwargs)
         # Only what we read, since an observation or an info could lead back to the env.
         info = result[-1] if isinstance(result[-1], dict) else {}
-        kept = {key: info[key] for key in _INFO_KEYS if key in info} if info else {}
+        kept = {key: info[key] for key in self._kept_keys if key in info} if info else {}
         self._last_result = (None, *result[1:-1], kept)
         self._game = self._game.plus(result[1])
+        if self._scalar and self._game.score is not None:
+            self._stop_scalar()
         return result
+
+    def _stop_scalar(self) -> None:
+        if self._scalar:
+            self._scalar.close()
+            self._scalar = None
 
     def _reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
         if self._gone is None and self._resets:
             with guard("following the env's reset"):
-                self._gone = (self._episode(), self._last_picture(), self.tape())
+                self._gone = (self._episode(is_left=True), self._last_picture(), self.tape())
         self._resets += 1
         self._last_result = self._rendered_at = None
         self._game = Episode()
+        if self._scalar:
+            self._scalar.restart()
         return reset(*args, **kwargs)
 
     def _last_picture(self) -> object:
@@ -104,10 +120,17 @@ class Probe:
         except Exception:  # the recorder meets it at its next render, and says so
             return None
 
-    def _episode(self) -> Episode:
+    def _episode(self, is_left: bool) -> Episode:
+        """`is_left`: whether the wrappers have ended the game, even if the base env has not."""
+        game = self._game
+        if game.score is None and self._scalar:
+            game = replace(game, score=self._scalar.score)
         if self._last_result is None:
-            return self._game
-        return self._game.with_ending(*five_values(self._last_result)[2:])
+            return game
+        _, _, terminated, truncated, info = five_values(self._last_result)
+        # Reading a tensor would wait for its device, so not at every filmed step.
+        is_last = terminated or truncated or is_left
+        return game.with_ending(terminated, truncated, info if is_last else None, self._info_keys)
 
     def _has_lives(self) -> bool:
         info = self._last_result[-1] if self._last_result else {}

@@ -23,7 +23,7 @@ class ProbedTracker(EpisodeTracker):
 
     def __init__(self, listener: StepListener, sub_env: SubEnv, replay: bool) -> None:
         super().__init__(listener, lambda: self._probe.render())
-        self._attach = partial(sub_env.attach, Probe, replay)
+        self._attach = partial(sub_env.attach, Probe, replay, listener.info_keys)
         self._tape: Tape | None = None  # of the episode that the last reading saw end
         self._has_lives = False
         self.reopen()
@@ -71,7 +71,7 @@ class ProbedTracker(EpisodeTracker):
     ) -> None:
         awaits_reset = ending is not None and not was_reset
         reading = self._probe.read(awaits_reset)
-        said = Episode().with_ending(*ending) if ending else Episode()
+        said = Episode().with_ending(*ending, self.listener.info_keys) if ending else Episode()
         self._tape = reading.tape
         if reading.resets != self._resets:
             self._resets = reading.resets
@@ -122,4 +122,5 @@ def _merge(game: Episode, said: Episode) -> Episode:
         terminated=bool(game.terminated or said.terminated),
         truncated=bool(game.truncated or said.truncated),
         is_success=game.is_success if said.is_success is None else said.is_success,
+        info={**(game.info or {}), **(said.info or {})},
     )

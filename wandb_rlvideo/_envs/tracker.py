@@ -36,7 +36,7 @@ class EpisodeTracker:
         if self.is_running:
             self.episode = self.episode.plus(reward)
             if ending:
-                self._end(self.episode.with_ending(*ending))
+                self._end(self.episode.with_ending(*ending, self.listener.info_keys))
             elif self.listener.is_filming:
                 self.listener.on_step(self.current())
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cache
 from typing import Any, ClassVar
 
+from .._recorder.last_info import SUCCESS_KEYS
 from .._recorder.step import StepListener
 from .._video.frames import to_array
 from .adapter import Adapter
@@ -118,14 +119,16 @@ class VectorAdapter(Adapter):
     def _on_done(
         self, index: int, row: int, observation: object, reward: object, result: Any
     ) -> None:
-        tracker, info = self.trackers[index], info_of(result[-1], row)
+        tracker = self.trackers[index]
+        info = info_of(result[-1], row, tracker.listener.info_keys)
         last = next((info[key] for key in _LAST_OBSERVATION_KEYS if key in info), None)
         if len(result) == 5:
             terminated, truncated = result[2][row], result[3][row]
         else:
             truncated = bool(info.get("TimeLimit.truncated"))
             terminated = not truncated
-        if self._autoreset == "SameStep":
+        # Whatever it declares, an env that hands over its last observation has reset already.
+        if self._autoreset == "SameStep" or (last is not None and not self._sub_envs):
             info = info.get("final_info") or info
             tracker.step_and_reset(last, reward, (terminated, truncated, info), observation)
         else:
@@ -166,7 +169,9 @@ class VectorAdapter(Adapter):
     def _note_rewards(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         """Keep the rewards from before a wrapper such as VecNormalize changes them."""
         result = step(*args, **kwargs)
-        self._raw_rewards = to_array(result[1]).copy()
+        rewards = to_array(result[1])
+        are_vectors = rewards.size > len(rewards)  # which a wrapper may make numbers of
+        self._raw_rewards = None if are_vectors else rewards.copy()
         return result
 
 
@@ -178,14 +183,15 @@ def row_of(batch: Any, row: int) -> Any:
     return batch[row]
 
 
-def info_of(infos: Any, row: int) -> Mapping[str, Any]:
+def info_of(infos: Any, row: int, keys: Sequence[str]) -> Mapping[str, Any]:
     """One sub-env's info, from a list of dicts or from a dict of arrays with `_key` masks."""
     if not isinstance(infos, Mapping):
         return infos[row] or {}
     info = {}
-    for key in (*_LAST_OBSERVATION_KEYS, "final_info", "is_success", "TimeLimit.truncated"):
+    for key in (*_LAST_OBSERVATION_KEYS, "final_info", "TimeLimit.truncated", *SUCCESS_KEYS, *keys):
         if key in infos and (f"_{key}" not in infos or infos[f"_{key}"][row]):
             value = infos[key]
             is_batch_of_infos = key == "final_info" and isinstance(value, Mapping)
-            info[key] = info_of(value, row) if is_batch_of_infos else row_of(value, row)
+            with suppress(TypeError, IndexError):  # it is a value of the whole batch
+                info[key] = info_of(value, row, keys) if is_batch_of_infos else row_of(value, row)
     return info

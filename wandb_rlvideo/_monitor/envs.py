@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import weakref
 from functools import partial
 from typing import Any
 
 from .._envs.counting import EnvClock, callers_in, envs_on_stack
 from .._envs.dispatcher import Method
-from .._envs.layers import Env, attribute, is_a, is_plumbing
+from .._envs.layers import Env, attribute, is_plumbing, wrapped
 from .._messages import guard
 from .._process import process
 from .._steps.counter import StepCounter
@@ -34,6 +35,7 @@ def counted_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kw
 def made_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
     """For `OrderEnforcing.reset`, since `gym.make` puts that wrapper around every env."""
     with guard("counting steps"):
+        monitor.followed_at.set(wrapped(env)[-1], weakref.ref(env))
         _start_episode(monitor, env)
     return reset(env, *args, **kwargs)
 
@@ -41,7 +43,8 @@ def made_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwarg
 def base_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
     """For `Env.reset`, which envs call to seed themselves. It finds those not from `gym.make`."""
     with guard("counting steps"):
-        if not any(is_a(caller, "OrderEnforcing") for caller in envs_on_stack()):
+        wrapper = monitor.followed_at.get(env)
+        if not (wrapper and wrapper()):
             _start_episode(monitor, env)
     return reset(env, *args, **kwargs)
 
@@ -52,9 +55,11 @@ def follow_callers(monitor: Monitor) -> None:
         layers = [wrapper]
         while _is_env(inner := _inner(layers[-1])) and not any(inner is each for each in layers):
             layers.append(inner)
-        is_followed = any(map(monitor.logs.get, layers)) or any(map(monitor.found.get, layers))
+        is_followed = any(map(monitor.logs.get, layers)) or any(
+            map(monitor.followed_at.get, layers)
+        )
         if _is_env(base := layers[-1]) and not (is_followed or attribute(base, "num_envs")):
-            monitor.found.set(base, True)
+            monitor.followed_at.set(base, weakref.ref(base))
             monitor.interceptions.add(base, "reset", partial(made_reset, monitor))
             monitor.destination.session().axis.doubt_count(
                 "an env was found only at its first video"

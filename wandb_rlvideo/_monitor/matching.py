@@ -60,15 +60,11 @@ class _File:
         """Any episode with enough frames is a rival, since people subsample and cut."""
         rendered = [each for each in self._recent if each.renders >= self._frames]
         if not any(each.end and self._fits(each) for each in rendered):
-            return self._from_observations(rendered)
-        if len([each for each in self._recent if each.renders]) > 1:
-            rendered = [each for each in rendered if not self._is_ruled_out(each)]
-        rivals = [each for each in rendered if not each.is_taken]
-        if not rivals and len(rendered) == 1 and self._shows(rendered[0]):
-            rivals = rendered  # it has been saved twice
+            return self._from_observations(rendered) or self._subsampled(rendered)
+        rivals = self._rivals(rendered)
         fits = [each for each in rivals if self._fits(each)]
         if len(fits) != 1:
-            return None
+            return None if fits else self._subsampled(rendered)
         (found,) = fits
         longer = [each for each in rivals if each is not found]
         if not longer or (self._shows(found) and self._moves):
@@ -76,6 +72,25 @@ class _File:
         # The script has cropped or redrawn its frames, or they are all alike.
         is_latest = all(found.rendered_time > each.rendered_time for each in longer)
         return found if is_latest and not any(map(self._shows, longer)) else None
+
+    def _rivals(self, rendered: list[RecentEpisode]) -> list[RecentEpisode]:
+        if len([each for each in self._recent if each.renders]) > 1:
+            rendered = [each for each in rendered if not self._is_ruled_out(each)]
+        rivals = [each for each in rendered if not each.is_taken]
+        is_saved_again = not rivals and len(rendered) == 1 and self._shows(rendered[0])
+        return rendered if is_saved_again else rivals
+
+    def _subsampled(self, rendered: list[RecentEpisode]) -> RecentEpisode | None:
+        """The one episode whose pictures the file has from end to end. A gif drops repeats, too."""
+        if len(rivals := self._rivals(rendered)) != 1 or not self._moves:
+            return None
+        (found,) = rivals
+        known, margin = found.thumbnails[: found.renders], found.renders // self._frames + 1
+        ends = zip(
+            (self._samples[0], self._samples[-1]), (known[:margin], known[-margin:]), strict=True
+        )
+        has_ends = all(not all(thumbnails.differ(seen, t) for t in near) for seen, near in ends)
+        return found if has_ends and len(known) == found.renders and self._shows(found) else None
 
     def _from_observations(self, rendered: list[RecentEpisode]) -> RecentEpisode | None:
         """With no sign that it was filmed, an episode has to be the very last one to end."""
@@ -132,18 +147,24 @@ class _File:
         }
 
     @cached_property
-    def _best(self) -> list[Thumbnail]:
+    def _losses(self) -> dict[RecentEpisode, int]:
+        """For each episode, how many samples are clearly another's."""
         columns = zip(*self._nearest.values(), strict=True)
-        return list(map(thumbnails.nearest, self._samples, columns))
+        best = list(map(thumbnails.nearest, self._samples, columns))
+        return {
+            recent: sum(map(thumbnails.is_rather, self._samples, best, own))
+            for recent, own in self._nearest.items()
+        }
 
     @property
     def _moves(self) -> bool:
         return any(thumbnails.differ(sample, self._samples[0]) for sample in self._samples)
 
     def _is_ruled_out(self, recent: RecentEpisode) -> bool:
-        """Whether some frame is clearly another episode's."""
-        own = self._nearest.get(recent, ())
-        return any(map(thumbnails.is_rather, self._samples, self._best, own))
+        """The codec's noise may lose the right episode a sample, but not many, or the most."""
+        if (losses := self._losses.get(recent)) is None:
+            return False
+        return 3 * losses >= len(self._samples) or losses > min(self._losses.values())
 
     def _shows(self, recent: RecentEpisode) -> bool:
         own = self._nearest.get(recent)

@@ -32,7 +32,8 @@ class Monitor:
         self.bindings: weakref.WeakSet[Binding] = weakref.WeakSet()
         self.clocks: IdentityMap[EnvClock] = IdentityMap()  # of envs that have no recorder
         self.logs: IdentityMap[EpisodeLog] = IdentityMap()
-        self.found: IdentityMap[bool] = IdentityMap()  # envs that only the call stack has shown
+        # For a base env, the layer whose resets we follow, if that is not by way of `Env.reset`.
+        self.followed_at: IdentityMap[Callable[[], object]] = IdentityMap()
         self.followed: IdentityMap[bool] = IdentityMap()  # other libraries' recorders
         self.model_counters: IdentityMap[StepCounter] = IdentityMap()
         self.now = Clock(lambda: self.destination).now

@@ -222,4 +222,7 @@ class _Follower(StepListener):
 
         shown = Shown(ended, moment, episode, start)
         for file in files:
-            take_in(self._monitor, file, moment, lambda *_: shown)
+            if self._has_steps or ended or file.failure:
+                take_in(self._monitor, file, moment, lambda *_: shown)
+            else:  # as between two resets in a row
+                moment.session.account.skip_stepless()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 from .._store.clip import Clip
+from .last_info import success_in, values_in
 
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of a step
@@ -21,6 +22,7 @@ class Episode:
     terminated: bool | None = None
     truncated: bool | None = None
     is_success: bool | None = None
+    info: Mapping[str, float] | None = None  # the values of `info_keys`
 
     def next(self) -> Episode:
         return Episode(self.number + 1 if self.length else self.number)  # two resets make one
@@ -41,19 +43,18 @@ class Episode:
         except (TypeError, ValueError, RuntimeError):
             return Episode(self.number, length, None)
 
-    def with_ending(self, terminated: object, truncated: object, info: object = None) -> Episode:
+    def with_ending(
+        self, terminated: object, truncated: object, info: object = None, keys: Sequence[str] = ()
+    ) -> Episode:
         return replace(
-            self,
+            self.with_info(info, keys),
             ended=bool(terminated or truncated),
             terminated=bool(terminated),
             truncated=bool(truncated),
-            is_success=success_in(info),
         )
 
-
-def success_in(info: object) -> bool | None:
-    success = info.get("is_success") if isinstance(info, Mapping) else None
-    return None if success is None else bool(success.all() if hasattr(success, "all") else success)
+    def with_info(self, info: object, keys: Sequence[str]) -> Episode:
+        return replace(self, is_success=success_in(info), info=values_in(info, keys))
 
 
 def _number(value: Any) -> float:
@@ -64,10 +65,6 @@ def with_outcome(clip: Clip, episodes: Sequence[Episode]) -> Clip:
     """`clip`, with the numbers of the `episodes` that ended in it."""
     if not episodes:
         return replace(clip, partial=True)
-    shares: dict[str, list[float]] = {}
-    for episode in episodes:
-        for agent, score in (episode.agent_scores or {}).items():
-            shares.setdefault(agent, []).append(score)
     return replace(
         clip,
         episode_return=mean_return(episodes),
@@ -75,8 +72,18 @@ def with_outcome(clip: Clip, episodes: Sequence[Episode]) -> Clip:
         terminated=episodes[-1].terminated,
         truncated=episodes[-1].truncated,
         is_success=episodes[-1].is_success,
-        agent_returns={agent: _mean(each) for agent, each in shares.items()} or None,
+        agent_returns=means(episode.agent_scores for episode in episodes) or None,
+        info=means(episode.info for episode in episodes),
     )
+
+
+def means(each: Iterable[Mapping[str, float] | None]) -> dict[str, float]:
+    """By name, over those that have the name."""
+    by_name: dict[str, list[float]] = {}
+    for values in each:
+        for name, value in (values or {}).items():
+            by_name.setdefault(name, []).append(value)
+    return {name: _mean(values) for name, values in by_name.items()}
 
 
 def mean_return(episodes: Sequence[Episode]) -> float | None:

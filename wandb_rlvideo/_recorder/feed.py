@@ -49,7 +49,7 @@ class Feed(StepRecorder):
         step: int | None,
         *,
         last: object = None,
-        is_success: bool | None = None,
+        info: object = None,
         after: int | None = None,  # for a rollout: how many episodes training has begun
         is_length_known: bool = True,
     ) -> None:
@@ -68,8 +68,8 @@ class Feed(StepRecorder):
                 self.episode = None if dones[index] else episode
                 if dones[index]:
                     length = episode.length if is_length_known else 0
-                    episode = replace(episode, ended=True, length=length, is_success=is_success)
-                    self.on_step(Step(episode, last))
+                    episode = replace(episode, ended=True, length=length)
+                    self.on_step(Step(episode.with_info(info, self.info_keys), last))
                 elif self.is_filming:
                     self.on_step(Step(episode))
 

@@ -10,6 +10,7 @@ from .. import _checks
 from .._store.clip import Clip
 from .._video.encoder import DEFAULT_FPS, VideoFormat
 from .._wandb.destination import Destination
+from .._wandb.open_row import OWN_NAMES
 from .schedule import Schedule
 
 Frames = Literal["auto", "render", "obs"] | Callable[[Any], object]
@@ -34,6 +35,7 @@ class RecordOptions(Destination):
     overlay: Overlay = False
     keep: Keep = None
     replay: bool = False
+    info_keys: Sequence[str] = ()
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> RecordOptions:
@@ -59,6 +61,7 @@ class RecordOptions(Destination):
         _choice_or_function(
             "keep", self.keep, ("best", "worst", None), "lambda clip: not clip.is_success"
         )
+        self.info_keys = _info_keys(self.info_keys)
         _checks.flag("replay", self.replay)
         if self.replay:
             self._check_replay()
@@ -112,6 +115,20 @@ class RecordOptions(Destination):
         for what, clash in clashes.items():
             if clash:
                 raise ValueError(f"replay=True renders one base env later, so it can't have {what}")
+
+
+def _info_keys(given: object) -> tuple[str, ...]:
+    listed = [given] if isinstance(given, str) else given
+    keys = tuple(listed) if isinstance(listed, Iterable) else (None,)
+    if not all(isinstance(key, str) for key in keys):
+        raise TypeError(f'info_keys must be names such as ("cost",), got {given!r}')
+    for key in keys:
+        if not key or "*" in key or key in OWN_NAMES:
+            raise ValueError(
+                f"info_keys can't have {key!r}: a name must not be empty, hold a *, or be one of "
+                f"those that a clip has already, which are {', '.join(sorted(OWN_NAMES))}"
+            )
+    return keys
 
 
 def _choice_or_function(

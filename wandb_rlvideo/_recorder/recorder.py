@@ -17,7 +17,6 @@ from .._steps.counter import StepCounter
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from . import inputs
-from .episode import success_in
 from .feed import Feed
 from .options import Keep, Overlay, RecordOptions
 
@@ -54,6 +53,7 @@ class Recorder:
         scale: int | Literal["auto"] = "auto",
         overlay: Overlay = False,
         keep: Keep = None,
+        info_keys: Sequence[str] = (),
         key: str = "videos",
         step: StepOption = None,
         run: Run | None = None,
@@ -92,7 +92,7 @@ class Recorder:
             reward: The action's reward.
             done: Whether the episode has ended, by termination or by truncation.
             step: The global step after this step. By default, steps are counted.
-            info: At the episode's end, its "is_success" is read.
+            info: At the episode's end, it is read for success, and for `info_keys`.
             last: The state after the action. At the episode's end, it gives the last frame.
         """
         reward, done = inputs.number("reward", reward), inputs.number("done", done)
@@ -100,9 +100,9 @@ class Recorder:
             raise ValueError("state must be what the frame is made from, got None")
         if not (info is None or hasattr(info, "get")):
             raise ValueError(f"info must be one env's dict, got a {type(info).__name__}")
-        last, success = (last, success_in(info)) if done else (None, None)
+        last = last if done else None
         step = self._check([state] if last is None else [state, last], step)
-        self._training.feed([state], [reward], [done], step, last=last, is_success=success)
+        self._training.feed([state], [reward], [done], step, last=last, info=info)
 
     def extend(
         self, states: object, rewards: object, dones: object, *, step: object = None

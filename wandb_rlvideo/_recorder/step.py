@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from .._wandb.lifecycle import ClipSource
@@ -26,6 +26,8 @@ class Step(NamedTuple):
 
 class StepListener(ClipSource):
     """Hears each episode's first and last step, and those in between while it `is_filming`."""
+
+    info_keys: Sequence[str] = ()  # to be read from an episode's last info
 
     @property
     def is_filming(self) -> bool:

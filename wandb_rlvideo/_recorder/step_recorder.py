@@ -42,7 +42,7 @@ class StepRecorder(StepListener):
             session.watch(options.store(session))
         if not names_evaluation(options.key):
             start_training(session)
-        self.schedule = options.schedule()
+        self.schedule, self.info_keys = options.schedule(), options.info_keys
         self._clip: OpenClip | None = None
         self._options, self._now = options, clock.now
         self._new_video, self._env_index = new_video, env_index
@@ -114,7 +114,7 @@ class StepRecorder(StepListener):
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()
-        self._restate_last_due()
+        self._restate_last_due(now)
         due = self.schedule.take_due(now.scheduled_step, episode.number, time.monotonic())
         if due:
             self._last_due = now if self._options.every_steps else None
@@ -125,13 +125,17 @@ class StepRecorder(StepListener):
             )
             self._episodes_left = self._options.episodes
 
-    def _restate_last_due(self) -> None:
+    def _restate_last_due(self, now: Moment) -> None:
         """Or else the jump from our count to a resumed script's step would make a clip due."""
         if not (self._last_due and (position := self._last_due.position)):
             return
         axis = self._last_due.session.axis
         if axis.remembers(position) and (estimate := axis.estimate(position)):
-            self.schedule.restate(estimate.step)
+            step = estimate.step
+            if estimate.is_doubtful and now.position:  # a resume is likelier than many ranks
+                since = (now.position.counted or 0) - (position.counted or 0)
+                step = max(step, (now.scheduled_step or 0) - since)
+            self.schedule.restate(step)
             if estimate.firmness == Firmness.FINAL:
                 self._last_due = None
                 if position.name is None and axis.is_slow(estimate.series):
@@ -155,6 +159,12 @@ class StepRecorder(StepListener):
 
     def _end_episode(self, clip: OpenClip, episode: Episode) -> None:
         self._episodes_left -= 1
+        for key in set(self.info_keys).difference(episode.info or ()):
+            say_once(
+                ("info key", key),
+                f"info_keys names {key!r}, but a filmed episode's last info has no single number "
+                "under it, so that clip goes without.",
+            )
         clip.add_episode(episode)
         clip.end_episode()
         if not self._episodes_left:

@@ -31,14 +31,15 @@ class Clip:
         global_step: The training step when the clip ended.
         start_step: The training step when it began.
         step_source: Where the steps come from: "step" (the `step=` function), "sb3", "rllib",
-            "checkpoint", or "env" (a count at the outermost env).
+            "checkpoint", "logged" (a metric in wandb), "tensorboard", or "env" (a count).
         episode: The index, from 0, of the recorded env's episode in which the clip begins.
         episode_return: The raw return; the mean where several episodes ended in the clip.
         episode_length: The steps of the base env; the mean where several episodes ended.
         partial: Whether the clip is known to end before any episode did.
         terminated: Whether the last episode that ended in the clip reached a terminal state.
         truncated: Whether that episode was cut off, as by a time limit.
-        is_success: That episode's last `info["is_success"]`.
+        is_success: That episode's last `info["is_success"]` or `info["success"]`.
+        info: The values of `info_keys` in the last info; the mean where several episodes ended.
         agent_returns: Each agent's return, in a multi-agent env.
         env_index: The sub-env that it shows.
         frames: The number of frames.
@@ -59,6 +60,7 @@ class Clip:
     terminated: bool | None = None
     truncated: bool | None = None
     is_success: bool | None = None
+    info: Mapping[str, float] = field(default_factory=dict, hash=False)
     agent_returns: Mapping[str, float] | None = field(default=None, hash=False)
     env_index: int | None = None
     frames: int | None = None
@@ -77,6 +79,8 @@ class Clip:
             "length": self.episode_length,
         }
         parts = [f"{name} {format_number(n)}" for name, n in facts.items() if n is not None]
+        if self.is_success is not None:
+            parts.append("success" if self.is_success else "failure")
         return " · ".join([*parts, "partial"] if self.partial else parts)
 
     def _repr_html_(self) -> str:

@@ -86,6 +86,8 @@ def dumps(record: ClipRecord, indent: int | None = 1) -> str:
     clip["episode_return"] = _spell(clip["episode_return"])
     if returns := clip["agent_returns"]:
         clip["agent_returns"] = {agent: _spell(value) for agent, value in returns.items()}
+    if record.clip.info:
+        clip["info"] = {name: _spell(value) for name, value in record.clip.info.items()}
     run = record.run and dataclasses.asdict(record.run)
     head = {"format": FORMAT, "video": record.clip.path.name, "commit": record.commit}
     if record.delivered:
@@ -108,7 +110,8 @@ def loads(text: str | bytes, video_folder: Path) -> ClipRecord:
         fields["agent_returns"] = {agent: float(value) for agent, value in returns.items()}
     if not fields["id"].isalnum() or Path(data["video"]).name != data["video"]:
         raise ValueError("it points outside its folder")
-    clip = Clip(path=video_folder / data["video"], **fields)
+    info = {name: float(value) for name, value in data["clip"].get("info", {}).items()}
+    clip = Clip(path=video_folder / data["video"], info=info, **fields)
     run = None if data["run"] is None else RunRef(**data["run"])
     if run:
         _check_types("run's ", vars(run), _RUN_FIELDS, required=("id",))

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import math
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -15,35 +17,55 @@ from .frames import Frame
 
 Thumbnail = NDArray[np.uint8]  # flat
 
-_SAMPLES = 64  # along a side; each cell of a thumbnail is the mean of 2 x 2 of them
-_NOISE = 12  # of 255: what a codec may change a cell by
+_CELLS, _MOST_SAMPLES = 32, 128  # along a side
+_NOISE = 8  # of 255: what a codec may change a cell by
 _FEWEST_CELLS = 3
 _SLOWEST_FRAMES_PER_SECOND = 5
 
 
 def thumbnail(frame: Frame) -> Thumbnail:
     """The channels count alike, so that it doesn't matter if a script swaps them for OpenCV."""
-    rows, columns = _samples(frame.shape[0]), _samples(frame.shape[1])
-    samples = frame[rows].take(columns, axis=1).astype(np.float32)
-    pairs = samples[::2] + samples[1::2]
-    cells: Thumbnail = (pairs.reshape(-1, 6) @ np.full(6, 1 / 12, np.float32)).astype(np.uint8)
+    height, width, _ = frame.shape
+    samples = frame[:: math.ceil(height / _MOST_SAMPLES), :: math.ceil(width / _MOST_SAMPLES)]
+    grey = samples[..., 0].astype(np.float32) + samples[..., 1] + samples[..., 2]
+    # Not `@`: OpenBLAS can hang for good if the script forks while another thread is in it.
+    rows = np.einsum("cy,yx->cx", _weights(height), np.ascontiguousarray(grey))
+    cells: Thumbnail = (np.einsum("rx,cx->rc", rows, _weights(width)) / 3).astype(np.uint8).ravel()
     return cells
 
 
 @functools.lru_cache(maxsize=16)
-def _samples(side: int) -> NDArray[np.intp]:
-    return ((np.arange(_SAMPLES) + 0.5) * side / _SAMPLES).astype(np.intp)
+def _weights(side: int) -> NDArray[np.float32]:
+    """For each cell along a side, how much each sample counts. The nearest count most."""
+    stride = math.ceil(side / _MOST_SAMPLES)
+    centres = (np.arange(_CELLS) + 0.5) * side / _CELLS
+    distances = np.abs(np.arange(0.5, side, stride) - centres[:, None])
+    weights = np.maximum(max(1, side / _CELLS) - distances, 0)
+    shares: NDArray[np.float32] = (weights / weights.sum(axis=1)[:, None]).astype(np.float32)
+    return shares
 
 
 def read(path: Path, indices: Sequence[int]) -> list[Thumbnail]:
     """Those of the video's frames at `indices`, which are in order."""
     chosen = "+".join(f"eq(n\\,{index})" for index in indices)
-    filters = f"select={chosen},format=rgb24,scale={_SAMPLES}:{_SAMPLES}:flags=neighbor"
-    source = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0", "-vf", filters]
-    output = [*ffmpeg.keeping_timestamps(), "-frames:v", str(len(indices)), "-f", "rawvideo", "-"]
+    source = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0", "-vf", f"select={chosen}"]
+    output = [
+        "-frames:v",
+        str(len(indices)),
+        "-f",
+        "image2pipe",
+        "-pix_fmt",
+        "rgb24",
+        "-c:v",
+        "ppm",
+    ]
     seconds = _background.patience() + indices[-1] / _SLOWEST_FRAMES_PER_SECOND
-    data, _ = ffmpeg.run([*source, *output], seconds)
-    return list(map(thumbnail, np.frombuffer(data, np.uint8).reshape(-1, _SAMPLES, _SAMPLES, 3)))
+    data, _ = ffmpeg.run([*source, *ffmpeg.keeping_timestamps(), *output, "-"], seconds)
+    header = re.match(rb"P6\s(\d+) (\d+)\s255\s", data)
+    assert header
+    width, height = map(int, header.groups())
+    files = np.frombuffer(data, np.uint8).reshape(-1, header.end() + height * width * 3)
+    return [thumbnail(file[header.end() :].reshape(height, width, 3)) for file in files]
 
 
 def nearest(wanted: Thumbnail, among: Sequence[Thumbnail]) -> Thumbnail:

@@ -12,6 +12,7 @@ class Account:
         self._underway: set[str] = set()  # ids of clips that have ended but are not yet stored
         self._lost: Counter[str] = Counter()
         self._why_no_clip: str | None = None
+        self._stepless = 0
 
     @property
     def underway(self) -> int:
@@ -31,6 +32,10 @@ class Account:
     def add_losses(self, lost: dict[str, int]) -> None:
         self._lost.update(lost)
 
+    def skip_stepless(self) -> None:
+        """Count a recorder's file that holds only a reset."""
+        self._stepless += 1
+
     def take_losses(self) -> dict[str, int]:
         lost, self._lost = self._lost, Counter()
         return lost
@@ -48,10 +53,13 @@ class Account:
             reasons.append(f"{self.underway:,} not encoded before the wait ran out.")
         if kept:
             reasons.append(f"{kept:,} kept: {why_kept}")
+        stepless, self._stepless = self._stepless, 0
+        if stepless:
+            reasons.append(f"{count(stepless, 'file')} with no step in the video went unlogged.")
         if origins:
             reasons.append(f"Steps are from {' and '.join(origins)}.")
         recorded = logged + kept + self.underway + sum(lost.values())
-        if recorded:
+        if recorded or stepless:
             say(" ".join([f"{count(recorded, 'clip')} recorded, {logged:,} logged.", *reasons]))
         elif why_no_clip:
             say(f"0 clips recorded, 0 logged: {why_no_clip}.")

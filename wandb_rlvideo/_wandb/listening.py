@@ -31,12 +31,7 @@ def start() -> None:
 
 def axis_of(run: runs.Run) -> Axis:
     if run not in process.axes:
-        axis = Axis()
-        if not runs.is_disabled(run):
-            axis.guesses_names, axis.is_resumed = (
-                runs.has_defined_metrics(run),
-                runs.is_resumed(run),
-            )
+        axis = Axis(is_resumed=runs.is_resumed(run), guesses_names=runs.has_defined_metrics(run))
         process.axes.setdefault(run, axis)
     return process.axes[run]
 
@@ -44,12 +39,13 @@ def axis_of(run: runs.Run) -> Axis:
 def catch_up(run: runs.Run, name: str = DEFAULT_NAME) -> None:
     """Read the value that `name` had before we listened. This is a round trip to wandb."""
     axis = axis_of(run)
-    axis.is_expected |= runs.syncs_tensorboard()
+    if runs.syncs_tensorboard():
+        axis.expect()
     if axis.has_heard(name) or (step := _as_step(runs.whole_summary(run).get(name))) is None:
         return
     # A checkpoint can be older than the last row, and TensorBoard's rows come late.
     if axis.is_resumed or runs.syncs_tensorboard():
-        axis.is_expected = True
+        axis.expect()
         axis.doubt_count(f"the run had logged {name!r} before they were counted")
     else:
         axis.hear(name, step, READ_BACK)
@@ -108,7 +104,7 @@ def _hear_definition(run: runs.Run, name: str, step_metric: str) -> None:
         is_scripts = isinstance(step_metric, str) and not (row and row.has_defined(name))
         if is_scripts and not step_metric.startswith("_"):  # as `_step` and `_runtime` are wandb's
             axis.declare(step_metric, Rank.DECLARED_FOR_ALL if name == "*" else Rank.DECLARED)
-            axis.is_expected = True
+            axis.expect()
 
 
 def _hook_tensorboard(module: Any) -> None:

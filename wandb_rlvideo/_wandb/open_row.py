@@ -21,6 +21,9 @@ from .settling import Settler
 if TYPE_CHECKING:
     from wandb import Video
 
+OWN_NAMES = frozenset(
+    {"clip_id", "global_step", "episode", "env_index", "episode_return", "episode_length"}
+)
 _VIDEO_FIELDS = ("_type", "caption", "path", "sha256", "size")
 
 
@@ -32,12 +35,14 @@ def possible_keys(key: str) -> tuple[str, str]:
 def metadata(clip: Clip) -> dict[str, object]:
     """By name within the clip's key."""
     values: dict[str, object] = {
+        **clip.info,
         "clip_id": clip.id,
         "global_step": clip.global_step,
         "episode": clip.episode,
         "env_index": clip.env_index,
         "episode_return": clip.episode_return,
         "episode_length": clip.episode_length,
+        "is_success": None if clip.is_success is None else int(clip.is_success),
     }
     for agent, value in (clip.agent_returns or {}).items():
         values[f"episode_return/{agent.replace('*', '_')}"] = value  # wandb reads * as a glob

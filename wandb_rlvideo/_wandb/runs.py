@@ -109,7 +109,7 @@ def before_each_definition(module: Any, listener: Callable[[Run, str, str], None
 
 def has_defined_metrics(run: Run) -> bool:
     """wandb doesn't keep the definitions themselves in this process."""
-    return bool(run._telemetry_obj.feature.metric)
+    return not is_disabled(run) and bool(run._telemetry_obj.feature.metric)
 
 
 def is_lone_tensor(value: Any) -> bool:

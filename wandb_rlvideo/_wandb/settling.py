@@ -43,10 +43,9 @@ class Settler:
         self._axis, self._run, self._has_publisher = axis, run, has_publisher
         self._pending: dict[str, _Pending] = {}  # by clip id
         self._unsaved: dict[str, _Pending] = {}  # those that may yet differ from their record
-        self._first_taken: list[_Pending] = []
+        self._first_taken: dict[bool, _Pending] = {}  # with a doubt, and without
         self._last_taken: deque[_Pending] = deque(maxlen=_CHECKED_AGAIN)
         self._origins: dict[str, None] = {}
-        self._doubt: str | None = None
         self._saved_at = -1  # a value of `Axis.heard`
         self._lock, self._saving = threading.RLock(), threading.RLock()
 
@@ -83,10 +82,11 @@ class Settler:
                 if verdict.firmness < least and not pending.is_overdue:
                     return None
                 pending.is_taken, self._unsaved[clip.id] = True, pending
-                self._first_taken = self._first_taken or [pending]
+                self._first_taken.setdefault(bool(verdict.doubt), pending)
                 self._last_taken.append(pending)
                 self._note_origin(verdict.origin)
-                self._doubt = self._doubt or verdict.doubt
+                if pending.is_overdue:
+                    self._axis.stop_expecting()
             return pending.verdict.clip
 
     def save(self, *, at_end: bool = False) -> None:
@@ -132,11 +132,10 @@ class Settler:
         """One notice is enough for a run, since they all end in the same advice."""
         axis = self._axis
         with self._lock:
-            taken = [*self._first_taken, *self._last_taken]
+            taken = [*self._first_taken.values(), *self._last_taken]
             if not self._has_publisher:  # no row will come to take them, but users look at them
                 taken += islice(self._pending.values(), 1)
-        doubts = [self._doubt]
-        doubts += [doubt_about(axis, p.span, p.verdict, self._judge_again(p)) for p in taken]
+        doubts = [doubt_about(axis, p.span, p.verdict, self._judge_again(p), at_end) for p in taken]
         doubts += [never_logged(n) for n in axis.required if at_end and not axis.has_heard(n)]
         if doubt := next(filter(None, doubts), None):
             say_once(axis, doubt)

@@ -58,7 +58,7 @@ def _by_count(axis: Axis, clip: Clip, span: Span) -> Verdict:
     if clip.global_step is None or clip.step_source in (LOGGED, TENSORBOARD):
         step, source = _counted(end), None if end.counted is None else "env"
         clip = replace(clip, global_step=step, start_step=_counted(start), step_source=source)
-    waits = end.name or axis.is_expected or axis.may_follow_a_guess()
+    waits = end.name or (axis.is_expected and not axis.wandering()) or axis.may_follow_a_guess()
     return Verdict(clip, Firmness.UNSURE if waits else Firmness.LIKELY, origin_of(clip))
 
 
@@ -68,15 +68,18 @@ def _counted(position: Position | None) -> int | None:
     return max(0, position.counted - position.behind)
 
 
-def doubt_about(axis: Axis, span: Span, taken: Verdict, now: Verdict) -> str | None:
+def doubt_about(axis: Axis, span: Span, taken: Verdict, now: Verdict, at_end: bool) -> str | None:
     """For a clip that its run has `taken`, given all that we have heard by `now`."""
     was, step = taken.clip.global_step, now.clip.global_step
     has_changed = step != was and None not in (step, was)
-    if has_changed and (now.origin != taken.origin or taken.firmness < Firmness.FINAL):
+    was_open = taken.firmness < Firmness.FINAL or taken.doubt or now.origin != taken.origin
+    if has_changed and was_open:
         return (
             f"a clip was logged with step {was:,}, but {now.origin} has since put it at {step:,}. "
             "To have steps right from the start, pass step=."
         )
+    if taken.doubt and now.doubt and (at_end or now.firmness == Firmness.FINAL):
+        return taken.doubt
     if span.end.name and not now.follows_script:
         return never_logged(span.end.name)
     if now.origin == _COUNTING and (why := _why_count_is_doubtful(axis, span.end)):

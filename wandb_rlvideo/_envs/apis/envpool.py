@@ -7,7 +7,7 @@ from typing import Any
 
 from ..._video.frames import to_array
 from ..layers import Env, is_a
-from ..vector import VectorAdapter, row_of, unwrap
+from ..vector import VectorAdapter, info_of, row_of, unwrap
 from .gymnasium_vector import autoreset_mode
 
 
@@ -48,8 +48,10 @@ class PoolAdapter(VectorAdapter):
             elif info["elapsed_step"][row] == tracker.episode.length:  # the pause after a lost life
                 tracker.add_reward(info["reward"][row])
             else:
-                ending = info["terminated"][row], len(result) == 5 and result[3][row], None
-                tracker.step(observation, info["reward"][row], ending if any(ending) else None)
+                flags = info["terminated"][row], len(result) == 5 and result[3][row]
+                keys = tracker.listener.info_keys
+                ending = (*flags, info_of(info, row, keys)) if any(flags) else None
+                tracker.step(observation, info["reward"][row], ending)
 
     def render(self, index: int) -> object:
         return self.base.render(env_ids=[index])[0]

@@ -42,7 +42,9 @@ class Gym3Adapter(Adapter):
         for index, tracker in self.trackers.items():
             observation = row_of(observations, index)
             if firsts[index]:
-                tracker.step_and_reset(None, rewards[index], (True, False, None), observation)
+                # It is the next episode's first, in which procgen tells how the last level went.
+                info = self.env.get_info()[index] if tracker.listener.info_keys else None
+                tracker.step_and_reset(None, rewards[index], (True, False, info), observation)
             else:
                 tracker.step(observation, rewards[index])
 

@@ -5,10 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from ..._recorder.episode import means
+from ..._recorder.last_info import success_in, values_in
 from ..adapter import Adapter
 from ..gym_versions import observation_in
 from ..layers import Env, attribute
 from ..tracker import Ending
+
+Flags = tuple[object, object]  # terminated and truncated
 
 
 class TeamAdapter(Adapter):
@@ -20,6 +24,15 @@ class TeamAdapter(Adapter):
     def shown(self, observation: Any) -> object:
         return observation[next(iter(observation))]
 
+    def _ending(self, flags: Flags, infos: Mapping[Any, Any]) -> Ending | None:
+        """The team's info has the means of its agents' values, and succeeds if they all do."""
+        if not any(flags):
+            return None
+        keys = self.trackers[0].listener.info_keys
+        successes = [each for each in map(success_in, infos.values()) if each is not None]
+        values = means(values_in(info, keys) for info in infos.values())
+        return *flags, {**values, "is_success": successes}
+
 
 class ParallelAdapter(TeamAdapter):
     description = "a PettingZoo parallel env, or RLlib's MultiAgentEnv"
@@ -29,12 +42,12 @@ class ParallelAdapter(TeamAdapter):
         self.trackers[0].reset(observation_in(result))
 
     def on_step(self, result: Any) -> None:
-        observations, rewards, terminations, truncations, _ = result
+        observations, rewards, terminations, truncations, infos = result
         if "__all__" in terminations:
-            ending: Ending = terminations["__all__"], truncations.get("__all__", False), None
+            flags: Flags = terminations["__all__"], truncations.get("__all__", False)
         else:
-            ending = _ending(terminations, truncations)
-        self.trackers[0].step(observations, rewards, ending if any(ending) else None)
+            flags = _flags(terminations, truncations)
+        self.trackers[0].step(observations, rewards, self._ending(flags, infos))
 
 
 class TurnAdapter(TeamAdapter):
@@ -57,11 +70,11 @@ class TurnAdapter(TeamAdapter):
     def on_step(self, result: Any) -> None:
         env, tracker = self.env, self.trackers[0]
         if tracker.is_running:
-            ending = _ending(env.terminations, env.truncations)
+            ending = self._ending(_flags(env.terminations, env.truncations), env.infos)
             moved = self._mover in self._to_move  # a finished agent's turn is no move
             self._to_move = {a for a in self._to_move - {self._mover} if self._is_playing(a)}
-            if any(ending) or (moved and not (self._in_rounds and self._to_move)):
-                tracker.step(_Observations(env), env.rewards, ending if any(ending) else None)
+            if ending or (moved and not (self._in_rounds and self._to_move)):
+                tracker.step(_Observations(env), env.rewards, ending)
             else:
                 tracker.add_reward(env.rewards)
             self._begin_turn()
@@ -91,8 +104,8 @@ class _Observations(Mapping[Any, Any]):
         return len(self._env.agents)
 
 
-def _ending(terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Ending:
+def _flags(terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Flags:
     if not all(done or truncations.get(agent) for agent, done in terminations.items()):
-        return False, False, None
+        return False, False
     truncated = any(truncations.values())
-    return any(terminations.values()) or not truncated, truncated, None
+    return any(terminations.values()) or not truncated, truncated

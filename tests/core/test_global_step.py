@@ -1,0 +1,485 @@
+"""A clip's step lies on the axis of the script's own curves. Episodes last 10 steps."""
+
+import signal
+from pathlib import Path
+
+import gymnasium as gym
+import imageio.v2 as imageio
+import numpy as np
+import pytest
+import wandb
+
+from support.painted import PaintedEnv, filmed_by_hand, made, paint, play
+from support.runs import command, finish, history, notices, script, stored, write_script
+from support.steps import Script, filmed, outcome
+from wandb_rlvideo import Recorder, flush, monitor, record
+
+MILLION = 1_000_000
+SET_UPS = {}
+
+
+def gives(steps, notice=None, key="videos"):
+    return lambda set_up: SET_UPS.setdefault(set_up.__name__, (set_up, steps, notice, key))
+
+
+def stock(folder="videos", length=10):
+    return gym.wrappers.RecordVideo(made(lengths=[length]), folder, episode_trigger=lambda n: True)
+
+
+@gives([10, 20])
+def one_env_and_no_log(waits):
+    play(filmed(), 2)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def resumed(waits):
+    Script(MILLION, waits=waits).train(filmed(), 2)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def resumed_with_a_stock_recorder(waits):
+    monitor()
+    Script(MILLION, waits=waits).train(stock(), 2)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def resumed_with_files_written_by_hand(waits):
+    monitor()
+    env = made(lengths=[10])
+    for step in (MILLION + 10, MILLION + 20):
+        imageio.mimsave("mine.mp4", filmed_by_hand(env))
+        wandb.log({"global_step": step})
+
+
+@gives([MILLION + 10 * n for n in range(1, 7)])
+def resumed_and_logging_now_and_then(waits):
+    Script(MILLION, every=25, waits=waits).train(filmed(), 6)
+
+
+@gives([100 + 10 * n for n in range(1, 5)])
+def resumed_at_a_multiple_of_the_first_count(waits):
+    Script(100, every=20, waits=waits).train(filmed(), 4)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def resumed_and_logging_before_the_first_step(waits):
+    wandb.log({"global_step": MILLION})
+    Script(MILLION, waits=waits).train(filmed(), 2)
+
+
+@gives([9, 19])
+def counting_from_zero(waits):
+    Script(-1, waits=waits).train(filmed(), 2)
+
+
+@gives([20 * n for n in range(1, 6)])
+def two_ranks_that_log_their_sum(waits):
+    Script(rate=2, every=25, waits=waits).train(filmed(), 5)
+
+
+def stages(script_, make=filmed, close=True):
+    for _ in range(3):
+        env = make()
+        script_.train(env)
+        if close:
+            env.close()
+
+
+@gives([10, 20, 30])
+def rebuilt_for_each_stage(waits):
+    stages(Script(waits=waits))
+
+
+@gives([10, 20, 30])
+def rebuilt_with_no_log(waits):
+    stages(Script(every=None))
+
+
+@gives([10, 20, 30])
+def rebuilt_and_never_closed(waits):
+    stages(Script(every=None), close=False)
+
+
+@gives([10, 20, 30])
+def rebuilt_with_a_stock_recorder(waits):
+    monitor()
+    stages(Script(every=None), stock)
+
+
+@gives([10, 20, 30])
+def rebuilt_while_the_old_envs_live_on(waits):
+    envs = iter([filmed() for _ in range(3)])
+    stages(Script(every=15, waits=waits), lambda: next(envs), close=False)
+
+
+def in_turns(logs):
+    envs = [filmed(), *(PaintedEnv([10]) for _ in range(7))]
+    for episode in range(2):
+        for env in envs:
+            env.reset()
+        for _ in range(10):
+            for env in envs:
+                env.step(0)
+        if logs:
+            wandb.log({"global_step": 80 * (episode + 1)})
+
+
+@gives([80, 160])
+def a_list_of_envs(waits):
+    in_turns(logs=True)
+
+
+@gives([80, 160])
+def a_list_of_envs_that_are_all_counted(waits):
+    monitor()
+    in_turns(logs=True)
+
+
+@gives([10, 20], notice="other envs")
+def a_list_of_envs_with_no_log(waits):
+    in_turns(logs=False)
+
+
+@gives([10, 30, 50])
+def two_tasks_that_take_turns(waits):
+    monitor()
+    script_, envs = Script(every=20, waits=waits), [filmed(), PaintedEnv([10])]
+    for env in envs * 3:
+        script_.train(env)
+
+
+def with_evaluations(script_, evaluation, episodes=3, report=False):
+    training = made(lengths=[10])
+    for _ in range(3):
+        script_.train(training, episodes)
+        play(evaluation)
+        if report:
+            wandb.log({"score": 1, "global_step": script_.step})
+    return training
+
+
+@gives([30, 60, 90])
+def only_the_evaluation_env_is_wrapped(waits):
+    with_evaluations(Script(waits=waits), filmed())
+
+
+@gives([30, 60, 90])
+def only_it_is_wrapped_and_the_script_logs_just_before_it(waits):
+    with_evaluations(Script(every=30, waits=waits), filmed())
+
+
+@gives([30, 60, 90])
+def only_it_is_wrapped_and_its_score_is_logged(waits):
+    with_evaluations(Script(every=20, waits=waits), filmed(), report=True)
+
+
+@gives([30])
+def it_is_wrapped_after_training(waits):
+    Script(waits=waits).train(PaintedEnv([10]), 3)
+    play(filmed())
+
+
+@gives([10, 20, 30])
+def evaluation_steps_more_than_training(waits):
+    monitor()
+    with_evaluations(Script(waits=waits), filmed(40), episodes=1)
+
+
+@gives([10, 20, 30], notice="other envs")
+def only_it_is_wrapped_and_there_is_no_log(waits):
+    with_evaluations(Script(every=None), filmed())
+
+
+@gives([40, 80, 120], notice="several envs")
+def it_steps_more_and_there_is_no_log(waits):
+    monitor()
+    with_evaluations(Script(every=None), filmed(40), episodes=1)
+
+
+@gives([10, 10, 20, 20, 30, 30])
+def one_env_trains_and_evaluates(waits):
+    script_, env = Script(waits=waits), filmed()
+    for _ in range(3):
+        script_.train(env)
+        play(env)
+        wandb.log({"eval/return": 1, "global_step": script_.step})
+
+
+@gives([10, 20, 30])
+def a_folder_beneath_one_named_for_evaluation(waits):
+    monitor()
+    with_evaluations(Script(every=None), stock("videos/eval/run1", 40), episodes=1)
+
+
+@gives([10, 20])
+def wandbs_own_step_is_an_iteration(waits):
+    Script(log=lambda step: wandb.log({"loss": 0}, step=step // 10), waits=waits).train(filmed(), 2)
+
+
+def under(name):
+    return lambda step: wandb.log({"train/loss": 0, "epoch": step // 10 % 1000, name: step})
+
+
+@gives([MILLION + 10, MILLION + 20])
+def a_declared_step_metric(waits):
+    env = filmed()
+    wandb.define_metric("lr", step_metric="epoch")
+    wandb.define_metric("train/*", step_metric=wandb.define_metric("samples"))
+    Script(MILLION, log=under("samples"), waits=waits).train(env, 2)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def a_named_metric(waits):
+    def log(step):
+        wandb.log({"global_step": step // 2, "mine": np.float64(step)})
+
+    Script(MILLION, log=log, waits=waits).train(filmed(step="mine"), 2)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def a_named_metric_in_a_nested_dict(waits):
+    log = lambda step: wandb.log({"train": {"step": step}})  # noqa: E731
+    Script(MILLION, log=log, waits=waits).train(filmed(step="train.step"), 2)
+
+
+@gives([MILLION + 10, MILLION + 20])
+def a_named_metric_and_rows_of_our_own(waits):
+    Script(MILLION, log=under("mine"), waits=waits).train(filmed(step="mine", commit=True), 2)
+
+
+@gives([10, 20], notice="step='typo' names a metric")
+def a_named_metric_that_is_never_logged(waits):
+    Script(waits=waits).train(filmed(step="typo"), 2)
+
+
+@gives([7, 7])
+def a_function_comes_before_the_log(waits):
+    Script(MILLION, waits=waits).train(filmed(step=lambda: 7), 2)
+
+
+@gives([10, 20, 30], notice="back and forth")
+def a_step_that_starts_over_with_each_episode(waits):
+    log = lambda step: wandb.log({"global_step": (step - 1) % 10 + 1})  # noqa: E731
+    Script(every=2, log=log, waits=waits).train(filmed(), 3)
+
+
+@gives([MILLION + 10, MILLION + 20, MILLION + 30])
+def an_evaluation_reports_late(waits):
+    script_, env = Script(MILLION, waits=waits), filmed()
+    for _ in range(3):
+        script_.train(env)
+        wandb.log({"eval/return": 1, "global_step": script_.step - 10})
+
+
+@gives([110, 120, 130, 110, 120])
+def training_goes_back_to_a_checkpoint(waits):
+    env = filmed()
+    Script(100, waits=waits).train(env, 3)
+    Script(100, waits=waits).train(env, 2)
+
+
+def fed(start, log_first):
+    with Recorder(every_episodes=1) as recorder:
+        for step in (start + 20, start + 40):
+            if log_first:
+                wandb.log({"global_step": step})
+            recorder.extend([paint(1, 1, 1)] * 20, [1] * 20, ([0] * 9 + [1]) * 2)
+            if not log_first:
+                wandb.log({"global_step": step})
+
+
+@gives([MILLION + 10 * n for n in range(1, 5)])
+def a_resumed_recorder(waits):
+    fed(MILLION, log_first=False)
+
+
+@gives([10, 20, 30, 40])
+def a_recorder_that_is_fed_after_the_log(waits):
+    fed(0, log_first=True)
+
+
+@pytest.mark.parametrize("waits", [False, True], ids=["at once", "with the clip first"])
+@pytest.mark.parametrize("name", SET_UPS)
+def test_the_steps_of_each_set_up(run, name, waits, capsys):
+    set_up, expected, notice, key = SET_UPS[name]
+    set_up(waits)
+    steps, said = outcome(capsys, key)
+    assert steps == expected
+    assert len(said) == bool(notice), said
+    assert not notice or (notice in said[0] and "step=" in said[0])
+    clips = [clip for clip in stored() if not clip.partial]
+    assert [clip.global_step for clip in clips] == expected
+    assert all(f"-step-{clip.global_step}-" in clip.path.name for clip in clips)
+    assert len(list(Path("wandb/rlvideo").rglob("*.mp4"))) == len(stored())
+
+
+def test_the_row_that_settles_a_step_takes_the_clip(run):
+    Script(MILLION, waits=True).train(filmed(), 2)
+    assert [(row["global_step"], row["videos/global_step"]) for row in finish(run).rows] == [
+        (MILLION + 10, MILLION + 10),
+        (MILLION + 20, MILLION + 20),
+    ]
+    assert [(c.start_step, c.step_source) for c in stored()] == [
+        (MILLION, "logged"),
+        (MILLION + 10, "logged"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("options", "logs", "words"),
+    [
+        ({}, False, "counting"),
+        ({}, True, "the logged 'global_step'"),
+        ({"step": lambda: 3}, True, "the step that you gave"),
+    ],
+)
+def test_the_closing_line_names_the_source(run, options, logs, words, capsys):
+    Script(every=10 * logs).train(filmed(**options))
+    finish(run)
+    assert notices(capsys.readouterr().err, step_sources=True) == [
+        f"1 clip recorded, 1 logged. Steps are from {words}."
+    ]
+
+
+@pytest.mark.parametrize(("start", "rate"), [(MILLION, 1), (0, 2), (MILLION + 20, 4)])
+def test_every_steps_follows_the_axis(run, start, rate):
+    Script(start, rate).train(filmed(every_episodes=None, every_steps=40 * rate), 10)
+    finish(run)
+    starts = [start + 10 * rate * n for n in range(10)]
+    due = [step for step in starts if step % (40 * rate) < 10 * rate or step == start]
+    assert [clip.start_step for clip in stored()] == due
+
+
+def test_every_steps_goes_on_through_stages_and_after_a_step_back(run):
+    env = filmed(every_episodes=None, every_steps=30)
+    Script(600).train(env, 4)
+    Script(0).train(env, 5)
+    finish(run)
+    assert [clip.start_step for clip in stored()] == [600, 630, 30]
+
+
+def test_every_steps_says_so_if_it_goes_by_episodes(run, capsys):
+    env = filmed(every_episodes=None, every_steps=30)
+    run.define_metric("*", step_metric="epoch")
+    Script(log=under("other")).train(env, 4)
+    steps, (notice,) = outcome(capsys)
+    assert steps == [1]
+    assert "every_steps goes by the step of 'epoch'" in notice
+
+
+@pytest.mark.parametrize("make", [filmed, lambda: monitor() and stock()])
+@pytest.mark.parametrize("resets", [True, False])
+def test_a_new_run_counts_from_zero(make, resets):
+    env = make()
+    play(env)  # before any run
+    found = []
+    for _ in range(2):
+        env.reset()
+        run = wandb.init()
+        if resets:
+            env.reset()
+        for _ in range(10):
+            env.step(0)
+        found += [numbers[0] for numbers in finish(run).numbers() if numbers[2]]
+    assert found[-1:] == [10]
+    assert set(found) == {10}
+
+
+def test_a_resumed_run_that_logs_no_step_is_told_so(capsys):
+    said = []
+    for _ in range(2):
+        wandb.init(id="again", resume="allow")
+        play(filmed())
+        wandb.finish()
+        wandb.teardown()
+        said.append(notices(capsys.readouterr().err)[:-1])
+    assert said[0] == []
+    assert "this run was resumed" in said[1][0]
+    assert [clip.global_step for clip in stored()] == [10, 10]
+
+
+def test_a_clip_that_went_out_before_the_first_step_came_is_owned_up_to(run, capsys):
+    env = filmed()
+    play(env)
+    flush()
+    run.log({"loss": 0})
+    Script(MILLION + 10).train(env, 2)
+    steps, (notice,) = outcome(capsys)
+    assert steps == [10, MILLION + 20, MILLION + 30]
+    assert (
+        "logged with step 10, but the logged 'global_step' has since put it at 1,000,010" in notice
+    )
+
+
+def test_a_script_that_logs_every_step_has_its_clips_settled_long_after(run, capsys):
+    script_, env = Script(MILLION, every=1), record(PaintedEnv([300]), keep="best", max_frames=2)
+    script_.train(env, 1)
+    script_.train(PaintedEnv([900]))
+    assert outcome(capsys) == ([MILLION + 300], [])
+
+
+@pytest.mark.parametrize("logs", [True, False])
+def test_a_killed_job_leaves_its_clip_with_the_right_step_or_none(logs):
+    source = f"""
+        wandb.init(id="again", resume="must")
+        play(wandb_rlvideo.record(PaintedEnv([10])))
+        wandb_rlvideo.flush()
+        if {logs}:
+            wandb.log({{"global_step": 1_000_010}})
+            wandb_rlvideo.flush()
+        os.killpg(0, signal.SIGKILL)
+    """
+    script(source, code=-signal.SIGKILL)
+    assert [clip.global_step for clip in stored()] == [MILLION + 10 if logs else None]
+
+
+def test_a_step_metric_that_was_declared_before_we_listened():
+    script("""
+        wandb.init()
+        wandb.define_metric("*", step_metric="train/env_steps")
+        env = wandb_rlvideo.record(PaintedEnv([10]), every_episodes=1)
+        for step in (510, 520, 530):
+            play(env)
+            wandb.log({"train/env_steps": step, "episode_steps": 10})
+    """)
+    assert [clip["global_step"] for clip in history().clips()] == [510, 520, 530]
+
+
+def test_run_names_the_metric():
+    write_script("""
+        wandb.init()
+        play(gym.wrappers.RecordVideo(made(), "videos"))
+        wandb.log({"frames seen": 505})
+    """)
+    result = command("run", "--step", "frames seen", "script.py")
+    assert history().numbers() == [(505, 0, 10, 5)]
+    assert "Steps are from the logged 'frames seen'." in result.stderr
+
+
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+@pytest.mark.parametrize(
+    ("option", "expected"), [("None", [1010, 1022]), ("lambda: 777", [777, 777])]
+)
+def test_in_a_worker(method, option, expected):
+    script(f"""
+        def build():
+            return wandb_rlvideo.record(PaintedEnv(), every_episodes=1, step={option})
+
+        if __name__ == "__main__":
+            wandb_rlvideo.monitor()
+            wandb.init()
+            envs = gym.vector.AsyncVectorEnv([build, PaintedEnv], context="{method}")
+            envs.reset()
+            for step in range(1, 12):
+                envs.step([0, 0])
+                if step % 4 == 0:
+                    wandb.log({{"global_step": 1000 + 2 * step}})
+            envs.close()
+    """)
+    assert [clip["global_step"] for clip in history().clips()] == expected
+
+
+@pytest.mark.parametrize("step", ["", "_step", "x" * 300])
+def test_a_name_that_no_metric_can_have_is_refused(step):
+    with pytest.raises(ValueError, match="step must name a metric"):
+        filmed(step=step)
