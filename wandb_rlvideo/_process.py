@@ -87,6 +87,7 @@ class Process:
         self.broadcaster: Broadcaster | None = None  # posts to that channel
 
         self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
+        self.hand_written_files = 0
         self.waiting_replays: set[object] = set()
         self.attached: dict[str, object] = {}  # in an env's worker, what the parent keeps there
 

@@ -18,6 +18,7 @@ from moviepy.video.io.ffmpeg_writer import FFMPEG_VideoWriter
 
 from support.painted import (
     SIDE,
+    decode,
     filmed_by_hand,
     made,
     paint,
@@ -154,6 +155,14 @@ def test_what_browsers_cannot_play_is_converted_and_the_original_untouched(run, 
     assert "yuv420p" in stream_info(clip.path)
     assert stamps(clip.path) == whole_episode(0, 5)
     assert original.read_bytes() == before != clip.path.read_bytes()
+
+
+def test_a_gif_whose_frames_state_no_delay():
+    monitor()
+    shades = np.arange(256, dtype=np.uint8).reshape(16, 16).repeat(4, 0).repeat(4, 1)
+    imageio.mimsave("a.gif", [np.dstack([shades + n] * 3) for n in range(6)])
+    assert Path("a.gif").read_bytes().startswith(b"GIF87a")
+    assert len(decode(stored()[0].path)) == 6
 
 
 @pytest.mark.parametrize("write", STREAMS)

@@ -1,5 +1,7 @@
 """The script logs under the same names as we do. Both survive."""
 
+import io
+
 import pytest
 import wandb
 from hypothesis import given, settings
@@ -67,6 +69,13 @@ def test_a_value_that_the_script_sets_in_the_summary_survives(run, name):
         if run.step == 1:
             run.summary[name] = 1000
     assert run.summary[name] == 1000
+
+
+def test_a_video_that_the_script_put_in_the_summary_before_we_came_survives(run):
+    run.summary["videos"] = wandb.Video(io.BytesIO(b"mine"), format="mp4", caption="mine")
+    film(record(PaintedEnv()))
+    run.log({"loss": 0})
+    assert run.summary["videos"]["caption"] == "mine"
 
 
 def test_a_rule_for_all_names_makes_up_no_step_in_our_rows(run):

@@ -34,6 +34,7 @@ Identify = Callable[[Path, int], Shown | None]
 
 def matcher(session: Session, lossy: bool) -> Identify:
     """Choose among the episodes as they are now. `lossy`: the file may lack its last frame."""
+    process.hand_written_files += 1
     originals = {
         copy.copy(recent): recent
         for recent in process.recent_episodes.copy()
@@ -86,11 +87,12 @@ class _File:
             return None
         (found,) = rivals
         known, margin = found.thumbnails[: found.renders], found.renders // self._frames + 1
-        ends = zip(
-            (self._samples[0], self._samples[-1]), (known[:margin], known[-margin:]), strict=True
-        )
-        has_ends = all(not all(thumbnails.differ(seen, t) for t in near) for seen, near in ends)
-        return found if has_ends and len(known) == found.renders and self._shows(found) else None
+        if len(known) < found.renders or not self._shows(found):
+            return None
+        own = self._nearest[found]
+        ends = (own[0], known[:margin]), (own[-1], known[-margin:])
+        has_ends = all(not all(thumbnails.differ(end, t) for t in near) for end, near in ends)
+        return found if has_ends else None
 
     def _from_observations(self, rendered: list[RecentEpisode]) -> RecentEpisode | None:
         """With no sign that it was filmed, an episode has to be the very last one to end."""

@@ -47,6 +47,9 @@ class EpisodeLog:
     def __init__(self, made: Env, now: Callable[[], Moment], interceptions: Interceptions) -> None:
         self._now = now
         self._current: RecentEpisode | None = None
+        self._unsaved = self._files_seen = (
+            0  # frames rendered since the last file, and which that was
+        )
         path = picture_path(attribute(made, "observation_space"))
         self._reader = None if path is None else PictureReader(path)
         interceptions.add(made, "step", self._step)
@@ -87,7 +90,12 @@ class EpisodeLog:
         current.widest_gap = max(current.widest_gap, length - current.rendered_at)
         current.renders, current.rendered_at = current.renders + 1, length
         current.rendered_time = time.perf_counter_ns()
-        is_kept = len(current.thumbnails) == current.renders - 1 < MOST_THUMBNAILS
+        if self._files_seen != process.hand_written_files:
+            self._unsaved, self._files_seen = 0, process.hand_written_files
+        self._unsaved += 1
+        # An env that renders on and on while nothing is saved does so for its observations.
+        has_use = self._unsaved <= _MOST_THUMBNAILS_IN_ALL
+        is_kept = has_use and len(current.thumbnails) == current.renders - 1 < MOST_THUMBNAILS
         if is_kept and (small := _thumbnail_of(lambda: picture)) is not None:
             current.thumbnails.append(small)
         return picture

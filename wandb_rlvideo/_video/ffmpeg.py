@@ -19,6 +19,7 @@ from .._process import process
 
 _NICENESS = 10
 _PIPE_BYTES = 1 << 20
+_SLOWEST_FRAMES_PER_SECOND = 5
 # Half the CPU of "veryfast", which can't keep up with a simple renderer. A constant quantiser needs
 # no look-ahead, and the three tools that "ultrafast" drops win back most of the size for free.
 _X264 = "-preset ultrafast -qp 29 -threads 1"
@@ -86,6 +87,11 @@ def run(arguments: Sequence[str], seconds: float) -> tuple[bytes, str]:
     command = [executable(), "-nostdin", "-hide_banner", "-nostats", *arguments]
     pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return wait_for(start_helper(command, **pipes), seconds)
+
+
+def seconds_for(frames: int) -> float:
+    """How long to allow for decoding or converting that many."""
+    return _background.patience() + frames / _SLOWEST_FRAMES_PER_SECOND
 
 
 @functools.cache

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +15,7 @@ from .frames import mention_blank
 SUFFIXES = frozenset(
     (".avi", ".flv", ".gif", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".ogg", ".ogv")
 ) | {".webm", ".wmv"}
-_SLOWEST_FRAMES_PER_SECOND = 5
+_BROWSERS_GIF_DELAY_MS = 100
 _GUESSED_FROM_HEIGHT = 720  # from here on, browsers guess BT.709, where ffmpeg has used BT.601
 # What ffmpeg says of a file that was cut short. It exits with 0 all the same.
 _CUT_SHORT = r"partial file|File ended prematurely|Packet corrupt|corrupt input packet"
@@ -50,7 +52,7 @@ def inspect(path: Path) -> Contents:
     is_tall = size is not None and int(size[1]) >= _GUESSED_FROM_HEIGHT
     is_untagged = re.search(r"bt709|bt2020|\((tv|pc), (smpte170m|bt470bg)[,)]", codec) is None
     is_blank = _is_one_colour(report) and _is_one_colour(
-        ffmpeg.run([*source, *_PRINT_RANGES, "-"], _seconds_for(frames))[1]
+        ffmpeg.run([*source, *_PRINT_RANGES, "-"], ffmpeg.seconds_for(frames))[1]
     )
     return Contents(frames, playable, is_tall and is_untagged, is_blank)
 
@@ -58,6 +60,8 @@ def inspect(path: Path) -> Contents:
 def make_playable(path: Path, original: Path) -> int:
     """Rewrite our copy of `original` if browsers can't play it. Returns its number of frames."""
     contents = inspect(path)
+    if original.suffix.lower() == ".gif" and _add_missing_delays(path, contents.frames):
+        contents = inspect(path)
     if contents.is_blank and contents.frames > 1:
         mention_blank(original)
     if not contents.frames or (contents.playable and not contents.needs_colour_tags):
@@ -71,15 +75,22 @@ def make_playable(path: Path, original: Path) -> int:
         output = [*ffmpeg.keeping_timestamps(), *ffmpeg.h264_output(rewritten, [colours])]
     try:
         streams = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0", "-map", "0:a:0?"]
-        ffmpeg.run([*streams, *output], _seconds_for(contents.frames))
+        ffmpeg.run([*streams, *output], ffmpeg.seconds_for(contents.frames))
         _files.replace(rewritten, path)
     finally:
         rewritten.unlink(missing_ok=True)
     return contents.frames
 
 
-def _seconds_for(frames: int) -> float:
-    return _background.patience() + frames / _SLOWEST_FRAMES_PER_SECOND
+def _add_missing_delays(gif: Path, frames_seen: int) -> bool:
+    """ffmpeg misses the frames that state no delay, which Pillow writes unless it is given one."""
+    from PIL import Image
+
+    with suppress(OSError), Image.open(io.BytesIO(gif.read_bytes())) as image:
+        if getattr(image, "n_frames", 1) > frames_seen:
+            image.save(gif, "GIF", save_all=True, duration=_BROWSERS_GIF_DELAY_MS)
+            return True
+    return False
 
 
 def _is_one_colour(report: str) -> bool:

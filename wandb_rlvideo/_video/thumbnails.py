@@ -11,7 +11,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
-from .. import _background
 from . import ffmpeg
 from .frames import Frame
 
@@ -20,7 +19,6 @@ Thumbnail = NDArray[np.uint8]  # flat
 _CELLS, _MOST_SAMPLES = 32, 128  # along a side
 _NOISE = 8  # of 255: what a codec may change a cell by
 _FEWEST_CELLS = 3
-_SLOWEST_FRAMES_PER_SECOND = 5
 
 
 def thumbnail(frame: Frame) -> Thumbnail:
@@ -59,7 +57,7 @@ def read(path: Path, indices: Sequence[int]) -> list[Thumbnail]:
         "-c:v",
         "ppm",
     ]
-    seconds = _background.patience() + indices[-1] / _SLOWEST_FRAMES_PER_SECOND
+    seconds = ffmpeg.seconds_for(indices[-1])
     data, _ = ffmpeg.run([*source, *ffmpeg.keeping_timestamps(), *output, "-"], seconds)
     header = re.match(rb"P6\s(\d+) (\d+)\s255\s", data)
     assert header
