@@ -84,7 +84,7 @@ def test_resumed_as_cleanrl_logs():
         writer.close()
     """)
     assert history().numbers() == [(1_000_010, 0, 20, 10), (1_000_020, 1, 20, 10)]
-    assert "Steps are from TensorBoard's 'charts/episodic_return'." in result.stderr
+    assert "Steps are from TensorBoard." in result.stderr
 
 
 def test_a_tensor_is_read_no_more_often_than_without_us(run, writer, monkeypatch, capsys):

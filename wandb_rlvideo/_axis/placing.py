@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
 from enum import IntEnum
 from fractions import Fraction
 from itertools import pairwise
 from typing import NamedTuple
 
-from .lines import Line, fit
-from .position import NO_COUNTS, SLOTS, Position
+from .lines import Line
+from .position import NO_COUNTS, Position
 from .series import Point, around
+from .slots import Slots
 
 READ_BACK: frozenset[str] = frozenset()  # the row of a value that was logged before we listened
 
@@ -25,29 +25,6 @@ class Placed(NamedTuple):
     step: int
     firmness: Firmness
     is_doubtful: bool = False  # whether the same evidence would fit another step as well
-
-
-@dataclass
-class Slots:
-    """The steps that were counted in one run."""
-
-    counts: list[int] = field(default_factory=lambda: [0] * SLOTS)
-    last: int = 0  # the slot that was counted last
-    evaluating: set[int] = field(default_factory=set)  # those that are named for evaluation
-    fed: set[int] = field(default_factory=set)  # those of Recorders
-
-    @property
-    def of_envs(self) -> list[int]:
-        """Those of the envs that may be training."""
-        others = self.evaluating | self.fed
-        return [slot for slot, count in enumerate(self.counts) if count and slot not in others]
-
-    def lines(self, points: list[Point], first: Point) -> list[Line]:
-        """A Recorder may be told of steps long after they were taken, so envs go first."""
-        lines = fit(points, first, self.of_envs, sorted(self.evaluating))
-        if self.fed and not (lines and lines[0].is_steady):
-            return fit(points, first, sorted(self.fed - self.evaluating)) or lines
-        return lines
 
 
 class Placing:

@@ -11,6 +11,8 @@ from typing import NamedTuple
 
 from .position import Counts
 
+LOGGED, TENSORBOARD = "logged", "tensorboard"  # values of `Clip.step_source`
+
 _WINDOW = 8
 _MOST_POINTS, _RECENT_POINTS, _OLD_POINTS = 512, 256, 128
 

@@ -110,7 +110,7 @@ class StepRecorder(StepListener):
     def forget(self) -> None:
         self._lock = threading.RLock()
         self._selection = Selection(self._options.keep)
-        self._clip = self._why_no_clip = None
+        self._clip = self._why_no_clip = self._last_due = None
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()

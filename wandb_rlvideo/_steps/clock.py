@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
-from .._axis.axis import LOGGED, TENSORBOARD
 from .._axis.position import Position, Span
+from .._axis.series import LOGGED, TENSORBOARD
 from .._messages import guard
 from .._process import process
 from .._wandb.destination import Destination

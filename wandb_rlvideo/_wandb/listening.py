@@ -10,8 +10,10 @@ from typing import Any
 
 import wrapt
 
-from .._axis.axis import DEFAULT_NAME, Axis, Rank
+from .._axis.axis import Axis
+from .._axis.choice import DEFAULT_NAME, Rank
 from .._axis.placing import READ_BACK
+from .._axis.series import TENSORBOARD
 from .._messages import guard
 from .._process import process
 from . import runs
@@ -131,7 +133,7 @@ def _hear_event(event: Any) -> None:
     for scalar in event.summary.value:
         if scalar.HasField("simple_value") or scalar.metadata.plugin_data.plugin_name == "scalars":
             row = frozenset([scalar.tag])
-            axis.hear(scalar.tag, event.step, row, is_tag=True)
+            axis.hear(scalar.tag, event.step, row, TENSORBOARD)
             if scalar.tag in axis.metrics and (step := _as_step(scalar.simple_value)):
                 axis.hear(scalar.tag, step, row)
     if process.broadcaster:

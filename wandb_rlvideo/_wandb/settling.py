@@ -86,7 +86,7 @@ class Settler:
                 self._last_taken.append(pending)
                 self._note_origin(verdict.origin)
                 if pending.is_overdue:
-                    self._axis.stop_expecting()
+                    self._axis.expect(False)
             return pending.verdict.clip
 
     def save(self, *, at_end: bool = False) -> None:

@@ -5,9 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import NamedTuple
 
-from .._axis.axis import LOGGED, TENSORBOARD, Axis
+from .._axis.axis import Axis
 from .._axis.placing import Firmness
 from .._axis.position import Position, Span
+from .._axis.series import LOGGED, TENSORBOARD
 from .._store.clip import Clip
 
 _COUNTING = "counting"
@@ -25,6 +26,7 @@ class Verdict(NamedTuple):
     firmness: Firmness
     origin: str | None  # of its step, for the closing line
     doubt: str | None = None
+    series: str | None = None  # the metric or the tag that gave it
 
     @property
     def follows_script(self) -> bool:
@@ -40,9 +42,9 @@ def judge(axis: Axis, clip: Clip, span: Span) -> Verdict:
     if (estimate := axis.estimate(end)) is None:
         return _by_count(axis, clip, span)
     name, source = estimate.series.name, estimate.series.source
-    origin = f"TensorBoard's {name!r}" if source == TENSORBOARD else f"the logged {name!r}"
+    origin = "TensorBoard" if source == TENSORBOARD else f"the logged {name!r}"
     if not axis.remembers(end):  # the script logs so often that the step was right at once
-        return Verdict(clip, Firmness.FINAL, origin)
+        return Verdict(clip, Firmness.FINAL, origin, series=name)
     began = axis.estimate(start) if start and axis.remembers(start) else None
     start_step = began.step if began else clip.start_step
     clip = replace(clip, global_step=estimate.step, start_step=start_step, step_source=source)
@@ -50,7 +52,7 @@ def judge(axis: Axis, clip: Clip, span: Span) -> Verdict:
         f"a clip's step, {estimate.step:,}, is an estimate, since {origin} doesn't show which "
         "env's steps it counts, or how. To be exact, pass step= a function."
     )
-    return Verdict(clip, estimate.firmness, origin, doubt if estimate.is_doubtful else None)
+    return Verdict(clip, estimate.firmness, origin, doubt if estimate.is_doubtful else None, name)
 
 
 def _by_count(axis: Axis, clip: Clip, span: Span) -> Verdict:
@@ -58,7 +60,7 @@ def _by_count(axis: Axis, clip: Clip, span: Span) -> Verdict:
     if clip.global_step is None or clip.step_source in (LOGGED, TENSORBOARD):
         step, source = _counted(end), None if end.counted is None else "env"
         clip = replace(clip, global_step=step, start_step=_counted(start), step_source=source)
-    waits = end.name or (axis.is_expected and not axis.wandering()) or axis.may_follow_a_guess()
+    waits = end.name or axis.may_yet_hear()
     return Verdict(clip, Firmness.UNSURE if waits else Firmness.LIKELY, origin_of(clip))
 
 
@@ -72,7 +74,7 @@ def doubt_about(axis: Axis, span: Span, taken: Verdict, now: Verdict, at_end: bo
     """For a clip that its run has `taken`, given all that we have heard by `now`."""
     was, step = taken.clip.global_step, now.clip.global_step
     has_changed = step != was and None not in (step, was)
-    was_open = taken.firmness < Firmness.FINAL or taken.doubt or now.origin != taken.origin
+    was_open = taken.firmness < Firmness.FINAL or taken.doubt or now.series != taken.series
     if has_changed and was_open:
         return (
             f"a clip was logged with step {was:,}, but {now.origin} has since put it at {step:,}. "
