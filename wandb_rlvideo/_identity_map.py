@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Generic, TypeVar
 
@@ -20,9 +20,9 @@ class IdentityMap(Generic[T]):
         entry = self._by_id.get(id(key))
         return None if entry is None else entry[1]
 
-    def keys(self) -> list[object]:
+    def __iter__(self) -> Iterator[object]:
         found = (reference() for reference, _ in list(self._by_id.values()))
-        return [key for key in found if key is not None]
+        return (key for key in found if key is not None)
 
     def setdefault(self, key: object, make: Callable[[], T]) -> T:
         if (value := self.get(key)) is None:

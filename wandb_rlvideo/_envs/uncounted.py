@@ -27,7 +27,7 @@ class UncountedEnvs:
         """After it has answered True, it has no more to look at."""
         if not self._in_use():
             return False
-        counted = {id(part) for env in process.env_counters.keys() for part in _parts(env)}  # noqa: SIM118
+        counted = {id(part) for env in process.env_counters for part in _parts(env)}
         self._others = [other for other in self._others if id(other()) not in counted]
         if not self._in_use():
             return False
@@ -50,7 +50,8 @@ def _sign_classes() -> list[type]:
 def _parts(env: Env) -> list[Env]:
     found = [beneath_proxies(layer) for layer in layers(env)]
     members = attribute(env, "envs")
-    return found + [part for each in members for part in _parts(each)] if members else found
+    members = members if isinstance(members, list | tuple) else ()
+    return found + [part for each in members for part in _parts(each)]
 
 
 def _is_in_use(env: Env) -> bool:

@@ -197,7 +197,8 @@ def training_counter(session: Session) -> StepCounter | None:
 def start_training(session: Session) -> None:
     """With no run to tell trainings apart, earlier envs stop counting until they are reset."""
     if session.reference is None and (candidates := process.step_counters.get(session)):
-        for counter in sorted(candidates.all(), key=attrgetter("rank")):  # the leader goes last
-            if counter.steps:
-                counter.leave()
-                session.start_new_axis()
+        earlier = [counter for counter in candidates.all() if counter.steps]
+        for counter in sorted(earlier, key=attrgetter("rank")):  # the leader goes last
+            counter.leave()
+        if earlier:
+            session.start_new_axis()
