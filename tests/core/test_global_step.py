@@ -205,6 +205,67 @@ def one_env_trains_and_evaluates(waits):
         wandb.log({"eval/return": 1, "global_step": script_.step})
 
 
+@gives([10, 20, 20, 30, 40, 40], notice="is an estimate")
+def one_env_trains_and_tests_for_each_row(waits):
+    env = filmed()
+    for step in (20, 40):
+        play(env, 3)
+        wandb.log({"loss": 0, "test/return": 1, "global_step": step})
+
+
+def offline(film, report_first=False):
+    for step in (1000, 2000, 3000):
+        if not report_first:
+            film()
+        wandb.log({"eval/score": 1, "global_step": step})
+        if report_first:
+            film()
+
+
+@gives([1000, 1000, 2000, 2000, 3000, 3000])
+def the_only_env_evaluates(waits):
+    env = filmed()
+    offline(lambda: play(env, 2))
+
+
+def rollout():
+    recorder = Recorder()
+    return lambda: recorder.episode([paint(1, 1, 1)] * 3, [1, 1])
+
+
+@gives([1000, 2000, 3000])
+def a_rollout_and_then_its_score(waits):
+    offline(rollout())
+
+
+@gives([1000, 2000, 3000], notice="is an estimate")
+def a_score_and_then_its_rollout(waits):
+    offline(rollout(), report_first=True)
+
+
+@gives([MILLION + 10, MILLION + 20, MILLION + 30])
+def resumed_with_the_step_as_wandbs_own(waits):
+    log = lambda step: wandb.log({"loss": 0}, step=step)  # noqa: E731
+    Script(MILLION, log=log, waits=waits).train(filmed(), 3)
+
+
+@gives([MILLION + 20, MILLION + 40])
+def resumed_with_the_step_in_a_section(waits):
+    Script(MILLION, 2, log=under("train/global_step"), waits=waits).train(filmed(), 2)
+
+
+@gives([10, 20, 30])
+def validation_has_an_axis_of_its_own(waits):
+    env = filmed()
+    wandb.define_metric("val/*", step_metric="epoch")
+    Script(log=under("other"), waits=waits).train(env, 3)
+
+
+@gives([9, 19])
+def counting_from_zero_and_logging_once(waits):
+    Script(-1, every=20, waits=waits).train(filmed(), 2)
+
+
 @gives([10, 20, 30])
 def a_folder_beneath_one_named_for_evaluation(waits):
     monitor()
@@ -358,13 +419,19 @@ def test_every_steps_goes_on_through_stages_and_after_a_step_back(run):
     assert [clip.start_step for clip in stored()] == [600, 630, 30]
 
 
-def test_every_steps_says_so_if_it_goes_by_episodes(run, capsys):
-    env = filmed(every_episodes=None, every_steps=30)
+def test_an_axis_of_epochs_is_followed_and_mentioned(run, capsys):
+    env = filmed(every_episodes=None, every_steps=2)
     run.define_metric("*", step_metric="epoch")
     Script(log=under("other")).train(env, 4)
     steps, (notice,) = outcome(capsys)
-    assert steps == [1]
-    assert "every_steps goes by the step of 'epoch'" in notice
+    assert steps == [1, 3]
+    assert "from 'epoch', where it rises more slowly" in notice
+
+
+def test_a_keep_function_has_a_step_to_compare_before_the_metric_has_come(run):
+    env = filmed(step="mine", keep=lambda clip: clip.global_step >= 20)
+    Script(log=under("mine")).train(env, 2)
+    assert [clip["global_step"] for clip in finish(run).clips()] == [20]
 
 
 @pytest.mark.parametrize("make", [filmed, lambda: monitor() and stock()])
@@ -450,10 +517,13 @@ def test_run_names_the_metric():
         wandb.init()
         play(gym.wrappers.RecordVideo(made(), "videos"))
         wandb.log({"frames seen": 505})
+        wandb.finish()
     """)
     result = command("run", "--step", "frames seen", "script.py")
     assert history().numbers() == [(505, 0, 10, 5)]
-    assert "Steps are from the logged 'frames seen'." in result.stderr
+    assert notices(result.stderr, step_sources=True) == [
+        "1 clip recorded, 1 logged. Steps are from the logged 'frames seen'."
+    ]
 
 
 @pytest.mark.parametrize("method", ["fork", "spawn"])

@@ -65,6 +65,14 @@ def test_a_named_metric(run, writer, name, expected, capsys):
     assert outcome(capsys) == ([expected], [])
 
 
+def test_curves_by_episode_give_the_step_and_leave_the_schedule_to_the_count(run, writer, capsys):
+    env = filmed(every_episodes=None, every_steps=30)
+    Script(log=lambda step: writer.add_scalar("return", 1, step // 10)).train(env, 8)
+    steps, (notice,) = outcome(capsys)
+    assert steps == [1, 4, 7]
+    assert "from 'return', where it rises more slowly" in notice
+
+
 def test_with_no_run(writer):
     Script(MILLION, log=lambda step: writer.add_scalar("loss", 1, step)).train(filmed(), 2)
     assert [clip.global_step for clip in stored()] == [MILLION + 10, MILLION + 20]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import re
+import functools
+import math
 import threading
 from collections.abc import Set
 from typing import NamedTuple
@@ -11,11 +12,11 @@ from .choice import DEFAULT_NAME, Choice, Rank
 from .lines import Line
 from .placing import Firmness, Placing
 from .position import Position
-from .series import LOGGED, Point, Series
+from .series import LOGGED, TENSORBOARD, Point, Series
 from .slots import Slots
 
 _MOST_SERIES = 256
-_LIKE_A_STEP = re.compile(r"(step|frame)s?$", re.IGNORECASE)
+_ENDINGS_OF_STEPS = ("step", "steps", "frame", "frames")
 _EAGER_POINTS, _REFIT_EVERY = 64, 16  # so that a script can log at every step
 
 
@@ -24,6 +25,7 @@ class Estimate(NamedTuple):
     firmness: Firmness
     is_doubtful: bool
     series: Series
+    is_slow: bool  # whether that series counts something like episodes or updates
 
 
 class _Followed(NamedTuple):
@@ -35,15 +37,20 @@ class _Followed(NamedTuple):
 class Axis:
     """Any thread may call it. Where a method takes a `name`, that is the metric of `step=`."""
 
-    def __init__(self, *, is_resumed: bool = False, guesses_names: bool = False) -> None:
-        self.is_resumed, self._guesses_names = is_resumed, guesses_names
+    def __init__(self, *, is_resumed: bool = False, missed_declarations: bool = False) -> None:
+        """`missed_declarations`: whether `define_metric` was called before we listened."""
+        self.is_resumed = is_resumed
         self.slots = Slots()
         self.heard = 0
         self.metrics = {DEFAULT_NAME: Rank.DEFAULT}  # the names to listen for in wandb's rows
         self.required: frozenset[str] = frozenset()
         self.doubts_on_count: list[str] = []
         self._is_expected = False
-        self._choice = Choice(self.slots, self.metrics)
+        self._new_choice = functools.partial(
+            Choice, self.slots, self.metrics, missed_declarations=missed_declarations
+        )
+        self._choice = self._new_choice()
+        self._earliest = math.inf  # the `heard` of the first position that was asked about
         self._followed: dict[str | None, _Followed] = {}
         self._forgotten = 0
         self._lock = threading.RLock()
@@ -68,8 +75,8 @@ class Axis:
     def names_in(self, row: Set[str]) -> list[str]:
         """The names to listen for in a row of wandb's."""
         known = list(self.metrics)
-        others = map(str, row - set(known)) if self._guesses_names else ()
-        return [*known, *filter(_LIKE_A_STEP.search, others)]
+        guessed = (name for name in row if str(name).lower().endswith(_ENDINGS_OF_STEPS))
+        return [*known, *(name for name in guessed if name not in known)]
 
     def hear(self, metric: str, value: int, row: frozenset[str], source: str = LOGGED) -> None:
         with self._lock:
@@ -88,7 +95,7 @@ class Axis:
         with self._lock:
             self.doubts_on_count = []
             if self._choice.series:
-                self._choice, self._followed = Choice(self.slots, self.metrics), {}
+                self._choice, self._followed = self._new_choice(), {}
                 self._forgotten, self.heard = self.heard, self.heard + 1
 
     def position(self, slot: int | None, counted: int | None, name: str | None) -> Position:
@@ -114,6 +121,7 @@ class Axis:
     def estimate(self, position: Position) -> Estimate | None:
         """None if the script has logged no step."""
         with self._lock:
+            self._earliest = min(self._earliest, position.heard)
             series = self._choice.best(position.name)
             return self._place(position, series) if series else None
 
@@ -138,9 +146,10 @@ class Axis:
         with self._lock:
             return self._choice.wandering()
 
-    def is_slow(self, series: Series) -> bool:
+    def follows_slow_tag(self) -> bool:
         with self._lock:
-            return self._choice.is_slow(series)
+            series = self._follow(None).series
+            return bool(series and series.source == TENSORBOARD and self._choice.is_slow(series))
 
     def _follow(self, name: str | None) -> _Followed:
         followed = self._followed.get(name)
@@ -153,7 +162,9 @@ class Axis:
 
     def _place(self, position: Position, series: Series) -> Estimate:
         points = self._choice.points_near(series, position.heard)
-        placed = Placing(position, points, series.points[0], self.slots).place()
+        first = series.points[0]
+        reports_first = first.reports_evaluation and first.heard <= self._earliest
+        placed = Placing(position, points, first, self.slots).place(reports_first=reports_first)
         if position.name is None and self._choice.is_on_trial(series):
             placed = placed._replace(firmness=Firmness.UNSURE)
-        return Estimate(*placed, series)
+        return Estimate(*placed, series, self._choice.is_slow(series))

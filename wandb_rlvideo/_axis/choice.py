@@ -6,10 +6,11 @@ import time
 from enum import IntEnum
 
 from .lines import Line
-from .series import TENSORBOARD, Point, Series, names_evaluation, window
+from .position import NO_COUNTS
+from .series import TENSORBOARD, Point, Series, names_a_result, window
 from .slots import Slots
 
-DEFAULT_NAME = "global_step"
+DEFAULT_NAME, WANDBS_STEP = "global_step", "_step"
 _TRIAL_SECONDS = 60  # how long a slow or a fallen series may yet be outdone, or fall again
 
 
@@ -17,16 +18,18 @@ class Rank(IntEnum):
     """Why a series is taken for a step. The highest is believed."""
 
     TAG = 0  # it is the step of a TensorBoard tag
-    GUESSED = 1  # by its name, since `define_metric` was called before we listened
-    DECLARED = 2  # it is the `step_metric` of some metrics, or some recorder's `step=`
-    DEFAULT = 3
-    DECLARED_FOR_ALL = 4
+    GUESSED = 1  # its name is like a step's, or it is wandb's own step
+    DECLARED_FOR_EVALUATION = 2
+    DECLARED = 3  # it is the `step_metric` of some metrics, or some recorder's `step=`
+    DEFAULT = 4
+    DECLARED_FOR_ALL = 5
 
 
 class Choice:
     """Not thread-safe."""
 
-    def __init__(self, slots: Slots, ranks: dict[str, Rank]) -> None:
+    def __init__(self, slots: Slots, ranks: dict[str, Rank], *, missed_declarations: bool) -> None:
+        self._missed_declarations = missed_declarations
         self.series: dict[tuple[str, str], Series] = {}  # by name and source
         self._slots, self._ranks = slots, ranks
         self._lines: dict[Series, tuple[Point, Line | None]] = {}  # with the point it was fitted at
@@ -82,9 +85,9 @@ class Choice:
         return next((s.name for s in fallen if self._rank(s) != Rank.GUESSED), None)
 
     def has_untried_guess(self) -> bool:
-        """Whether a name like a step's has come once, so that its next value will tell."""
-        guessed = (s for s in self.series.values() if self._rank(s) == Rank.GUESSED)
-        return any(len(series.points) == 1 for series in guessed)
+        """Whether one has come once, far ahead of the count, so that its next value will tell."""
+        guessed = (s.points for s in self.series.values() if self._rank(s) == Rank.GUESSED)
+        return any(len(p) == 1 and p[0].value >= 2 * sum(p[0].counts) > 0 for p in guessed)
 
     def _merit(self, series: Series) -> tuple[bool, Rank, bool, int]:
         line = self.line(series)
@@ -101,9 +104,20 @@ class Choice:
         if series.falls > 1 or (rank < Rank.DECLARED and not series.has_recovered):
             return False
         if rank == Rank.GUESSED:
-            line = self.line(series)
-            return bool(line and line.agreeing and line.is_steady and line.rate >= 1)
+            return self._proves_guess(series)
         if rank == Rank.TAG and not series.points[-1].value:
             return False  # such as a hyperparameter
-        is_weak = names_evaluation(series.name) or not series.has_risen
+        is_evaluations = rank == Rank.DECLARED_FOR_EVALUATION or names_a_result(series.name)
+        is_weak = is_evaluations or not series.has_risen
         return rank >= Rank.DEFAULT or not (is_weak and self.is_slow(series))
+
+    def _proves_guess(self, series: Series) -> bool:
+        """It must keep pace with the count. Unless it may have been declared, it must be the count
+        itself but for a head start, which is a resume that we would otherwise get wrong."""
+        line, first = self.line(series), series.points[0]
+        if not (line and line.agreeing and line.is_steady):
+            return False
+        may_be_declared = self._missed_declarations and series.name != WANDBS_STEP
+        if may_be_declared or series.name.endswith(DEFAULT_NAME):
+            return line.rate >= 1
+        return line.rate == 1 and first.value > line.counted(NO_COUNTS, first.counts) + 1

@@ -13,6 +13,8 @@ from .series import Point, around
 from .slots import Slots
 
 READ_BACK: frozenset[str] = frozenset()  # the row of a value that was logged before we listened
+_MOST_RANKS = 16
+_LEAST_SHARE_OF_TRAINING = Fraction(1, 8)  # of an env's steps; at a lower rate, epochs are counted
 
 
 class Firmness(IntEnum):
@@ -34,14 +36,22 @@ class Placing:
         self._position, self._points, self._first, self._slots = position, points, first, slots
         self._before, self._after = around(points, position.heard)
         self._lines = slots.lines(points, first) or self._one_sided_lines() or self._assumed_line()
+        self._has_only_reports = all(point.reports_evaluation for point in points)
+        if self._has_only_reports:  # as in offline RL, where the only env is evaluation's
+            self._lines = [line for line in self._lines if line.rate <= 1 or _is_of_ranks(line)]
 
-    def place(self) -> Placed:
+    def place(self, *, reports_first: bool) -> Placed:
+        """`reports_first`: whether the script reported on an evaluation before it filmed any."""
         line = self._lines[0] if self._lines else None
         is_by_env = line is not None and self._slots.fed.isdisjoint(line.slots)
         is_fed = self._position.slot in self._slots.fed - self._slots.evaluating
         behind = self._position.behind
         if is_fed and not is_by_env and not self._first.counts[self._position.slot]:
             placed = self._after_late_feed(line)
+        elif line is None and reports_first and self._has_only_reports and self._before:
+            # It may film after each report, or else it doesn't film each evaluation.
+            is_doubtful = self._after is not None and self._after.value != self._before.value
+            placed = Placed(self._before.value, self._firmness(None), is_doubtful)
         elif line is None:
             placed = Placed(self._standing(), self._firmness(None))
         else:
@@ -75,18 +85,26 @@ class Placing:
         left = line.counted(counts, after.counts)
         backward = after.value + line.rise(after.counts, counts)
         if before is None:
-            return backward
+            from_zero = min(line.counted(NO_COUNTS, counts), after.value)
+            is_from_zero = line.counted(NO_COUNTS, after.counts) >= after.value
+            return from_zero if self._also_evaluates(line) and is_from_zero else backward
         done = line.counted(before.counts, counts)
         forward = before.value + line.rise(before.counts, counts)
         if after.value < before.value:  # the axis has started over
             return backward if done and backward >= 0 else forward
         if not (done and left):
             return after.value if done else before.value if left else self._standing()
+        if self._also_evaluates(line):
+            return min(before.value + done, after.value)
         if not line.is_steady:
             return before.value + (after.value - before.value) * done // (done + left)
         # They differ if the env has also evaluated, which comes last if the next row reports it.
         step = forward if after.reports_evaluation else backward
         return min(max(step, before.value), after.value)
+
+    def _also_evaluates(self, line: Line) -> bool:
+        """Whether the env seems to train, and then to evaluate for the row that follows."""
+        return self._has_only_reports and _LEAST_SHARE_OF_TRAINING <= line.rate < 1
 
     def _finishing_round(self, line: Line) -> int:
         """Envs that are stepped in turn count like a vector env, if the script logs by rounds."""
@@ -100,7 +118,7 @@ class Placing:
     def _standing(self) -> int:
         """The step of an evaluation, during which training stood still."""
         before, after = self._before, self._after
-        if after and self._follows_only_this_env(after.row):
+        if after and (self._has_only_reports or self._follows_only_this_env(after)):
             return after.value
         if before:
             return before.value
@@ -108,9 +126,11 @@ class Placing:
         rises = (point.value - after.value for point in self._points if point.value > after.value)
         return after.value - next(rises, 0)
 
-    def _follows_only_this_env(self, row: frozenset[str]) -> bool:
-        """Whether rows with these names report on the filmed env, and not on training."""
-        slot = self._position.slot
+    def _follows_only_this_env(self, point: Point) -> bool:
+        """Whether rows like that of `point` report on the filmed env, and not on training."""
+        slot, row = self._position.slot, point.row
+        if not point.counts[slot]:  # no env was filmed
+            return point.reports_evaluation
         start = [self._first._replace(counts=NO_COUNTS)] if self._first in self._points else []
         stretches = pairwise([*start, *self._points])
         return all(a.counts[slot] != b.counts[slot] for a, b in stretches if b.row == row)
@@ -151,8 +171,15 @@ class Placing:
     def _doubts(self, line: Line) -> bool:
         if self._before and self._after and self._before.value == self._after.value:
             return False
+        if self._also_evaluates(line) and not self._is_at_a_point(line):
+            return True
         if not (line.agreeing or (line.from_zero and line.rate == 1) or self._is_at_a_point(line)):
             return True
         step = self._on(line)
         rivals = (other for other in self._lines if other.merit == line.merit and other.is_steady)
         return any(abs(self._on(other) - step) > max(line.rate, other.rate) for other in rivals)
+
+
+def _is_of_ranks(line: Line) -> bool:
+    """Whether its rate is like the number of DDP ranks, or of envs in a list."""
+    return line.is_steady and line.rate.denominator == 1 and line.rate <= _MOST_RANKS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 import re
@@ -26,7 +27,7 @@ class Point(NamedTuple):
 
     @property
     def reports_evaluation(self) -> bool:
-        return any(map(names_evaluation, self.row))
+        return any(map(names_a_result, self.row))
 
 
 class Series:
@@ -87,6 +88,13 @@ def window(points: list[Point], heard: int) -> list[Point]:
     """The points near a moment."""
     index = _index(points, heard)
     return points[max(0, index - _WINDOW) : index + _WINDOW]
+
+
+@functools.lru_cache(maxsize=4096)
+def names_a_result(metric: str) -> bool:
+    """Whether it is evaluation's. In a metric's name, more words say so than in a folder's."""
+    words = r"(?<![a-z])(eval|(test|val|valid|validation)(?![a-z]))"
+    return re.search(words, metric.lower()) is not None
 
 
 def names_evaluation(name: str) -> bool:

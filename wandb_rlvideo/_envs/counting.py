@@ -74,7 +74,7 @@ class EnvClock(Clock):
         counter.set_closed(False)
         counter.join(session := destination.session(), destination)
         self._steps_at_last_reset = counter.steps
-        if not (process.monitor or self.framework or destination.step or session.axis.heard):
+        if not (process.monitor or self.framework or destination.step or session.axis.now(None)):
             _look_for_uncounted(env, session)
 
 

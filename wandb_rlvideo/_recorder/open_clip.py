@@ -78,7 +78,12 @@ class OpenClip:
             self.video.end_episode(self.end.step)
         self.has_steps |= self.video.frames > 1
 
-    def describe(self) -> Clip:
+    def preview(self) -> Clip:
+        """For a `keep=` function, which must be able to compare steps before they are settled."""
+        end, start = self.end.scheduled_step, self._start.scheduled_step
+        return dataclasses.replace(self._describe(), global_step=end, start_step=start)
+
+    def _describe(self) -> Clip:
         run = self.end.session.reference
         clip = Clip(
             id=self._draft.id,
@@ -125,7 +130,7 @@ class OpenClip:
         with self._losing(self.video.activity):
             self._draft.set_span(self.end.span(self._start))
             self.video.close()
-            self.video.then(partial(self._store, self.describe(), replacing, held))
+            self.video.then(partial(self._store, self._describe(), replacing, held))
         session = self.end.session
         is_quick = self.video.is_made_at_once  # a replay would hold a whole vector env back
         waits = session.may_end_abruptly or (session.is_in_worker and is_quick)

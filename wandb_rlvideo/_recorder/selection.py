@@ -22,7 +22,7 @@ class Selection:
             self._rank(clip)
             return True
         try:
-            wanted = not callable(self._keep) or bool(self._keep(clip.describe()))
+            wanted = not callable(self._keep) or bool(self._keep(clip.preview()))
         except Exception as error:
             clip.lose("the keep= function", error)
             return True

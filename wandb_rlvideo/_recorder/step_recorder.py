@@ -114,16 +114,26 @@ class StepRecorder(StepListener):
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()
-        self._restate_last_due(now)
-        due = self.schedule.take_due(now.scheduled_step, episode.number, time.monotonic())
+        due = self._take_due(now, episode)
         if due:
-            self._last_due = now if self._options.every_steps else None
             self._selection.close_window()
         if (due or self._selection.ranks) and self._has_room(now.session):
             self._clip = OpenClip(
                 self._options, now, self._new_video, episode.number, self._env_index
             )
             self._episodes_left = self._options.episodes
+
+    def _take_due(self, now: Moment, episode: Episode) -> bool:
+        step, position = now.scheduled_step, now.position
+        if self._options.every_steps and position:
+            # Many scripts plot by episode in TensorBoard, and mean env steps by `every_steps`.
+            if position.name is None and now.session.axis.follows_slow_tag():
+                step = position.counted
+            else:
+                self._restate_last_due(now)
+        if due := self.schedule.take_due(step, episode.number, time.monotonic()):
+            self._last_due = now
+        return due
 
     def _restate_last_due(self, now: Moment) -> None:
         """Or else the jump from our count to a resumed script's step would make a clip due."""
@@ -138,12 +148,6 @@ class StepRecorder(StepListener):
             self.schedule.restate(step)
             if estimate.firmness == Firmness.FINAL:
                 self._last_due = None
-                if position.name is None and axis.is_slow(estimate.series):
-                    say_once(
-                        "slow step",
-                        f"every_steps goes by the step of {estimate.series.name!r}, which rises "
-                        "more slowly than the env's steps. To go by another, pass step=.",
-                    )
 
     def _has_room(self, session: Session) -> bool:
         return self._options.has_room(session)

@@ -11,9 +11,9 @@ from typing import Any
 import wrapt
 
 from .._axis.axis import Axis
-from .._axis.choice import DEFAULT_NAME, Rank
+from .._axis.choice import DEFAULT_NAME, WANDBS_STEP, Rank
 from .._axis.placing import READ_BACK
-from .._axis.series import TENSORBOARD
+from .._axis.series import TENSORBOARD, names_a_result
 from .._messages import guard
 from .._process import process
 from . import runs
@@ -33,7 +33,9 @@ def start() -> None:
 
 def axis_of(run: runs.Run) -> Axis:
     if run not in process.axes:
-        axis = Axis(is_resumed=runs.is_resumed(run), guesses_names=runs.has_defined_metrics(run))
+        axis = Axis(
+            is_resumed=runs.is_resumed(run), missed_declarations=runs.has_defined_metrics(run)
+        )
         process.axes.setdefault(run, axis)
     return process.axes[run]
 
@@ -60,20 +62,21 @@ def _hook_wandb(module: ModuleType) -> None:
 
 
 def _hear_row(run: runs.Run, data: Any, step: Any, commit: Any) -> Any:
-    """`step` is wandb's own, which is often an iteration, and so tells us only of rows."""
     if not isinstance(data, Mapping):
         return data
     if not isinstance(data, OurData) and runs.is_ours(run):
         with guard(_DOING):
-            data = _hear_steps(axis_of(run), data)
+            data = _hear_steps(axis_of(run), data, step)
     if row := process.open_rows.get(run):
         with guard("logging a clip"):
             row.hear(data, step, commit)
     return data
 
 
-def _hear_steps(axis: Axis, data: Mapping[str, Any]) -> Mapping[str, Any]:
+def _hear_steps(axis: Axis, data: Mapping[str, Any], wandbs: object) -> Mapping[str, Any]:
     heard = axis.heard
+    if (step := _as_step(wandbs)) is not None:
+        axis.hear(WANDBS_STEP, step, frozenset(map(str, data)))
     for name in axis.names_in(data.keys()):
         value = _look_up(data, name)
         if runs.is_lone_tensor(value):
@@ -105,8 +108,11 @@ def _hear_definition(run: runs.Run, name: str, step_metric: str) -> None:
         axis, row = axis_of(run), process.open_rows.get(run)
         is_scripts = isinstance(step_metric, str) and not (row and row.has_defined(name))
         if is_scripts and not step_metric.startswith("_"):  # as `_step` and `_runtime` are wandb's
-            axis.declare(step_metric, Rank.DECLARED_FOR_ALL if name == "*" else Rank.DECLARED)
-            axis.expect()
+            if names_a_result(name):
+                axis.declare(step_metric, Rank.DECLARED_FOR_EVALUATION)
+            else:
+                axis.declare(step_metric, Rank.DECLARED_FOR_ALL if name == "*" else Rank.DECLARED)
+                axis.expect()
 
 
 def _hook_tensorboard(module: Any) -> None:

@@ -59,7 +59,7 @@ class OpenRow:
     ) -> None:
         """`earlier_names` are those of earlier rows, for a run whose summary lacks them."""
         self.written = 0  # clips
-        self.awaiting_step: set[str] = set()  # the keys whose held clip has let a row go by
+        self.has_let_rows_by = False  # as a clip does that waits for its step
         self._run, self._settler, self._lock = run, settler, threading.RLock()
         self._step: Any = 0  # never ahead of wandb's own count
         self._scripts_names: set[str] = set()
@@ -112,9 +112,8 @@ class OpenRow:
         with self._lock:
             for key, (stored, video) in list(self._held.items()):
                 if (clip := self._settler.take(stored, least)) is None:
-                    self.awaiting_step.add(key)
+                    self.has_let_rows_by |= least == Firmness.LIKELY
                     continue
-                self.awaiting_step.discard(key)
                 runs.set_caption(video, clip.caption)
                 self._write(clip, video)
                 del self._held[key]

@@ -109,7 +109,7 @@ class Publisher:
                     self._row.write(Firmness.FINAL)
             if sent and key.waiting:  # the row that closed put an older clip in the summary
                 self._row.show_in_summary(name, key.waiting[-1][1])
-            if len(key.waiting) >= _PILE and name not in self._row.awaiting_step:
+            if len(key.waiting) >= _PILE and not self._row.has_let_rows_by:
                 self._mention_pile(name, key)
 
     def drain(self) -> int:

@@ -136,6 +136,7 @@ class Settler:
             if not self._has_publisher:  # no row will come to take them, but users look at them
                 taken += islice(self._pending.values(), 1)
         doubts = [doubt_about(axis, p.span, p.verdict, self._judge_again(p), at_end) for p in taken]
-        doubts += [never_logged(n) for n in axis.required if at_end and not axis.has_heard(n)]
+        if at_end and self._has_publisher:
+            doubts += [never_logged(name) for name in axis.required if not axis.has_heard(name)]
         if doubt := next(filter(None, doubts), None):
             say_once(axis, doubt)

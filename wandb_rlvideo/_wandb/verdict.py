@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from .._axis.axis import Axis
+from .._axis.choice import DEFAULT_NAME
 from .._axis.placing import Firmness
 from .._axis.position import Position, Span
 from .._axis.series import LOGGED, TENSORBOARD
@@ -52,7 +53,14 @@ def judge(axis: Axis, clip: Clip, span: Span) -> Verdict:
         f"a clip's step, {estimate.step:,}, is an estimate, since {origin} doesn't show which "
         "env's steps it counts, or how. To be exact, pass step= a function."
     )
-    return Verdict(clip, estimate.firmness, origin, doubt if estimate.is_doubtful else None, name)
+    if estimate.is_slow and end.name is None and name != DEFAULT_NAME:
+        doubt = (
+            f"clips take their step from {name!r}, where it rises more slowly than the env's "
+            "steps, as a count of episodes or updates does. To have another, pass step=."
+        )
+    elif not estimate.is_doubtful:
+        return Verdict(clip, estimate.firmness, origin, series=name)
+    return Verdict(clip, estimate.firmness, origin, doubt, name)
 
 
 def _by_count(axis: Axis, clip: Clip, span: Span) -> Verdict:
@@ -86,8 +94,8 @@ def doubt_about(axis: Axis, span: Span, taken: Verdict, now: Verdict, at_end: bo
         return never_logged(span.end.name)
     if now.origin == _COUNTING and (why := _why_count_is_doubtful(axis, span.end)):
         return (
-            f"the steps of clips are counted, and may be wrong: {why}. Log your step as "
-            '"global_step", or pass step=.'
+            f"the steps of clips are counted, and may be wrong: {why}. Pass step=, or log a "
+            '"global_step" that only rises.'
         )
     return None
 
