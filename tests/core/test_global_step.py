@@ -109,6 +109,12 @@ def rebuilt_with_a_stock_recorder(waits):
 @gives([10, 20, 30])
 def rebuilt_while_the_old_envs_live_on(waits):
     envs = iter([filmed() for _ in range(3)])
+    stages(Script(waits=waits), lambda: next(envs), close=False)
+
+
+@gives([10, 20, 30], notice="is an estimate")
+def three_such_envs_and_just_two_logged_values(waits):
+    envs = iter([filmed() for _ in range(3)])
     stages(Script(every=15, waits=waits), lambda: next(envs), close=False)
 
 
@@ -226,6 +232,14 @@ def offline(film, report_first=False):
 def the_only_env_evaluates(waits):
     env = filmed()
     offline(lambda: play(env, 2))
+
+
+@gives([500, 1000, 1500, 2000], notice="is an estimate")
+def nothing_tells_it_from_one_of_fifty_ranks(waits):
+    env = filmed()
+    for step in (1000, 2000):
+        play(env, 2)
+        wandb.log({"score": 1, "global_step": step})
 
 
 def rollout():

@@ -102,4 +102,6 @@ def _through_one(point: Point, slots: tuple[int, ...]) -> Line:
     rate = Fraction(point.value, count) if count > 0 else Fraction(0)
     if 0 < rate < Fraction(1, 2) or (rate.denominator == 1 and 1 <= rate <= _MOST_RANKS):
         return Line(slots, rate, from_zero=True)
-    return Line(slots, Fraction(1), from_zero=abs(point.value - count) <= max(1, count // 100))
+    # A script may count from 0, and so lie a step behind.
+    is_close = count == sum(point.counts) and abs(point.value - count) <= max(1, count // 100)
+    return Line(slots, Fraction(1), from_zero=is_close)

@@ -149,7 +149,7 @@ class Placing:
         return max((b.value - a.value for a, b in pairwise(self._points)), default=0)
 
     def _firmness(self, line: Line | None) -> Firmness:
-        is_plain = line is not None and line.rate == 1 and line.from_zero
+        is_plain = line is not None and line.rate == len(line.slots) == 1 and line.from_zero
         is_proven = line is not None and line.agreeing > 1
         if self._after is None:
             assert self._before
@@ -171,12 +171,20 @@ class Placing:
     def _doubts(self, line: Line) -> bool:
         if self._before and self._after and self._before.value == self._after.value:
             return False
-        if self._also_evaluates(line) and not self._is_at_a_point(line):
+        is_odd = self._also_evaluates(line) or line.rate > _MOST_RANKS  # or else it only evaluates
+        if is_odd and not self._is_at_a_point(line):
             return True
         if not (line.agreeing or (line.from_zero and line.rate == 1) or self._is_at_a_point(line)):
             return True
         step = self._on(line)
-        rivals = (other for other in self._lines if other.merit == line.merit and other.is_steady)
+        # Once, a sum of envs may equal a multiple of one of them by chance.
+        is_thin = line.agreeing <= 1 and len(line.slots) > 1
+        rivals = (
+            other
+            for other in self._lines
+            if (other.merit == line.merit and other.is_steady)
+            or (is_thin and other.rate > 1 and _is_of_ranks(other))
+        )
         return any(abs(self._on(other) - step) > max(line.rate, other.rate) for other in rivals)
 
 
