@@ -185,7 +185,7 @@ class TestGlobalStep:
         play(record(PaintedEnv(), key="eval"), 2)
         wandb_rlvideo.flush()
         (notice,) = notices(capsys.readouterr().err)
-        assert "pass step=" in notice
+        assert "Pass step=" in notice
 
     def test_is_counted_outside_a_frame_skip(self):
         play(Skip(record(PaintedEnv(lengths=[12]))))

@@ -209,6 +209,7 @@ def test_format_1_opens_whole():
         "terminated": True,
         "truncated": False,
         "is_success": True,
+        "info": {},
         "agent_returns": {"left": 4.0, "right": 6.0},
         "env_index": 1,
         "frames": 6,
