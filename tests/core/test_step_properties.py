@@ -12,7 +12,7 @@ from support.runs import finish, notices
 from wandb_rlvideo import Clip, flush, monitor, record
 from wandb_rlvideo._axis.axis import Axis
 from wandb_rlvideo._steps.clock import Clock
-from wandb_rlvideo._steps.counter import StepCounter
+from wandb_rlvideo._steps.counter import Role, StepCounter
 from wandb_rlvideo._store.format import RunRef
 from wandb_rlvideo._wandb.destination import Destination
 from wandb_rlvideo._wandb.session import Session
@@ -132,7 +132,7 @@ class CountedEnv(PaintedEnv):
         super().__init__(lengths(key))
         self.clock, self.moment = Clock(lambda: destination), None
         self.clock.counter = StepCounter(env=self)
-        self.clock.counter.mark(evaluation=key == "eval", role=(key, False))
+        self.clock.counter.mark(evaluation=key == "eval", role=Role(key))
 
     def reset(self):
         self.clock.now()

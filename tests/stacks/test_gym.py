@@ -27,7 +27,7 @@ def test_both_libraries_record_video_is_logged(monitor_first):
 
     first, second = lengths
     total = first + second
-    expected = [(first, 0, first, first), (total, 1, second, second), (total, 0, 10, 5)]
+    expected = [(first, 0, first, first), (total, 1, second, second), (total + 5, 0, 10, 5)]
     assert finish(run).numbers() == expected
 
 

@@ -16,7 +16,7 @@ from typing import Any, TypeAlias
 from .._axis.series import names_evaluation
 from .._process import process
 from .._steps.clock import Clock, Framework
-from .._steps.counter import StepCounter
+from .._steps.counter import Role, StepCounter
 from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .adapter import Adapter
@@ -66,16 +66,19 @@ class EnvClock(Clock):
                 inner[0].mark(nested=True)
             counter, self._interception = _counter_of(chain[-1], interceptions)
             self.counter = counter
-            is_batched = _batch_size(chain[-1]) > 1
-            is_known = counter.role is not None and not self._filmed_as
-            role = None if is_known else (self._filmed_as, is_batched)
+            role = Role(self._filmed_as or counter.role.filmed_as, _batch_size(chain[-1]) > 1)
             counter.mark(evaluation=self._evaluation, role=role)
         destination = self.destination()
         counter.set_closed(False)
-        counter.join(session := destination.session(), destination)
+        self.join(session := destination.session())
         self._steps_at_last_reset = counter.steps
         if not (process.monitor or self.framework or destination.step or session.axis.now(None)):
             _look_for_uncounted(env, session)
+
+    def join(self, session: Session) -> None:
+        """An env that is filmed counts for its recorder's run, which need not be the monitor's."""
+        if self._filmed_as or not (self.counter and self.counter.role.filmed_as):
+            super().join(session)
 
 
 def file_names(folder: object, prefix: object) -> str:

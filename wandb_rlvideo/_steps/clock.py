@@ -55,8 +55,7 @@ class Clock:
     def now(self) -> Moment:
         destination = self.destination()
         session, name = destination.session(), destination.step_name
-        if self.counter:
-            self.counter.join(session, destination)
+        self.join(session)
         answer = next(filter(None, (source(self, session) for source in SOURCES)), None)
         step, source = answer or (None, None)
         if answer and source not in _PROVISIONAL and (name is None or source == "step"):
@@ -70,6 +69,10 @@ class Clock:
         if source == "env" and (position.name or session.axis.is_resumed):
             step = None  # the count is very likely wrong, and the script may yet tell us
         return Moment(step, source, session, position)
+
+    def join(self, session: Session) -> None:
+        if self.counter:
+            self.counter.join(session, self.destination())
 
     def count(self, session: Session) -> int | None:
         counter = training_counter(session)

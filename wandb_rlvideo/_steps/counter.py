@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from operator import attrgetter
+from typing import NamedTuple
 
 from .._axis.axis import Axis
 from .._axis.position import SLOTS
@@ -18,6 +19,13 @@ from .._wandb.session import Session
 _ANY_RUN = object()
 
 
+class Role(NamedTuple):
+    """What an env has in common with one that takes over from it."""
+
+    filmed_as: str | None = None
+    is_batched: bool = False
+
+
 class StepCounter:
     """The steps of an outermost env, of a Recorder, or of a framework's model, in one run."""
 
@@ -28,11 +36,11 @@ class StepCounter:
         self.is_evaluation = False
         self.is_nested = False  # whether its env has since been wrapped in another
         self.is_closed = False
-        self.role: Hashable = None  # how its env is batched and filmed, which a successor shares
+        self.role = Role()
         self.slot: int | None = None  # on the axis of its session, from its first step on
         self._env: Callable[[], object] = (lambda: True) if env is None else weakref.ref(env)
         self._candidates: Candidates | None = None  # of the session that it counts for
-        self._run: RunRef | None = None  # the last that it counted for
+        self._runs: list[RunRef] = []  # that it has counted for
         self._live_run: object = _ANY_RUN  # `wandb.run` when it joined, if it follows that
 
     @property
@@ -68,9 +76,9 @@ class StepCounter:
             self._candidates.update(self)
 
     def mark(
-        self, *, evaluation: bool = False, nested: bool = False, role: Hashable = None
+        self, *, evaluation: bool = False, nested: bool = False, role: Role | None = None
     ) -> None:
-        self.role = self.role if role is None else role
+        self.role = role or self.role
         marks = self.is_evaluation or evaluation, nested
         if marks != (self.is_evaluation, self.is_nested):
             self.is_evaluation, self.is_nested = marks
@@ -96,9 +104,10 @@ class StepCounter:
         if candidates is not self._candidates:
             run, has_counted = session.reference, self._candidates is not None
             self.leave()
-            if run and has_counted and self.source == "env" and not run.is_same_run(self._run):
-                self.steps = 0
-            self._candidates, self._run = candidates, run or self._run
+            if run and not any(map(run.is_same_run, self._runs)):
+                self._runs.append(run)
+                self.steps = 0 if has_counted and self.source == "env" else self.steps
+            self._candidates = candidates
         elif self.source == "env":
             return
         candidates.add(self)
