@@ -59,6 +59,7 @@ class Process:
 
     def start_afresh(self) -> None:
         """A forked child has none of the threads, and the runs and clips are not its own."""
+        # Never held while we wait for wandb: our finalizers take it, on wandb's threads too.
         self.lock = threading.RLock()
         self.progress_bars: list[Any] = []
 

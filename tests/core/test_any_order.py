@@ -3,6 +3,7 @@
 import copy
 import os
 import pickle
+import threading
 from pathlib import Path
 
 import cloudpickle
@@ -16,6 +17,7 @@ from hypothesis.stateful import RuleBasedStateMachine, precondition, rule, run_s
 from support.painted import Clipped, made, stamps, whole_episode
 from support.runs import histories
 from wandb_rlvideo import monitor, record
+from wandb_rlvideo._wandb import runs
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*Unable to save last video")
 
@@ -110,3 +112,20 @@ def test_the_script_sees_no_difference_and_each_whole_episode_is_logged_once(way
 
     quick = settings(max_examples=15, stateful_step_count=20, phases=[Phase.generate])
     run_state_machine_as_test(in_a_new_folder, settings=quick)
+
+
+def test_an_env_can_be_collected_on_wandbs_thread_while_we_wait_for_wandb(monkeypatch):
+    monitor()
+    envs, collected, ask = [made()], [], runs.whole_summary
+    envs[0].reset()
+
+    def collect_and_answer(run):
+        (thread := threading.Thread(target=envs.clear)).start()
+        thread.join(20)
+        collected.append(not thread.is_alive())
+        return ask(run)
+
+    monkeypatch.setattr(runs, "whole_summary", collect_and_answer)
+    wandb.init()
+    monitor()
+    assert collected == [True]

@@ -45,9 +45,11 @@ def session_for(run: runs.Run | None = None) -> Session:
     if run is None:
         return _runless_session()
     with process.lock:
-        if run not in process.run_sessions:
-            process.run_sessions[run] = _adopt(run)
-        return process.run_sessions[run]
+        if run in process.run_sessions:
+            return process.run_sessions[run]
+        session = process.run_sessions[run] = _adopt(run)
+    session.catch_up()
+    return session
 
 
 def _runless_session() -> Session:
@@ -66,8 +68,6 @@ def _adopt(run: runs.Run) -> Session:
         if runs.is_finished(run) or not runs.is_ours(run):
             return Session(runs.reference(run), home)
         session = Session(runs.reference(run), home, run, axis=listening.axis_of(run))
-        with guard("reading the script's step"):
-            listening.catch_up(run)
         session.watch(home)
         with guard("hooking into the run's finish"):
             runs.before_finish(run, functools.partial(_finish, session))

@@ -11,7 +11,7 @@ from typing import Any
 import wrapt
 
 from .._axis.axis import Axis
-from .._axis.choice import DEFAULT_NAME, WANDBS_STEP, Rank
+from .._axis.choice import WANDBS_STEP, Rank
 from .._axis.placing import READ_BACK
 from .._axis.series import TENSORBOARD, names_a_result
 from .._messages import guard
@@ -40,7 +40,7 @@ def axis_of(run: runs.Run) -> Axis:
     return process.axes[run]
 
 
-def catch_up(run: runs.Run, name: str = DEFAULT_NAME) -> None:
+def catch_up(run: runs.Run, name: str) -> None:
     """Read the value that `name` had before we listened. This is a round trip to wandb."""
     axis = axis_of(run)
     if runs.syncs_tensorboard():

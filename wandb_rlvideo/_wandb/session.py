@@ -9,6 +9,7 @@ from collections.abc import Callable
 
 from .. import _background
 from .._axis.axis import Axis
+from .._axis.choice import DEFAULT_NAME
 from .._messages import count, guard, progress_bar, quoted, say, say_once
 from .._process import process
 from .._store.budget import Budget
@@ -69,9 +70,13 @@ class Session:
         """`step=` names `metric`."""
         if metric not in self.axis.required:
             self.axis.require(metric)
-            if self._run is not None and self._publisher:
-                with guard("reading the script's step"):
-                    listening.catch_up(self._run, metric)
+            self.catch_up(metric)
+
+    def catch_up(self, metric: str = DEFAULT_NAME) -> None:
+        """Ask wandb what was logged before we listened."""
+        if self._run is not None and self._publisher:
+            with guard("reading the script's step"):
+                listening.catch_up(self._run, metric)
 
     def start_new_axis(self) -> None:
         """For a new training with no run: the clips so far keep the steps that they have."""
