@@ -33,6 +33,12 @@ STACKS = {
         """atari cleanrl_style docs examples gallery gymnasium_vector masks more_encoders
         notebooks pettingzoo real_replays sb3 shared_mode tensorboard tensors third_party""",
     ),
+    "frameworks": Stack(
+        "3.11",
+        f"""{TORCH} torchrl tianshou>=2 dm_control rsl-rl-lib skrl gymnax>=1 optax
+        gymnasium[classic-control] nbclient ipykernel""",
+        "batched dm_env jax jax_examples mujoco_renderer tianshou torchrl",
+    ),
     "cleanrl": Stack(
         "3.11",
         f"{TORCH} gymnasium==0.29.1 gym==0.23.1 moviepy==1.0.3 numpy<2 pygame tensorboard",

@@ -19,15 +19,16 @@ __version__ = "0.1.0"
 __all__ = ["Clip", "RecordVideo", "Recorder", "clips", "flush", "monitor", "record", "show"]
 
 if TYPE_CHECKING:
+    from . import mujoco as mujoco
     from . import rllib as rllib
     from . import sb3 as sb3
     from ._env_recording.drop_in import RecordVideo
 else:  # a type checker that saw this function would accept any name
 
     def __getattr__(name: str) -> object:
-        """Load on first use what needs Gymnasium, SB3 or Ray."""
+        """Load on first use what needs Gymnasium, MuJoCo, SB3 or Ray."""
         if name == "RecordVideo":
             return importlib.import_module("._env_recording.drop_in", __name__).RecordVideo
-        if name in ("sb3", "rllib"):
+        if name in ("mujoco", "rllib", "sb3"):
             return importlib.import_module(f".{name}", __name__)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

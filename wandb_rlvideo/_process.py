@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
     from ._axis.axis import Axis
     from ._background import Task, TaskQueue
+    from ._env_recording.in_place import InPlace
     from ._envs.dispatcher import Dispatcher
     from ._envs.rendering import Leftovers
     from ._envs.uncounted import UncountedEnvs
@@ -48,6 +49,7 @@ class Process:
         # Each with the interception that advances it, or with None if its env does.
         self.env_counters: IdentityMap[tuple[StepCounter, weakref.finalize[..., Any] | None]]
         self.env_counters = IdentityMap()
+        self.heard_in_place: IdentityMap[dict[str, InPlace]] = IdentityMap()  # by key
         self.render_leftovers: IdentityMap[Leftovers] = IdentityMap()
         self.renderer_closers: IdentityMap[weakref.finalize[..., Any]] = IdentityMap()
         self.last_store: Store | None = None  # where a clip was last put
@@ -70,6 +72,7 @@ class Process:
         self._unshared_files: set[IO[bytes]] = set()
         self.files_lock = threading.RLock()  # holds forks off, until a new file is listed there
         self.render_queue: TaskQueue | None = None
+        self.traced_queue: TaskQueue | None = None
         self.replay_queue: TaskQueue | None = None
         self.forget_runs()
 

@@ -7,7 +7,7 @@ from support.runs import ROOT
 
 LAYERS = [
     "__main__ __init__",
-    "_cli sb3 rllib _show",
+    "_cli mujoco sb3 rllib _show",
     "_remote",
     "_monitor",
     "_env_recording",

@@ -24,10 +24,10 @@ def test_a_clip_is_due_exactly_when_a_threshold_has_been_crossed(lengths, steps,
 
 
 class Endings(StepListener):
-    is_filming = False
+    wants_step = False
 
-    def __init__(self, is_filming):
-        self.seen, self.is_filming = [], is_filming
+    def __init__(self, wants_step):
+        self.seen, self.wants_step = [], wants_step
 
     def on_step(self, step):
         if step.episode.ended:

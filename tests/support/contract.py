@@ -25,6 +25,7 @@ def whole(clips):
 class Contract:
     num_envs = 1
     has_last_frame = True
+    an_attribute = "metadata"
 
     def build(self, factories):
         raise NotImplementedError
@@ -61,11 +62,23 @@ class Contract:
         clips = self.film(self.painted(), 20, every_episodes=3)[:2]
         assert [stamps(clip.path) for clip in clips] == [self.expected(0, 5), self.expected(3, 3)]
 
+    def test_an_extra_reset_leaves_the_first_clip(self):
+        env = record(self.painted(lengths=[(5,)] * 3))
+        self.drive(env, 0)
+        self.drive(env, 6)
+        env.close()
+        assert numbers(stored()) == [(5 * self.num_envs, 0, 10, 5)]
+
+    def test_a_clip_may_start_in_mid_episode(self):
+        env = self.painted(lengths=[(99,)] * 3)
+        self.film(env, 12, every_steps=7 * self.num_envs, mid_episode=True, max_frames=3)
+        assert [[stamp[2] for stamp in stamps(c.path)] for c in stored()] == [[0, 1, 2], [7, 8, 9]]
+
     def test_passes_for_its_kind(self):
         plain = self.painted()
         env = record(plain)
         assert isinstance(env, type(plain))
-        assert env.metadata is plain.metadata
+        assert getattr(env, self.an_attribute) is getattr(plain, self.an_attribute)
         env.close()
 
 
@@ -80,6 +93,12 @@ class WrappersContract(Contract):
             assert seen == sorted(set(seen))
             assert (seen[0], seen[-1]) == ((0, episode, 0), (0, episode, 30))
             assert len(seen) >= 29  # same-step autoreset passes over the frame of a lost life
+
+    def test_substeps_are_filmed_beneath_frame_skip(self):
+        env = self.painted(Skip, [(10, 7)] * 3)
+        clips = self.film(env, 7, frames="substeps")[:2]
+        assert [stamps(clip.path) for clip in clips] == [whole_episode(0, 10), whole_episode(1, 7)]
+        assert numbers(clips)[0] == (3 * self.num_envs, 0, 20, 10)
 
     def test_a_wrapper_may_end_the_game(self):
         class Goal(gym.Wrapper):

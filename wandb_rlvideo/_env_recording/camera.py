@@ -9,17 +9,23 @@ from .._envs.pictures import PictureReader, picture_path
 from .._recorder.options import Frames
 from .._recorder.step import Step
 from .._recorder.video import Camera, observing
-from .._video.frames import Frame, Grid, to_frame
+from .._video.cameras import Composer
+from .._video.frames import Grid
 
 
 def camera_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Camera:
     """Raises ValueError if the env can't supply `frames`."""
     if callable(frames):
         return observing(frames)
+    if frames == "substeps" and adapter.sub_env(indices[0]) is None:
+        raise ValueError(
+            'frames="substeps" needs Gymnasium, gym or dm_env envs within reach, and here the '
+            f"steps are taken inside {adapter.description}"
+        )
     if frames != "obs" and adapter.can_render(indices):
         return rendered
     space = adapter.observation_space()
-    path = None if frames == "render" else picture_path(space)
+    path = None if frames in ("render", "substeps") else picture_path(space)
     if path is None:
         no_image = f"its observations hold no image ({str(space)[:200]})"
         cause = no_image if frames == "obs" else "it does not render to arrays"
@@ -32,21 +38,25 @@ def camera_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Came
     return observing(lambda observation: reader.newest(adapter.shown(observation)))
 
 
-def rendered(step: Step) -> Frame | None:
+def rendered(step: Step) -> object:
     if step.render is None:
         return None
     if (picture := step.render()) is None:
         raise ValueError('render() returned None. Is the render_mode "rgb_array"?')
-    return to_frame(picture)
+    return picture
 
 
 def grid_camera(adapter: Adapter, camera: Camera) -> Camera:
-    def all_sub_envs(_: Step) -> Frame | None:
-        grid = None
+    composer = Composer(enlarges=False)  # one for all, so that their depths can be compared
+
+    def all_sub_envs(_: Step) -> object:
+        grid = previous = None
         with adapter.one_render():
             for index, tracker in adapter.trackers.items():
-                if (frame := camera(tracker.current())) is None:
-                    return None
+                picture = camera(tracker.current())
+                if picture is None or (picture is previous and adapter.has_one_viewport):
+                    return picture
+                frame, previous = composer.frame(picture), picture
                 grid = grid or Grid(len(adapter.trackers), frame)
                 grid.put(index, frame)
         return grid.picture if grid else None

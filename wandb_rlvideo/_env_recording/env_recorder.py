@@ -9,6 +9,7 @@ from .._background import TaskQueue
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.layers import Env
+from .._envs.probe import Follow
 from .._envs.registry import adapter_for
 from .._messages import guard
 from .._recorder.options import RecordOptions
@@ -40,7 +41,7 @@ class EnvRecorder(Binding):
             for i, *_ in pictures
         ]
         for shown, recorder in zip(pictures, self.recorders, strict=True):
-            self.follow(shown, recorder, replay=options.replay)
+            self.follow(shown, recorder, Follow(options.replay, options.frames == "substeps"))
 
     def request_clip(self) -> None:
         for recorder in self.recorders:
@@ -77,5 +78,10 @@ class EnvRecorder(Binding):
         if replayer:
             self.adapter.trackers[index].stop_taping()
         assert self._camera
-        form = self._options.video_format(self.adapter.fps())  # an env may change its rate
+        form = self._options.video_format(self._fps(index))  # an env may change its rate
         return LiveVideo(form, self._queues[index], self._camera, self._options.overlay, path)
+
+    def _fps(self, index: int) -> float:
+        if self._options.frames == "substeps":
+            return self.adapter.base_fps(index)
+        return self.adapter.fps()

@@ -25,12 +25,16 @@ else:
 _OURS = ("request_clip", "reset", "step", "close")
 
 
-def proxy_for(env: Env, recorder: EnvRecorder) -> Env:
+def stepping_proxy(env: Env, recorder: EnvRecorder) -> Env:
     api = recorder.adapter
     groups = (api.reset_methods, api.counted_methods, api.result_methods)
     has = {*_OURS, *dir(env.__class__)}
     present = (tuple(name for name in names if name in has) for names in groups)
     return _proxy_class(*present)(env, recorder)
+
+
+class _NoLength(AttributeError, TypeError):
+    """What both `hasattr` and a caller of `len` expect."""
 
 
 class EnvProxy(_Proxy):  # type: ignore[misc]
@@ -39,9 +43,6 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
     def __init__(self, env: Env, recorder: EnvRecorder) -> None:
         super().__init__(env)
         self._self_recorder = recorder
-        self._self_counter = counts_itself(self)
-        self._self_batch_size = recorder.adapter.batch_size(env)
-        self._self_interceptions: list[weakref.finalize[..., Any]] = []
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -56,7 +57,6 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         return self.__wrapped__.close(*args, **kwargs)
 
     def _self_stop(self) -> None:
-        self._self_counter.set_closed(True)
         self._self_recorder.close()
 
     # Outer wrappers ask these for the attributes of inner ones. The third is SB3's.
@@ -71,8 +71,12 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         ask_inner = self.__wrapped__.getattr_recursive
         return lambda name: getattr(self, name) if name in _OURS else ask_inner(name)
 
-    def __del__(self) -> None:
-        self._self_recorder.drop()
+    @property
+    def __len__(self) -> Any:
+        """A proxy would always have one, which Tianshou takes for the sign of a vector env."""
+        if not hasattr(self.__wrapped__, "__len__"):
+            raise _NoLength(f"object of type {self.__class__.__name__!r} has no len()")
+        return self.__wrapped__.__len__
 
     def __enter__(self) -> Any:
         env = self.__wrapped__
@@ -100,20 +104,37 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         return next, (iter([self.__wrapped__]),)
 
 
+class SteppingProxy(EnvProxy):
+    """Tells the recorder of the resets and steps that go through it, and counts them."""
+
+    def __init__(self, env: Env, recorder: EnvRecorder) -> None:
+        super().__init__(env, recorder)
+        self._self_counter = counts_itself(self)
+        self._self_batch_size = recorder.adapter.batch_size(env)
+        self._self_interceptions: list[weakref.finalize[..., Any]] = []
+
+    def _self_stop(self) -> None:
+        self._self_counter.set_closed(True)
+        super()._self_stop()
+
+    def __del__(self) -> None:
+        self._self_recorder.drop()
+
+
 @functools.cache
 def _proxy_class(
     resets: tuple[str, ...], counted: tuple[str, ...], results: tuple[str, ...]
-) -> type[EnvProxy]:
+) -> type[SteppingProxy]:
     methods = {name: _step(name, name in counted, name in results) for name in counted + results}
-    return type("EnvProxy", (EnvProxy,), methods | {name: _reset(name) for name in resets})
+    return type("EnvProxy", (SteppingProxy,), methods | {name: _reset(name) for name in resets})
 
 
 def _reset(name: str) -> Callable[..., Any]:
-    def reset_wrapped(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
+    def reset_wrapped(self: SteppingProxy, /, *args: Any, **kwargs: Any) -> Any:
         return getattr(self.__wrapped__, name)(*args, **kwargs)
 
-    def reset(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
-        if not issubclass(type(self), EnvProxy):
+    def reset(self: SteppingProxy, /, *args: Any, **kwargs: Any) -> Any:
+        if not issubclass(type(self), SteppingProxy):
             return getattr(self, name)(*args, **kwargs)
         _keep_torch_from_bypassing(self)
         return self._self_recorder.reset(reset_wrapped, self, *args, **kwargs)
@@ -122,7 +143,7 @@ def _reset(name: str) -> Callable[..., Any]:
     return reset
 
 
-def _keep_torch_from_bypassing(proxy: EnvProxy) -> None:
+def _keep_torch_from_bypassing(proxy: SteppingProxy) -> None:
     """`torch.compile` looks a method up in the class that we pass for, and would inline the env's.
 
     If it finds an interception there, it leaves the call to Python.
@@ -137,8 +158,10 @@ def _keep_torch_from_bypassing(proxy: EnvProxy) -> None:
 
 
 def _step(name: str, counts: bool, has_result: bool) -> Callable[..., Any]:
-    def step(self: EnvProxy, /, *args: Any, **kwargs: Any) -> Any:
-        if not issubclass(type(self), EnvProxy):  # a copy of `env.step` is bound to a plain env
+    def step(self: SteppingProxy, /, *args: Any, **kwargs: Any) -> Any:
+        if not issubclass(
+            type(self), SteppingProxy
+        ):  # a copy of `env.step` is bound to a plain env
             return getattr(self, name)(*args, **kwargs)
         recorder = self._self_recorder
         if counts:

@@ -6,11 +6,13 @@ import os
 from collections.abc import Sequence
 from typing import Literal, TypeVar
 
+from .._envs.registry import heard_env
 from .._recorder.options import EnvIndex, Frames, Keep, Overlay, RecordOptions
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder
-from .proxy import proxy_for
+from .in_place import InPlace
+from .proxy import EnvProxy, stepping_proxy
 
 EnvT = TypeVar("EnvT")
 
@@ -24,6 +26,7 @@ def record(
     every_seconds: float | None = None,
     episodes: int = 1,
     max_frames: int | None = None,
+    mid_episode: bool = False,
     frames: Frames = "auto",
     env_index: EnvIndex = 0,
     fps: float | None = None,
@@ -44,15 +47,18 @@ def record(
     five minutes, unless you give a schedule. `env.request_clip()` makes one due now.
 
     Args:
-        env: A Gymnasium, gym, SB3, procgen, envpool, ale-py or PettingZoo env, single or vector.
+        env: A single or vector env of Gymnasium, gym, SB3, procgen, envpool, ale-py, PettingZoo,
+            TorchRL, Tianshou, dm_env, rsl-rl or skrl, or a batched simulator such as Isaac Lab.
         directory: The clip store. By default, `rlvideo` in the wandb folder.
         every_steps: A clip is due each time the global step passes a multiple of this.
         every_episodes: A clip is due at each multiple of this in the filmed env's episodes.
         every_seconds: A clip is due this long after the last one began.
         episodes: How many episodes a clip holds.
         max_frames: Cut a clip at this many frames.
+        mid_episode: With `max_frames`, start a clip as soon as it is due, within an episode.
         frames: "render", "obs", a function from an observation to a picture, or "auto": render
-            if the env can, else show its image observation.
+            if the env can, else show its image observation. "substeps" renders at each step of
+            the base env, beneath frame skip. A picture may be a dict or tuple of cameras.
         env_index: The sub-env to follow, a list of those to film separately, or "all" for a grid.
         fps: The playback rate. By default the env's `render_fps`, or else 30.
         scale: A whole factor to enlarge frames by. "auto" enlarges those under 320 pixels.
@@ -77,5 +83,11 @@ def record(
         RuntimeError: ffmpeg can't be run.
     """
     keywords = {name: value for name, value in locals().items() if name != "env"}
-    proxy: EnvT = proxy_for(env, EnvRecorder(env, RecordOptions(**keywords)))
+    options, heard = RecordOptions(**keywords), heard_env(env)
+    recorder = EnvRecorder(heard, options)
+    if recorder.adapter.is_heard_in_place or heard is not env:
+        InPlace(heard, recorder, key)
+        proxy: EnvT = EnvProxy(env, recorder)
+    else:
+        proxy = stepping_proxy(env, recorder)
     return proxy

@@ -20,7 +20,6 @@ from .._recorder.video import LiveVideo, Video
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._video.encoder import VideoFormat
-from .._video.frames import to_frame
 from .._wandb import lifecycle
 from .._wandb.destination import Destination
 from .._wandb.session import Session
@@ -183,7 +182,7 @@ class _ListedVideo(Video):
 
     def close(self) -> None:
         for picture in self.pictures:
-            self._encoder.write(to_frame(picture))
+            self._encoder.write(picture)
         self._encoder.close()
 
     def then(self, task: Callable[[], None]) -> None:

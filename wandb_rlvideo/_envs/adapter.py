@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar
 
 from .._recorder.step import StepListener
+from .._steps.clock import Answer
 from .._video.encoder import DEFAULT_FPS
+from .dispatcher import Method
 from .gym_versions import can_render
-from .layers import Env, attribute, is_a, weak_env, wrapped
+from .layers import Env, attribute, first_method, is_a, weak_env, wrapped
+from .probe import NUMBERS_ONLY, Follow
 from .rendering import render
 from .sub_envs import SubEnv
 from .tracker import EpisodeTracker
@@ -20,9 +23,8 @@ class Adapter:
     """Passes what an env's methods returned to a tracker for each sub-env that is followed."""
 
     description: ClassVar[str]  # for the message that refuses other envs
-    class_names: ClassVar[
-        tuple[str, ...]
-    ] = ()  # of the API's base classes, since we don't import its library
+    # Those of the API's base classes, since we don't import its library.
+    class_names: ClassVar[tuple[str, ...]] = ()
     # The methods that reset the env, that move the global step, and that return a step's result.
     # Of several, the first that a class has must be one through which every step passes.
     reset_methods: ClassVar[tuple[str, ...]] = ("reset",)
@@ -30,13 +32,19 @@ class Adapter:
     result_methods: ClassVar[tuple[str, ...]] = ("step",)
     # "module:Class.method" for each reset at which `monitor()` starts to count such an env.
     monitored_resets: ClassVar[tuple[str, ...]] = ()
+    reset_parameters: ClassVar[tuple[str, ...]] = ()  # names for `on_reset`'s options, in order
     resets_itself: ClassVar[bool] = False
+    can_join: ClassVar[bool] = False  # whether `on_reset(None, {})` takes an env up as it is
+    # Whether `record()` listens to the env itself, since its framework would go round a wrapper.
+    is_heard_in_place: ClassVar[bool] = False
+    has_one_viewport: ClassVar[bool] = False  # whether one picture may stand for every sub-env
     has_workers = False
 
     def __init__(self, env: Env) -> None:
         self._env = weak_env(env)  # only the user keeps an env alive
         self.trackers: dict[int, EpisodeTracker] = {}
         self.num_envs = 1
+        self.framework_step: Answer | None = None  # if the trainer that steps it has a counter
 
     @property
     def env(self) -> Env:
@@ -50,6 +58,25 @@ class Adapter:
     def batch_size(cls, env: Env) -> int:
         """How far each step moves the global step."""
         return int(attribute(env, "num_envs") or 1)
+
+    @classmethod
+    def beneath(cls, env: Env) -> Env | None:
+        """The env to hear in the place of `env`, if that is a wrapper which tells less."""
+        return None
+
+    @classmethod
+    def stepping_methods(cls, env: Env, names: Sequence[str]) -> Sequence[str]:
+        """Of `names`, enough that each step of `env` passes through one."""
+        return [first_method(env, names)]
+
+    @staticmethod
+    def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:
+        """Call `step`. The count moves first, since a clip may end within the call."""
+        advance(size)
+        return step(*a, **k)
+
+    def before_step(self) -> None:
+        """For an env that is heard in place."""
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         raise NotImplementedError
@@ -80,13 +107,16 @@ class Adapter:
         return observation
 
     def fps(self) -> float:
-        metadata = self._metadata()
-        fps = metadata.get("render_fps") or metadata.get("video.frames_per_second")
-        return float(fps) if fps and 0 < fps < 1e4 else DEFAULT_FPS
+        return _fps_in(self._metadata())
 
-    def follow(self, index: int, listener: StepListener, *, replay: bool = False) -> None:
+    def base_fps(self, index: int) -> float:
+        """That of the base env's steps. A wrapper that skips frames may declare a lower one."""
+        sub_env = self.sub_env(index)
+        return _fps_in(sub_env.run(_base_metadata)) if sub_env else self.fps()
+
+    def follow(self, index: int, listener: StepListener, follow: Follow = NUMBERS_ONLY) -> None:
         """Sub-envs hear of each step in the order in which they are followed."""
-        self.trackers[index] = self._new_tracker(index, listener, replay)
+        self.trackers[index] = self._new_tracker(index, listener, follow)
 
     def close(self) -> None:
         """Leave the env as it was."""
@@ -100,5 +130,14 @@ class Adapter:
     def _metadata(self) -> Mapping[str, Any]:
         return attribute(self.env, "metadata") or {}
 
-    def _new_tracker(self, index: int, listener: StepListener, replay: bool) -> EpisodeTracker:
+    def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
         return EpisodeTracker(listener, partial(self.render, index))
+
+
+def _fps_in(metadata: Mapping[str, Any]) -> float:
+    fps = metadata.get("render_fps") or metadata.get("video.frames_per_second")
+    return float(fps) if fps and 0 < fps < 1e4 else DEFAULT_FPS
+
+
+def _base_metadata(env: Env) -> Mapping[str, Any]:
+    return attribute(wrapped(env)[-1], "metadata") or {}

@@ -16,6 +16,7 @@ from .counting import EnvClock
 from .dispatcher import Method
 from .intercept import Interceptions
 from .layers import Env
+from .probe import NUMBERS_ONLY, Follow
 from .tracker import EpisodeTracker
 
 
@@ -27,18 +28,21 @@ class Binding(lifecycle.ClipSource):
         self.trackers: list[EpisodeTracker] = []  # one for each listener
         self.interceptions = Interceptions()  # removed at `detach`
         self._clock = clock
+        clock.consult(lambda: adapter.framework_step)
         self._was_reset = self._is_closed = False
 
     @property
     def is_detached(self) -> bool:
         return not self.interceptions
 
-    def follow(self, shown: Sequence[int], listener: StepListener, *, replay: bool = False) -> None:
+    def follow(
+        self, shown: Sequence[int], listener: StepListener, follow: Follow = NUMBERS_ONLY
+    ) -> None:
         """`listener` hears the first of the sub-envs `shown`, and how the others' episodes end."""
         for index in reversed(shown[1:]):
             self.adapter.follow(index, _OtherSubEnv(listener))
         # It goes last, so that a grid sees the new picture of every other.
-        self.adapter.follow(shown[0], listener, replay=replay)
+        self.adapter.follow(shown[0], listener, follow)
         self.trackers.append(self.adapter.trackers[shown[0]])
         lifecycle.register(self)
 
@@ -47,21 +51,28 @@ class Binding(lifecycle.ClipSource):
         options = kwargs.get("options")
         # A copy, since a vector env takes "reset_mask" out of them.
         options = dict(options) if isinstance(options, Mapping) else {}
-        with guard("counting steps"):
-            self._was_reset = True
-            lifecycle.register(self)  # a forked child may have made this env its own
-            if self._is_closed:  # many envs work on after `close`, and evaluation relies on it
-                self._is_closed = False
-                self.adapter.reopen()
-            self._clock.follow(outer, self.interceptions)
+        options |= dict(zip(self.adapter.reset_parameters, args, strict=False)) | kwargs
+        self._was_reset = True
+        self.count(outer, in_reset=True)
         result = reset(outer, *args, **kwargs)
         self.after_reset(result, options)
         return result
 
     def start(self, outer: Env) -> None:
-        """Call before a step. An env whose API has no reset is joined as it is."""
-        if not (self._was_reset or self.adapter.reset_methods):
-            self.reset(lambda _: None, outer)
+        """Call before a step. Where its API allows, an env that we never saw reset is joined."""
+        if not self._was_reset and self.adapter.can_join:
+            self._was_reset = True
+            self.count(outer)
+            self.after_reset(None, {})
+
+    def count(self, outer: Env, *, in_reset: bool = False) -> None:
+        """Have the steps of `outer` counted from now on."""
+        with guard("counting steps"):
+            lifecycle.register(self)  # a forked child may have made this env its own
+            if self._is_closed:  # many envs work on after `close`, and evaluation relies on it
+                self._is_closed = False
+                self.adapter.reopen()
+            self._clock.follow(outer, self.interceptions, in_reset=in_reset)
 
     def after_reset(self, result: object, options: Mapping[str, object]) -> None:
         with guard("following the env's reset"):

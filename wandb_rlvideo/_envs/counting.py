@@ -5,12 +5,10 @@ from __future__ import annotations
 import multiprocessing
 import os
 import re
-import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from types import FrameType
 from typing import Any, TypeAlias
 
 from .._axis.series import names_evaluation
@@ -22,8 +20,9 @@ from .._wandb.session import Session
 from .adapter import Adapter
 from .dispatcher import Method
 from .intercept import Interceptions, reinstall
-from .layers import Env, first_method, is_a
+from .layers import Env, is_a, layers
 from .registry import APIS, api_of
+from .stack import callers_in
 from .uncounted import UncountedEnvs
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
@@ -51,8 +50,11 @@ class EnvClock(Clock):
         self._steps_at_last_reset = -1
         self._interception: Interception = None
 
-    def follow(self, env: Env, interceptions: Interceptions) -> None:
-        """Call as `env` is being reset, from within whatever wraps it."""
+    def follow(self, env: Env, interceptions: Interceptions, *, in_reset: bool = True) -> None:
+        """Call as `env` is being reset, from within whatever wraps it.
+
+        At any other time `env` itself is counted, since a wrapper's step may have begun already.
+        """
         reinstall()
         counter = self.counter
         if (
@@ -61,7 +63,7 @@ class EnvClock(Clock):
             or counter.steps == self._steps_at_last_reset
             or not _is_in_place(self._interception)
         ):
-            chain = [env, *envs_on_stack()]
+            chain = [env, *envs_on_stack()] if in_reset else layers(env)[::-1]
             for inner in filter(None, map(process.env_counters.get, chain)):
                 inner[0].mark(nested=True)
             counter, self._interception = _counter_of(chain[-1], interceptions)
@@ -92,7 +94,7 @@ def _look_for_uncounted(env: Env, session: Session) -> None:
     if session.reference and not multiprocessing.parent_process():
         if session not in process.uncounted_envs:
             outermost = [env, *envs_on_stack()][-1]
-            process.uncounted_envs[session] = UncountedEnvs(outermost, _batch_size(outermost))
+            process.uncounted_envs[session] = UncountedEnvs(outermost, api_of(outermost) or Adapter)
         if process.uncounted_envs[session].any_in_use():
             session.axis.doubt_count(
                 "the script has other envs, which record() alone doesn't count"
@@ -119,17 +121,13 @@ def _counter_of(env: Env, interceptions: Interceptions) -> tuple[StepCounter, In
     if known and _is_in_place(known[1]):
         return known
     counter, api = known[0] if known else StepCounter(env=env), api_of(env) or Adapter
-    count = partial(_count, counter, api.batch_size(env))
-    interception = interceptions.add(env, first_method(env, api.counted_methods), count)
+    count = partial(api.count, counter.advance, api.batch_size(env))
+    for name in api.stepping_methods(env, api.counted_methods):
+        interception = interceptions.add(env, name, count)
     if hasattr(env.__class__, "close"):
         interceptions.add(env, "close", partial(_close, counter))
     process.env_counters.set(env, (counter, interception))
     return counter, interception
-
-
-def _count(counter: StepCounter, size: int, step: Method, /, *args: Any, **kwargs: Any) -> Any:
-    counter.advance(size)
-    return step(*args, **kwargs)
 
 
 def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) -> Any:
@@ -140,12 +138,3 @@ def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) ->
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
     return (caller for caller in callers_in(_ENV_CALLS) if is_a(caller, *_ENV_CLASSES))
-
-
-def callers_in(methods: Collection[str]) -> Iterator[object]:
-    """The objects in whose `methods` this thread is, innermost first."""
-    frame: FrameType | None = sys._getframe()
-    while frame:
-        if frame.f_code.co_name in methods and (caller := frame.f_locals.get("self")) is not None:
-            yield caller
-        frame = frame.f_back

@@ -79,11 +79,17 @@ class Dispatcher:
         So in this process we load as ourselves. Elsewhere we load as the plain method, with no
         need for this package.
         """
-        found = _Call(getattr, _Call(importlib.import_module, "sys"), "modules")
-        found = _Call(methodcaller("get", process.__module__), found)
-        found = _Call(getattr, _Call(getattr, found, "process", None), "dispatchers", {})
+        found = PickledCall(getattr, PickledCall(importlib.import_module, "sys"), "modules")
+        found = PickledCall(methodcaller("get", process.__module__), found)
+        found = PickledCall(
+            getattr, PickledCall(getattr, found, "process", None), "dispatchers", {}
+        )
         base = next((base for base in self._cls.__mro__[1:] if self._name in vars(base)), None)
-        plain = _Call(getattr, base, self._name) if self._is_inherited and base else self._original
+        plain = (
+            PickledCall(getattr, base, self._name)
+            if self._is_inherited and base
+            else self._original
+        )
         return dict.get, (found, self.id, plain)
 
     def _install(self) -> None:
@@ -154,7 +160,7 @@ def _key(target: object, own_method: object) -> Hashable:
     return id(target) if own_method is None else (id(target), id(own_method))
 
 
-class _Call:
+class PickledCall:
     """Is pickled as a call, and so loads as that call's result."""
 
     def __init__(self, function: Method, *args: object) -> None:

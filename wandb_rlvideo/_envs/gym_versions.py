@@ -6,9 +6,19 @@ from typing import Any
 
 from .layers import Env, attribute, wrapped
 
+# The render modes that give arrays, with the names of their cameras. The last two are ManiSkill's.
+ARRAY_MODES: dict[object, tuple[str, ...]] = {
+    "rgb_array": (),
+    "rgb_array_list": (),
+    "depth_array": ("depth",),
+    "rgbd_tuple": ("rgb", "depth"),
+    "sensors": (),
+    "all": (),
+}
+
 
 def can_render(env: Env) -> bool:
-    return attribute(env, "render_mode") in ("rgb_array", "rgb_array_list") or takes_mode(env)
+    return attribute(env, "render_mode") in ARRAY_MODES or takes_mode(env)
 
 
 def takes_mode(env: Env) -> bool:

@@ -16,7 +16,9 @@ _PLUMBING = ("TimeLimit", "OrderEnforcing", "PassiveEnvChecker")
 
 @functools.lru_cache(maxsize=256)
 def _ancestry(cls: type) -> frozenset[str]:
-    return frozenset(ancestor.__name__ for ancestor in cls.__mro__)
+    """Each name twice: as "Env", and as "gymnasium.Env" for those that other libraries use too."""
+    names = ((str(each.__module__).partition(".")[0], each.__name__) for each in cls.__mro__)
+    return frozenset(form for package, name in names for form in (name, f"{package}.{name}"))
 
 
 def is_a(thing: object, *class_names: str) -> bool:

@@ -64,3 +64,13 @@ def _has_alpha(picture: Any) -> bool:
         return float(((values > 0) & (values < opaque)).mean())
 
     return bool((alpha == opaque).any()) and shaded(colours) > 4 * shaded(alpha) + 0.01
+
+
+def space_of(observation: Any) -> Any:
+    """For an API with no spaces of Gymnasium's: one that tells `picture_path` enough."""
+    from gymnasium import spaces
+
+    if isinstance(observation, Mapping):
+        return spaces.Dict({key: space_of(value) for key, value in observation.items()})
+    is_bytes = getattr(observation, "dtype", None) == np.uint8
+    return spaces.Box(0, 2, getattr(observation, "shape", ()), np.uint8 if is_bytes else np.float32)

@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._messages import guard
+from .._messages import guard, report
 from .._recorder.episode import Episode
 from .._recorder.last_info import SUCCESS_KEYS
-from .._video.frames import to_array
+from .._video.cameras import cameras_in
 from .dispatcher import Method
 from .gym_versions import five_values
 from .intercept import Interceptions
@@ -23,6 +23,16 @@ from .tape import Tape, TapeRecorder
 _INFO_KEYS = (*SUCCESS_KEYS, "lives", "TimeLimit.truncated")
 
 
+class Follow(NamedTuple):
+    """What a probe is to keep, besides the game's numbers."""
+
+    replay: bool = False
+    substeps: bool = False
+
+
+NUMBERS_ONLY = Follow()
+
+
 class Reading(NamedTuple):
     resets: int
     current: Episode
@@ -30,12 +40,13 @@ class Reading(NamedTuple):
     last_picture: object  # that game's, if it was being filmed
     tape: Tape | None  # of `previous`, or else of `current` once that is over
     has_lives: bool
+    substeps: list[tuple[Episode, object]]  # the pictures since the last, but for the newest
 
 
 class Probe:
     """Lives in the env's process, which may be a vector env's worker."""
 
-    def __init__(self, env: Env, replay: bool, info_keys: Sequence[str]) -> None:
+    def __init__(self, env: Env, follow: Follow, info_keys: Sequence[str]) -> None:
         self._env = weak_env(env)
         self._info_keys, self._kept_keys = info_keys, (*_INFO_KEYS, *info_keys)
         self._game = Episode()
@@ -44,11 +55,18 @@ class Probe:
         self._gone: tuple[Episode, object, Tape | None] | None = None
         self._rendered_at: int | None = None  # the game's length then; None between clips
         # It listens beneath us, so that we can take a tape before a reset replaces it.
-        self._taping = TapeRecorder(env) if replay else None
+        self._taping = TapeRecorder(env) if follow.replay else None
+        self._films_substeps = follow.substeps
+        self._substeps: list[tuple[Episode, object]] = []
         self._scalar: ScalarReward | None = ScalarReward(env)
         self._interceptions = Interceptions()
-        self._interceptions.add(as_made(env), "step", self._step)
-        self._interceptions.add(as_made(env), "reset", self._reset)
+        self._interceptions.add(self.base(env), "step", self._step)
+        self._interceptions.add(self.base(env), "reset", self._reset)
+
+    # How to find, draw and read the base env. An API that is not Gymnasium's overrides these.
+    base = staticmethod(as_made)
+    draw = staticmethod(render)
+    five_values = staticmethod(five_values)  # it may give None, for a step that was a reset
 
     def read(self, done: bool) -> Reading:
         """`done`: the wrappers have just ended an episode, which may or may not be the game."""
@@ -58,11 +76,12 @@ class Probe:
             tape = self.tape()
         self._gone = self._rendered_at = None
         has_lives = done and self._has_lives()
-        return Reading(self._resets, current, previous, picture, tape, has_lives)
+        substeps, self._substeps = self._substeps, []
+        return Reading(self._resets, current, previous, picture, tape, has_lives, substeps)
 
     def render(self) -> object:
         self._rendered_at = self._game.length
-        return render(self._env())
+        return self.draw(self._env())
 
     def join(self) -> None:
         """Pick up a game whose reset came just before we did."""
@@ -85,15 +104,26 @@ class Probe:
         self._interceptions.remove()
 
     def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
+        if self._films_substeps and (picture := self._unseen_picture()) is not None:
+            self._substeps.append((self._game, picture))
         result = step(*args, **kwargs)
+        try:  # cheaper than a guard, which matters at every step
+            if values := self.five_values(result):
+                self._add(*values[1:])
+            elif self._game.length:
+                self._begin_game()
+        except Exception as error:
+            report("following the env's step", error)
+        return result
+
+    def _add(self, reward: object, terminated: object, truncated: object, info: Any) -> None:
         # Only what we read, since an observation or an info could lead back to the env.
-        info = result[-1] if isinstance(result[-1], dict) else {}
+        info = info if isinstance(info, dict) else {}
         kept = {key: info[key] for key in self._kept_keys if key in info} if info else {}
-        self._last_result = (None, *result[1:-1], kept)
-        self._game = self._game.plus(result[1])
+        self._last_result = terminated, truncated, kept
+        self._game = self._game.plus(reward)
         if self._scalar and self._game.score is not None:
             self._stop_scalar()
-        return result
 
     def _stop_scalar(self) -> None:
         if self._scalar:
@@ -101,22 +131,27 @@ class Probe:
             self._scalar = None
 
     def _reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
+        self._begin_game()
+        return reset(*args, **kwargs)
+
+    def _begin_game(self) -> None:
         if self._gone is None and self._resets:
             with guard("following the env's reset"):
-                self._gone = (self._episode(is_left=True), self._last_picture(), self.tape())
+                self._gone = (self._episode(is_left=True), self._unseen_picture(), self.tape())
         self._resets += 1
         self._last_result = self._rendered_at = None
         self._game = Episode()
         if self._scalar:
             self._scalar.restart()
-        return reset(*args, **kwargs)
 
-    def _last_picture(self) -> object:
-        """Under autoreset, this is the only chance to see how a filmed game ended."""
+    def _unseen_picture(self) -> object:
+        """That of a filmed game which is about to step on, or to be reset by a vector env."""
         if self._rendered_at in (None, self._game.length):
             return None
         try:
-            return np.array(to_array(render(self._env())))
+            return {
+                name: np.array(each) for name, each in cameras_in(self.draw(self._env())).items()
+            }
         except Exception:  # the recorder meets it at its next render, and says so
             return None
 
@@ -127,7 +162,7 @@ class Probe:
             game = replace(game, score=self._scalar.score)
         if self._last_result is None:
             return game
-        _, _, terminated, truncated, info = five_values(self._last_result)
+        terminated, truncated, info = self._last_result
         # Reading a tensor would wait for its device, so not at every filmed step.
         is_last = terminated or truncated or is_left
         return game.with_ending(terminated, truncated, info if is_last else None, self._info_keys)

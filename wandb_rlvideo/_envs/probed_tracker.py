@@ -7,8 +7,8 @@ from dataclasses import replace
 from functools import partial
 
 from .._recorder.episode import Episode
-from .._recorder.step import StepListener
-from .probe import Probe
+from .._recorder.step import Step, StepListener
+from .probe import Follow, Probe
 from .sub_envs import SubEnv, WorkerGone
 from .tape import Tape
 from .tracker import Ending, EpisodeTracker
@@ -21,11 +21,14 @@ class ProbedTracker(EpisodeTracker):
     What follows tells which: another step of the base env, or its reset.
     """
 
-    def __init__(self, listener: StepListener, sub_env: SubEnv, replay: bool) -> None:
+    def __init__(
+        self, listener: StepListener, sub_env: SubEnv, follow: Follow, probe: type[Probe] = Probe
+    ) -> None:
         super().__init__(listener, lambda: self._probe.render())
-        self._attach = partial(sub_env.attach, Probe, replay, listener.info_keys)
+        self._attach = partial(sub_env.attach, probe, follow, listener.info_keys)
         self._tape: Tape | None = None  # of the episode that the last reading saw end
         self._has_lives = False
+        self._claimed_end: Episode | None = None  # a wrapper's word, not yet confirmed
         self.reopen()
 
     def reset(self, observation: object) -> None:
@@ -33,7 +36,7 @@ class ProbedTracker(EpisodeTracker):
 
     def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
         self._observation = observation
-        if ending or self._claimed_end or not self.is_running or self.listener.is_filming:
+        if ending or self._claimed_end or not self.is_running or self.listener.wants_step:
             self._catch_up(observation, ending)
 
     def step_and_reset(self, last: object, reward: object, ending: Ending, first: object) -> None:
@@ -42,6 +45,10 @@ class ProbedTracker(EpisodeTracker):
     def join(self, observation: object) -> None:
         self._probe.join()
         self.reset(observation)
+
+    def cut_short(self) -> None:
+        if self.is_running and not self._claimed_end:
+            self._claimed_end = Episode().with_ending(False, True)
 
     def settle(self) -> None:
         if self._claimed_end and not self._has_lives:
@@ -60,7 +67,7 @@ class ProbedTracker(EpisodeTracker):
 
     def reopen(self) -> None:
         self._probe, self._resets = self._attach(), 0
-        self._claimed_end: Episode | None = None  # a wrapper's word, not yet confirmed
+        self._claimed_end = None
 
     def _catch_up(
         self,
@@ -73,6 +80,8 @@ class ProbedTracker(EpisodeTracker):
         reading = self._probe.read(awaits_reset)
         said = Episode().with_ending(*ending, self.listener.info_keys) if ending else Episode()
         self._tape = reading.tape
+        for game, picture in reading.substeps if self.is_running else ():
+            self._show_substep(game, picture)
         if reading.resets != self._resets:
             self._resets = reading.resets
             if self.is_running and reading.previous:
@@ -90,10 +99,14 @@ class ProbedTracker(EpisodeTracker):
                 return
             if game.length > self.episode.length:
                 self.episode, self._claimed_end = _so_far(game, self.episode.number), None
-                if ending or self.listener.is_filming:
+                if ending or self.listener.wants_step:
                     self.listener.on_step(self.current())
             if awaits_reset:
                 self._claimed_end = game
+
+    def _show_substep(self, game: Episode, picture: object) -> None:
+        self.episode, self._claimed_end = _so_far(game, self.episode.number), None
+        self.listener.on_step(Step(self.episode, self._observation, lambda: picture))
 
     def _leave(self, game: Episode, observation: object, picture: object) -> None:
         """The base env has been reset since we last saw `game`."""

@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import weakref
 from collections import deque
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import islice
@@ -14,7 +14,7 @@ from typing import Any
 from .._process import process
 from .._torch_compile import uncompiled
 from .dispatcher import Method
-from .gym_versions import takes_mode
+from .gym_versions import ARRAY_MODES, takes_mode
 from .intercept import Interceptions
 from .layers import Env, attribute, beneath_proxies, is_a, layers
 
@@ -61,11 +61,17 @@ def plain_render(env: Env) -> Any:
     _close_renderer_at_exit(env)
     if takes_mode(env):
         return env.render(mode="rgb_array")
-    if attribute(env, "render_mode") != "rgb_array_list":
-        return env.render()
+    if (mode := attribute(env, "render_mode")) != "rgb_array_list":
+        return _with_names(env.render(), ARRAY_MODES.get(mode, ()))
     with _lists_kept(base := env.unwrapped):  # asking a wrapper would empty its list too
         picture = base.render()
         return picture[-1] if isinstance(picture, list) else picture
+
+
+def _with_names(picture: Any, cameras: Sequence[str]) -> Any:
+    pictures = picture if isinstance(picture, tuple) else (picture,)
+    is_one_envs = len(pictures) == len(cameras) and getattr(pictures[-1], "ndim", None) == 2
+    return dict(zip(cameras, pictures, strict=True)) if is_one_envs else picture
 
 
 def _close_renderer_at_exit(env: Env) -> None:

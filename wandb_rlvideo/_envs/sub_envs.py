@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import secrets
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeVar, cast
 
@@ -14,6 +14,7 @@ from .._process import process
 from .layers import Env, layers, weak_env
 
 T = TypeVar("T")
+Answer = tuple[object, Exception | None]
 
 _AGENT_NAME = "wandb_rlvideo_agent"
 
@@ -45,9 +46,7 @@ class WorkerEnv(SubEnv):
         self._index = index
 
     def run(self, function: Callable[..., T], *args: object) -> T:
-        # The request can only name an attribute of the env, so it has one for a moment.
-        self._request("__setattr__", _AGENT_NAME, _agent)
-        result, error = self._request(_AGENT_NAME, function, *args)
+        result, error = self._ask(function, *args)
         if error:
             raise error
         return cast(T, result)
@@ -56,17 +55,24 @@ class WorkerEnv(SubEnv):
         self.run(_keep, name := secrets.token_hex(8), factory, *args)
         return cast(T, _Remote(partial(self.run, _call_kept, name)))
 
-    def _request(self, method: str, *args: object) -> Any:
+    def _ask(self, function: Callable[..., object], *args: object) -> Answer:
+        # The request can only name an attribute of the env, so it has one for a moment.
+        self._request(("__setattr__", (_AGENT_NAME, _agent), {}))
+        answer: Answer = self._request((_AGENT_NAME, (function, *args), {}))
+        return answer
+
+    def _request(self, request: object) -> Any:
         vector = self._env()
-        if vector is None or vector.closed or self._is_busy(vector):
+        if vector is None or self._is_busy(vector):
             raise WorkerGone("the vector env is closed or in mid-step")
         try:
             # No time-out: an answer left in the pipe would be taken for the next step's.
-            return self._call(vector, (method, args, {}))
+            return self._call(vector, request)
         except (OSError, EOFError) as error:
             raise WorkerGone(describe(error)) from None
 
     def _is_busy(self, vector: Env) -> bool:
+        """Or closed."""
         raise NotImplementedError
 
     def _call(self, vector: Env, request: object) -> object:
@@ -81,13 +87,20 @@ class _Remote:
         return partial(self._call, method)
 
 
-def _agent(function: Callable[..., object], *args: object) -> tuple[object, Exception | None]:
+def _agent(function: Callable[..., object], *args: object) -> Answer:
+    return attempt(_run_in_loop, sys._getframe(1).f_locals, function, *args)
+
+
+def _run_in_loop(loop: Mapping[str, Any], function: Callable[..., object], *args: object) -> object:
+    for layer in layers(env := loop["env"]):  # as every worker's loop calls it
+        layer.__dict__.pop(_AGENT_NAME, None)
+    return function(env, *args)
+
+
+def attempt(function: Callable[..., object], *args: object) -> Answer:
     """Runs our functions in a worker, and catches their errors, which would end the worker."""
     try:
-        env = sys._getframe(1).f_locals["env"]  # as every worker's loop calls it
-        for layer in layers(env):
-            layer.__dict__.pop(_AGENT_NAME, None)
-        return function(env, *args), None
+        return function(*args), None
     except Exception as error:
         try:
             return None, pickle.loads(pickle.dumps(error))

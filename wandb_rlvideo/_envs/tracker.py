@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from .._recorder.episode import Episode
 from .._recorder.step import Step, StepListener
@@ -23,6 +24,7 @@ class EpisodeTracker:
         self._render_now = render
         self._render: Callable[[], object] | None = render  # None while the env is ahead of us
         self._observation: object = None
+        self._is_late = False
 
     def current(self, *, first: bool = False, moved: bool = True) -> Step:
         return Step(self.episode, self._observation, self._render, first, moved)
@@ -37,7 +39,7 @@ class EpisodeTracker:
             self.episode = self.episode.plus(reward)
             if ending:
                 self._end(self.episode.with_ending(*ending, self.listener.info_keys))
-            elif self.listener.is_filming:
+            elif self.listener.wants_step:
                 self.listener.on_step(self.current())
 
     def step_and_reset(self, last: object, reward: object, ending: Ending, first: object) -> None:
@@ -53,6 +55,15 @@ class EpisodeTracker:
     def join(self, observation: object) -> None:
         """Start with an episode whose reset came just before we did."""
         self.reset(observation)
+
+    def join_late(self) -> None:
+        """Start in an episode whose return and length so far are not known."""
+        self.episode, self.is_running, self._is_late = Episode(score=None), True, True
+
+    def cut_short(self) -> None:
+        """A wrapper above us has ended the episode, at the step that we saw last."""
+        if self.is_running and self.episode.length:
+            self._end(self.episode.with_ending(False, True), moved=False)
 
     def continue_from(self, earlier: EpisodeTracker) -> None:
         self.episode = Episode(earlier.episode.number + 1)
@@ -74,7 +85,7 @@ class EpisodeTracker:
         pass
 
     def _start(self, episode: Episode, observation: object) -> None:
-        self.episode, self.is_running = episode, True
+        self.episode, self.is_running, self._is_late = episode, True, False
         self._observation, self._render = observation, self._render_now
         self.listener.on_step(self.current(first=True))
 
@@ -82,4 +93,8 @@ class EpisodeTracker:
         self.episode = self.last_ended = episode
         self.is_running = False
         self.episodes_ended += 1
-        self.listener.on_step(self.current(moved=moved))
+        step = self.current(moved=moved)
+        # A length of 0 stands for one that is not known.
+        self.listener.on_step(
+            step._replace(episode=replace(episode, length=0)) if self._is_late else step
+        )

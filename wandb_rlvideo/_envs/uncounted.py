@@ -7,6 +7,7 @@ import sys
 import weakref
 
 from .._process import process
+from .adapter import Adapter
 from .layers import Env, attribute, beneath_proxies, is_a, layers
 
 _SIGNS = (("wrappers", "OrderEnforcing"), ("vector", "AsyncVectorEnv"))  # in Gymnasium and gym
@@ -15,10 +16,11 @@ _SIGNS = (("wrappers", "OrderEnforcing"), ("vector", "AsyncVectorEnv"))  # in Gy
 class UncountedEnvs:
     """The other envs that existed when this was made. It looks at them, and changes nothing."""
 
-    def __init__(self, env: Env, batch_size: int) -> None:
+    def __init__(self, env: Env, api: type[Adapter]) -> None:
         parts = _parts(env)
         # In a vector env that we can't look into, its own sub-envs would pass for others.
-        is_opaque = batch_size > 1 and attribute(env, "envs") is None
+        may_hold_envs = api.batch_size(env) > 1 or api.is_heard_in_place
+        is_opaque = may_hold_envs and attribute(env, "envs") is None
         classes = () if is_opaque else (parts[-1].__class__, *_sign_classes())
         found = gc.get_referrers(*classes) if classes else []
         self._others = [weakref.ref(each) for each in found if type(each) in classes]

@@ -13,9 +13,10 @@ from .._recorder.step import StepListener
 from .._video.frames import to_array
 from .adapter import Adapter
 from .dispatcher import Method
-from .gym_versions import can_render, observation_in
+from .gym_versions import ARRAY_MODES, can_render, observation_in
 from .intercept import Interceptions
 from .layers import Env, attribute, is_a, layers, wrapped
+from .probe import NUMBERS_ONLY, Follow
 from .probed_tracker import ProbedTracker
 from .rendering import render
 from .sub_envs import SubEnv, WorkerEnv
@@ -37,11 +38,12 @@ class VectorAdapter(Adapter):
     counted_methods: ClassVar[tuple[str, ...]] = ("step_async", "step")
     result_methods: ClassVar[tuple[str, ...]] = ("step_wait", "step")
     resets_itself = True
+    find_base = staticmethod(unwrap)
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
-        self.num_envs = int(attribute(env, "num_envs"))
-        self._base = weakref.ref(unwrap(env))
+        self.num_envs = int(attribute(env, "num_envs") or self.batch_size(env))
+        self._base = weakref.ref(self.find_base(env))
         self._sub_envs = self._find_sub_envs()
         self.has_workers = any(isinstance(each, WorkerEnv) for each in self._sub_envs)
         self._autoreset = self._autoreset_mode()
@@ -81,12 +83,10 @@ class VectorAdapter(Adapter):
     def can_render(self, indices: Sequence[int]) -> bool:
         if self._sub_envs:
             return all(self._sub_envs[index].run(can_render) for index in indices)
-        return bool(attribute(self.env, "render_mode") == "rgb_array")
+        return attribute(self.env, "render_mode") in ARRAY_MODES.keys() - {"rgb_array_list"}
 
     def render(self, index: int) -> object:
-        pictures = self._render_all()
-        one_for_all = not isinstance(pictures, tuple | list) and to_array(pictures).ndim < 4
-        return pictures if one_for_all else pictures[index]
+        return view_of(self._render_all(), index)
 
     @contextmanager
     def one_render(self) -> Iterator[None]:
@@ -102,10 +102,10 @@ class VectorAdapter(Adapter):
     def observation_space(self) -> Any:
         return attribute(self.env, "single_observation_space") or super().observation_space()
 
-    def follow(self, index: int, listener: StepListener, *, replay: bool = False) -> None:
+    def follow(self, index: int, listener: StepListener, follow: Follow = NUMBERS_ONLY) -> None:
         if not self.trackers:
             self._listen_for_rewards()
-        super().follow(index, listener, replay=replay)
+        super().follow(index, listener, follow)
 
     def close(self) -> None:
         super().close()
@@ -143,6 +143,11 @@ class VectorAdapter(Adapter):
         """The followed sub-envs that `result` speaks of, each with its row there."""
         return zip(self.trackers, self.trackers, strict=True)
 
+    def _rows_of(self, indices: Iterable[int]) -> list[tuple[int, int]]:
+        """For a result that has a row for each of `indices`."""
+        rows = {int(index): row for row, index in enumerate(indices)}
+        return [(index, rows[index]) for index in self.trackers if index in rows]
+
     def _autoreset_mode(self) -> str:
         """A value of Gymnasium's AutoresetMode."""
         return "SameStep"
@@ -156,10 +161,10 @@ class VectorAdapter(Adapter):
             return self._sub_envs[0].run(attribute, "metadata") or {}
         return super()._metadata()
 
-    def _new_tracker(self, index: int, listener: StepListener, replay: bool) -> EpisodeTracker:
+    def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
         if self._sub_envs:
-            return ProbedTracker(listener, self._sub_envs[index], replay)
-        return super()._new_tracker(index, listener, replay)
+            return ProbedTracker(listener, self._sub_envs[index], follow)
+        return super()._new_tracker(index, listener, follow)
 
     def _listen_for_rewards(self) -> None:
         if not self._sub_envs and self.base is not self.env:
@@ -173,6 +178,14 @@ class VectorAdapter(Adapter):
         are_vectors = rewards.size > len(rewards)  # which a wrapper may make numbers of
         self._raw_rewards = None if are_vectors else rewards.copy()
         return result
+
+
+def view_of(pictures: Any, row: int) -> Any:
+    """One sub-env's share of a batch of pictures. A lone picture shows them all."""
+    if isinstance(pictures, Mapping):
+        return {name: view_of(camera, row) for name, camera in pictures.items()}
+    is_batch = isinstance(pictures, tuple | list) or len(getattr(pictures, "shape", ())) == 4
+    return pictures[row] if is_batch else pictures
 
 
 def row_of(batch: Any, row: int) -> Any:

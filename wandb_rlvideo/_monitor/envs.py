@@ -6,9 +6,10 @@ import weakref
 from functools import partial
 from typing import Any
 
-from .._envs.counting import EnvClock, callers_in, envs_on_stack
+from .._envs.counting import EnvClock, envs_on_stack
 from .._envs.dispatcher import Method
 from .._envs.layers import Env, attribute, is_plumbing, wrapped
+from .._envs.stack import callers_in
 from .._messages import guard
 from .._process import process
 from .._steps.counter import StepCounter

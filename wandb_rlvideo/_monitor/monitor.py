@@ -34,7 +34,7 @@ class Monitor:
         self.logs: IdentityMap[EpisodeLog] = IdentityMap()
         # For a base env, the layer whose resets we follow, if that is not by way of `Env.reset`.
         self.followed_at: IdentityMap[Callable[[], object]] = IdentityMap()
-        self.followed: IdentityMap[bool] = IdentityMap()  # other libraries' recorders
+        self.followed: IdentityMap[str] = IdentityMap()  # other libraries' recorders
         self.model_counters: IdentityMap[StepCounter] = IdentityMap()
         self.now = Clock(lambda: self.destination).now
         self.queue = TaskQueue()

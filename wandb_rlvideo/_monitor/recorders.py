@@ -15,7 +15,7 @@ from .._envs.binding import Binding
 from .._envs.counting import EnvClock, file_names
 from .._envs.dispatcher import Method
 from .._envs.layers import Env, first_method, layers
-from .._envs.registry import adapter_for
+from .._envs.registry import adapter_for, api_of
 from .._messages import guard, report
 from .._recorder.episode import Episode
 from .._recorder.step import Step, StepListener
@@ -25,8 +25,19 @@ from .intake import ClosedFile, take_in
 from .matching import Shown
 from .monitor import Monitor
 
-_STOP_METHODS = ("stop_recording", "close_video_recorder", "_stop_recording")
+_STOP_METHODS = (
+    "stop_recording",
+    "close_video_recorder",
+    "_stop_recording",
+    "_finish_recording",
+    "flush_video",
+)
 _START_METHODS = ("start_recording", "start_video_recorder")
+_FOLLOWED = "followed"
+
+
+def _filmed_env(recorder: Env) -> Env:
+    return layers(recorder)[:2][-1]  # the recorders of gym3 and mjlab are read by themselves
 
 
 def _stop(recorder: Env) -> None:
@@ -40,7 +51,7 @@ def _stop(recorder: Env) -> None:
 
 @dataclass(frozen=True)
 class RecorderHook:
-    """For a recorder's `reset`, or `act`: the first call starts to follow that recorder."""
+    """For a recorder's `reset` or step: the first call that can starts to follow that recorder."""
 
     folder: Callable[[Env], Any] = attrgetter("video_folder")
     is_filming: Callable[[Env], Any] = attrgetter("recording")
@@ -51,8 +62,12 @@ class RecorderHook:
     def __call__(
         self, monitor: Monitor, method: Method, recorder: Env, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if not monitor.followed.get(recorder):
-            monitor.followed.set(recorder, True)
+        if monitor.followed.get(recorder) not in (method.__name__, _FOLLOWED):
+            api = api_of(_filmed_env(recorder))
+            if method.__name__ != "reset" and not (api and api.can_join):
+                monitor.followed.set(recorder, method.__name__)  # until its next reset
+                return method(recorder, *args, **kwargs)
+            monitor.followed.set(recorder, _FOLLOWED)
             try:
                 follower = _Follower(recorder, self, monitor)
             except (AttributeError, TypeError):
@@ -61,6 +76,7 @@ class RecorderHook:
                 report(f"watching {type(recorder).__name__}", error)
             else:  # this call began too early to be intercepted
                 if method.__name__ != "reset":
+                    follower.join(recorder)
                     return getattr(recorder, method.__name__)(*args, **kwargs)
                 return follower.reset(method, recorder, *args, **kwargs)
         return method(recorder, *args, **kwargs)
@@ -101,8 +117,7 @@ class _Follower(StepListener):
         names = file_names(kind.folder(recorder), vars(recorder).get("name_prefix"))
         clock = EnvClock(lambda: monitor.destination, files=names)
         self._now = clock.now
-        env = layers(recorder)[:2][-1]  # gym3's recorder is read by itself
-        self._binding = binding = Binding(adapter_for(env), clock)
+        self._binding = binding = Binding(adapter_for(_filmed_env(recorder)), clock)
         binding.follow(kind.shown(recorder), self)
         monitor.bindings.add(binding)
         step = first_method(recorder, binding.adapter.result_methods)
@@ -111,10 +126,12 @@ class _Follower(StepListener):
             if hasattr(type(recorder), name):
                 binding.interceptions.add(recorder, name, listener)
         binding.interceptions.add(recorder, "__del__", self._delete)
-        self._call(binding.start, recorder)
 
     def reset(self, reset: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(partial(self._binding.reset, reset), recorder, *args, **kwargs)
+
+    def join(self, recorder: Env) -> None:
+        self._call(self._binding.start, recorder)
 
     def claim(self, recorder: Env, file: ClosedFile) -> bool:
         if file.path.is_relative_to(os.path.abspath(self._kind.folder(recorder))):

@@ -41,6 +41,11 @@ _GYM3_RECORDER = RecorderHook(
     shown=lambda wrapper: [wrapper._env_index],
 )
 
+_MANI_SKILL_RECORDER = RecorderHook(
+    folder=attrgetter("output_dir"), is_filming=attrgetter("save_video"), numbers_episodes=False
+)
+_MJLAB_RECORDER = RecorderHook(is_filming=attrgetter("is_recording"), numbers_episodes=False)
+
 _VIDEO_RECORDER = WriterClose(
     path=lambda recorder: recorder.path if recorder.enabled else None,
     is_empty=lambda recorder: vars(recorder).get("recorded_frames") == [],
@@ -57,8 +62,10 @@ _MEDIAPY = WriterClose(path=attrgetter("path"))
 TARGETS = [
     # Recorders
     Target("gymnasium.wrappers.rendering", "RecordVideo.reset", _RECORDER, "Gymnasium 1.x RecordVideo"),
+    Target("gymnasium.wrappers.rendering", "RecordVideo.step", _RECORDER),  # a simulator is often reset first
     Target("gymnasium.wrappers.vector.rendering", "RecordVideo.reset", _TILED_RECORDER, "Gymnasium vector RecordVideo"),
     Target("gymnasium.wrappers.record_video", "RecordVideo.reset", _GYMNASIUM_029_RECORDER, "Gymnasium 0.29 RecordVideo"),
+    Target("gymnasium.wrappers.record_video", "RecordVideo.step", _GYMNASIUM_029_RECORDER),
     Target("gym.wrappers.record_video", "RecordVideo.reset", _RECORDER, "gym RecordVideo"),
     Target("gym.wrappers.monitor", "Monitor.reset", _GYM_MONITOR, "gym Monitor"),
     Target("stable_baselines3.common.vec_env.vec_video_recorder", "VecVideoRecorder.reset", _TILED_RECORDER, "SB3 VecVideoRecorder"),
@@ -66,6 +73,10 @@ TARGETS = [
     Target("pettingzoo.utils.wrappers.record_video_parallel", "RecordVideoParallel.reset", _RECORDER, "PettingZoo RecordVideoParallel"),
     Target("gym3.video_recorder", "VideoRecorderWrapper.act", _GYM3_RECORDER, "gym3 VideoRecorderWrapper"),
     Target("imitation.util.video_wrapper", "VideoWrapper.reset", _IMITATION_RECORDER, "imitation VideoWrapper"),
+    Target("mani_skill.utils.wrappers.record", "RecordEpisode.reset", _MANI_SKILL_RECORDER, "ManiSkill RecordEpisode"),
+    Target("mani_skill.utils.wrappers.record", "RecordEpisode.step", _MANI_SKILL_RECORDER),
+    Target("mjlab.utils.wrappers.video_recorder", "VideoRecorder.reset", _MJLAB_RECORDER, "mjlab VideoRecorder"),
+    Target("mjlab.utils.wrappers.video_recorder", "VideoRecorder.step", _MJLAB_RECORDER),
 
     # Encoders
     Target("gymnasium.wrappers.monitoring.video_recorder", "VideoRecorder.close", _VIDEO_RECORDER, "Gymnasium 0.29 VideoRecorder"),

@@ -6,18 +6,30 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from .._background import TaskQueue
 from .._steps.call_clock import CallClock
+from .._steps.clock import Moment
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .episode import Episode
 from .options import RecordOptions
-from .rendered_video import RenderedVideo, keeps_up, render_queue
+from .rendered_video import RenderedVideo, count_skipped, is_behind, render_queue
 from .step import Step
 from .step_recorder import StepRecorder
 from .video import LiveVideo, Video, observing
+
+
+class Call(NamedTuple):
+    """The steps that one call of a Recorder has given it."""
+
+    states: Sequence[object] | None  # None if they were dropped, since rendering is behind
+    rewards: Sequence[object]
+    dones: Sequence[object]
+    last: object = None
+    info: object = None
+    is_length_known: bool = True
 
 
 class Feed(StepRecorder):
@@ -26,7 +38,11 @@ class Feed(StepRecorder):
     _WHY_UNUSED = "the Recorder was given no steps"
 
     def __init__(
-        self, options: RecordOptions, render: Callable[[Any], object] | None, clock: CallClock
+        self,
+        options: RecordOptions,
+        render: Callable[[Any], object] | None,
+        clock: CallClock,
+        training: Feed | None = None,  # for the feed of rollouts
     ) -> None:
         self._queue = render_queue() if render else TaskQueue()
         new_video: Callable[[Path], Video]
@@ -36,32 +52,28 @@ class Feed(StepRecorder):
             form, camera = options.video_format(), observing(lambda state: state)
             new_video = partial(LiveVideo, form, self._queue, camera, options.overlay)
         super().__init__(options, clock, new_video)
-        self._clock, self._may_skip = clock, clock.is_training and render is not None
+        self._clock, self._training = clock, training
+        self._may_skip, self._has_states = training is None and render is not None, True
         self.episode: Episode | None = None  # the one under way
         self.episodes_begun = 0
         lifecycle.register(self)
 
-    def feed(
-        self,
-        states: Sequence[object],
-        rewards: Sequence[object],
-        dones: Sequence[object],
-        step: int | None,
-        *,
-        last: object = None,
-        info: object = None,
-        after: int | None = None,  # for a rollout: how many episodes training has begun
-        is_length_known: bool = True,
-    ) -> None:
+    def feed(self, call: Call, step: int | None, end: Moment | None = None) -> None:
+        states, rewards, dones, last, info, is_length_known = call
         with self._lock:
-            self._clock.begin_call(len(rewards), step)
-            if after is not None:
+            self._clock.begin_call(len(rewards), step, end)
+            self._has_states = states is not None
+            if states is None and self.clip:
+                count_skipped(self.session())
+                self._discard_clip()
+            if self._training:
                 if not self._selection.ranks:
                     self.schedule.request()
-                self.episode = self._begin_episode(after + self.episodes_begun)
+                number = self._training.episodes_begun + self.episodes_begun
+                self.episode = self._begin_episode(number)
             for index, reward in enumerate(rewards):
                 episode = self.episode or self._begin_episode(self.episodes_begun)
-                if self.is_filming:
+                if states is not None and self.wants_step:
                     self.on_step(Step(episode, states[index]))
                 self._clock.tick()
                 episode = episode.plus(reward)
@@ -72,6 +84,9 @@ class Feed(StepRecorder):
                     self.on_step(Step(episode.with_info(info, self.info_keys), last))
                 elif self.is_filming:
                     self.on_step(Step(episode))
+
+    def abandon_episode(self) -> None:
+        self.episode = None
 
     def close(self) -> None:
         session = self.session()
@@ -88,4 +103,7 @@ class Feed(StepRecorder):
         return episode
 
     def _has_room(self, session: Session) -> bool:
-        return super()._has_room(session) and (not self._may_skip or keeps_up(session))
+        if not self._has_states or (self._may_skip and is_behind()):
+            count_skipped(session)
+            return False
+        return super()._has_room(session)

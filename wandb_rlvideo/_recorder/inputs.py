@@ -11,7 +11,8 @@ from typing import Any
 import cloudpickle
 import numpy as np
 
-from .._video.frames import to_array, to_frame
+from .._video.cameras import Composer
+from .._video.frames import to_array
 
 
 def number(name: str, value: Any) -> Any:
@@ -29,6 +30,10 @@ def number(name: str, value: Any) -> Any:
     if name != "reward" and (value % 1 != 0 or value < 0):
         raise ValueError(f"a {name} must be a whole number of at least 0, got {value!r}")
     return value if name == "reward" else int(value)
+
+
+def step(value: object) -> int | None:
+    return None if value is None else int(number("step", value))
 
 
 def numbers(name: str, values: Any) -> list[object]:
@@ -75,7 +80,7 @@ def picture_shape(states: Sequence[object], under_way: object, checked: object) 
                 raise ValueError(f"an episode's pictures must be alike, got {got}")
             if each is not states and len(states) > 16 and to_array(each[0]).shape[1:] == (3,):
                 raise ValueError("states must be several pictures, time first, and not just one")
-            to_frame(each[0])
+            Composer().frame(each[0])
         except (TypeError, ValueError) as error:
             raise ValueError(f"{error}. If states are not pictures, pass render=.") from None
     return shapes.pop()

@@ -16,21 +16,22 @@ from .step import Step
 class Labeller:
     def __init__(self, overlay: Overlay) -> None:
         self._overlay = overlay
-        self._last_score = 0.0
+        self._last_score: float | None = None  # a clip may begin in mid-episode
 
     def labels(self, step: Step, global_step: int | None) -> Labels:
         """Call for each frame: the reward shown is what was earned since the last call."""
         if not self._overlay:
             return ()
         score, is_first = step.episode.score, step.first or not step.episode.length
+        earlier = None if is_first else self._last_score
         facts = {
             "global step": global_step,
             "episode": step.episode.number,
             "step": step.episode.length,
-            "reward": None if score is None or is_first else score - self._last_score,
+            "reward": None if score is None or earlier is None else score - earlier,
             "return": score,
         }
-        self._last_score = score or 0.0
+        self._last_score = score
         labels = [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
         if callable(self._overlay) and step.observation is not None:
             labels += _own_labels(self._overlay(step.observation))

@@ -13,7 +13,7 @@ from .._wandb.destination import Destination
 from .._wandb.open_row import OWN_NAMES
 from .schedule import Schedule
 
-Frames = Literal["auto", "render", "obs"] | Callable[[Any], object]
+Frames = Literal["auto", "render", "obs", "substeps"] | Callable[[Any], object]
 EnvIndex = int | Sequence[int] | Literal["all"]
 Overlay = bool | Callable[[Any], object]
 Keep = Literal["best", "worst"] | Callable[[Clip], object] | None
@@ -28,6 +28,7 @@ class RecordOptions(Destination):
     every_seconds: float | None = None
     episodes: int = 1
     max_frames: int | None = None
+    mid_episode: bool = False
     frames: Frames = "auto"
     env_index: EnvIndex = 0
     fps: float | None = None
@@ -56,7 +57,8 @@ class RecordOptions(Destination):
         self.episodes = _checks.whole_number("episodes", self.episodes)
         if self.scale != "auto":
             self.scale = _checks.whole_number('scale, unless "auto",', self.scale)
-        _choice_or_function("frames", self.frames, ("auto", "render", "obs"), "lambda obs: obs[0]")
+        sources = ("auto", "render", "obs", "substeps")
+        _choice_or_function("frames", self.frames, sources, "lambda obs: obs[0]")
         _choice_or_function("overlay", self.overlay, (True, False), "lambda obs: 'some text'")
         _choice_or_function(
             "keep", self.keep, ("best", "worst", None), "lambda clip: not clip.is_success"
@@ -65,6 +67,11 @@ class RecordOptions(Destination):
         _checks.flag("replay", self.replay)
         if self.replay:
             self._check_replay()
+        _checks.flag("mid_episode", self.mid_episode)
+        if self.mid_episode:
+            self._check_mid_episode()
+        if self.frames == "substeps" and self.is_grid:
+            raise ValueError('frames="substeps" follows one env, so it can\'t have env_index="all"')
 
     def schedule(self) -> Schedule:
         if callable(self.keep) and not self.has_schedule:
@@ -106,8 +113,16 @@ class RecordOptions(Destination):
     def is_grid(self) -> bool:
         return isinstance(self.env_index, str)
 
+    def _check_mid_episode(self) -> None:
+        if self.max_frames is None:
+            raise ValueError("mid_episode=True needs max_frames=, to say how long a clip is")
+        if self.keep is not None or self.replay:
+            other = "replay=True" if self.replay else "keep="
+            raise ValueError(f"{other} works on whole episodes, so it can't have mid_episode=True")
+
     def _check_replay(self) -> None:
         clashes = {
+            'frames="substeps"': self.frames == "substeps",
             "frames from observations": self.frames not in ("auto", "render"),
             "an overlay function": callable(self.overlay),
             'env_index="all"': self.is_grid,

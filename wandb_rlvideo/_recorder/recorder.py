@@ -6,6 +6,7 @@ import dataclasses
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, Literal
 
 from .. import _checks
@@ -17,8 +18,9 @@ from .._steps.counter import StepCounter
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from . import inputs
-from .feed import Feed
+from .feed import Call, Feed
 from .options import Keep, Overlay, RecordOptions
+from .traced import TracedCalls, holds_tracer
 
 
 class Recorder:
@@ -49,6 +51,7 @@ class Recorder:
         every_seconds: float | None = None,
         episodes: int = 1,
         max_frames: int | None = None,
+        mid_episode: bool = False,
         fps: float | None = None,
         scale: int | Literal["auto"] = "auto",
         overlay: Overlay = False,
@@ -69,11 +72,12 @@ class Recorder:
         self._shape: object = None  # of training's latest pictures
         self._counter = StepCounter(is_fed=True)
         self._counter.mark(evaluation=names_evaluation(key))
-        training, rollouts = (
-            CallClock(options, self._counter, num_envs, is_training=each) for each in (True, False)
-        )
-        self._training = Feed(options, render, training)
-        self._rollouts = Feed(dataclasses.replace(options, episodes=1), render, rollouts)
+        clock = partial(CallClock, options, self._counter, num_envs)
+        self._training = Feed(options, render, clock(is_training=True))
+        whole = dataclasses.replace(options, episodes=1, mid_episode=False)
+        self._rollouts = Feed(whole, render, clock(is_training=False), self._training)
+        self._traced_training = TracedCalls(self._training, clock(is_training=True))
+        self._traced_rollouts = TracedCalls(self._rollouts, clock(is_training=False))
 
     def add(
         self,
@@ -95,19 +99,24 @@ class Recorder:
             info: At the episode's end, it is read for success, and for `info_keys`.
             last: The state after the action. At the episode's end, it gives the last frame.
         """
+        if "jax" in sys.modules and holds_tracer(reward, done):
+            raise ValueError("under jax.jit, pass all the steps of an update to extend()")
         reward, done = inputs.number("reward", reward), inputs.number("done", done)
         if state is None:
             raise ValueError("state must be what the frame is made from, got None")
         if not (info is None or hasattr(info, "get")):
             raise ValueError(f"info must be one env's dict, got a {type(info).__name__}")
         last = last if done else None
-        step = self._check([state] if last is None else [state, last], step)
-        self._training.feed([state], [reward], [done], step, last=last, info=info)
+        step = inputs.step(step)
+        self._check_pictures([state] if last is None else [state, last])
+        self._training.feed(Call([state], [reward], [done], last, info), step)
 
     def extend(
         self, states: object, rewards: object, dones: object, *, step: object = None
     ) -> None:
         """Add T steps of one env, time first. Episodes may span calls.
+
+        It works inside `jax.jit` and `lax.scan`. Under `vmap` or `pmap`, it films the first seed.
 
         Args:
             states: The state before each action: a list, an array, or a dict, tuple or dataclass
@@ -116,16 +125,19 @@ class Recorder:
             dones: For each step, whether it ended an episode.
             step: The global step after the last of them. Each before it lies `num_envs` lower.
         """
-        rewards, dones = inputs.numbers("reward", rewards), inputs.numbers("done", dones)
-        states = inputs.rows(states, [inputs.common_length(rewards, dones)])
-        self._training.feed(states, rewards, dones, self._check(states, step))
+        if holds_tracer(states, rewards, dones, step):
+            self._traced_training.send(self._read_steps, states, rewards, dones, step)
+        else:
+            step = inputs.step(step)
+            self._training.feed(self._read_steps(states, rewards, dones), step)
 
     def episode(
         self, states: object, rewards: object = None, *, dones: object = None, step: object = None
     ) -> None:
         """Film one rollout as a clip of its own, whatever the schedule.
 
-        `keep=` still chooses among rollouts. They don't move the count of steps.
+        `keep=` still chooses among rollouts. They don't move the count of steps. Like `extend`,
+        it works inside `jax.jit`.
 
         Args:
             states: T states as for `extend`, or T + 1 with the final one.
@@ -133,26 +145,10 @@ class Recorder:
             dones: T flags. The rollout is cut at the first that is true.
             step: The global step at its end. By default, that of training, if it is known.
         """
-        rewards = None if rewards is None else inputs.numbers("reward", rewards)
-        dones = None if dones is None else inputs.numbers("done", dones)
-        given = [each for each in (rewards, dones) if each is not None]
-        steps = inputs.common_length(*given) if given else 0
-        if self._takes_pictures and type(states) is tuple:
-            states = list(states)
-        states = inputs.rows(states, [steps, steps + 1] if given else [])
-        if not (steps if given else len(states)):
-            raise ValueError("an episode needs at least one step, got none")
-        if self._takes_pictures:
-            inputs.picture_shape(states, None, None)
-        step = None if step is None else inputs.number("step", step)
-        length = next((n + 1 for n, done in enumerate(dones or ()) if done), steps or len(states))
-        last = states[length] if len(states) == steps + 1 and given else None
-        rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
-        # With states alone, there is no telling whether the last one is the final state.
-        after = self._training.episodes_begun
-        self._rollouts.feed(
-            states, rewards, dones, step, last=last, after=after, is_length_known=bool(given)
-        )
+        if holds_tracer(states, rewards, dones, step):
+            self._traced_rollouts.send(self._read_rollout, states, rewards, dones, step)
+        else:
+            self._rollouts.feed(self._read_rollout(states, rewards, dones), inputs.step(step))
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -161,6 +157,7 @@ class Recorder:
     def close(self) -> None:
         """End the open clip, and wait until every clip is in the store."""
         with guard("closing the recorder"):
+            self._traced_training.catch_up()
             self._training.close()
             self._rollouts.close()
 
@@ -196,10 +193,31 @@ class Recorder:
             self._training.end_clips()
             self._rollouts.end_clips()
 
-    def _check(self, states: Sequence[object], step: object) -> int | None:
-        """The last checks of training's steps. Returns `step` as an int."""
-        checked: int | None = None if step is None else inputs.number("step", step)
+    def _read_steps(self, states: object, rewards: object, dones: object) -> Call:
+        rewards, dones = inputs.numbers("reward", rewards), inputs.numbers("done", dones)
+        states = inputs.rows(states, [inputs.common_length(rewards, dones)])
+        self._check_pictures(states)
+        return Call(states, rewards, dones)
+
+    def _read_rollout(self, states: object, rewards: object, dones: object) -> Call:
+        rewards = None if rewards is None else inputs.numbers("reward", rewards)
+        dones = None if dones is None else inputs.numbers("done", dones)
+        given = [each for each in (rewards, dones) if each is not None]
+        steps = inputs.common_length(*given) if given else 0
+        if self._takes_pictures and type(states) is tuple:
+            states = list(states)
+        states = inputs.rows(states, [steps, steps + 1] if given else [])
+        if not (steps if given else len(states)):
+            raise ValueError("an episode needs at least one step, got none")
+        if self._takes_pictures:
+            inputs.picture_shape(states, None, None)
+        length = next((n + 1 for n, done in enumerate(dones or ()) if done), steps or len(states))
+        last = states[length] if len(states) == steps + 1 and given else None
+        rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
+        # With states alone, there is no telling whether the last one is the final state.
+        return Call(states, rewards, dones, last, is_length_known=bool(given))
+
+    def _check_pictures(self, states: Sequence[object]) -> None:
         if self._takes_pictures and len(states):
             under_way = self._shape if self._training.episode else None
             self._shape = inputs.picture_shape(states, under_way, self._shape)
-        return checked

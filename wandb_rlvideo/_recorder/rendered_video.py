@@ -10,7 +10,6 @@ from .._background import Task, TaskQueue
 from .._messages import say_once
 from .._process import process
 from .._video.encoder import Encoder
-from .._video.frames import to_frame
 from .._video.overlay import Labels
 from .._wandb.session import Session
 from .inputs import snapshot
@@ -31,17 +30,18 @@ def render_queue() -> TaskQueue:
     return process.render_queue
 
 
-def keeps_up(session: Session) -> bool:
-    """Whether a scheduled clip may start. If so, half of the backlog is left for it."""
-    if render_queue().weight < BACKLOG_BYTES // 2:
-        return True
+def is_behind() -> bool:
+    """Until it is, a scheduled clip may start, and has half of the backlog left for it."""
+    return render_queue().weight >= BACKLOG_BYTES // 2
+
+
+def count_skipped(session: Session) -> None:
     session.account.add_losses({"skipped while render= was behind": 1})
     say_once(
         "render backlog",
         "render= has fallen behind, so whole clips are skipped until it catches up, even "
         "those that keep= would have chosen. Film less often, or pass max_frames=.",
     )
-    return False
 
 
 class RenderedVideo(Video):
@@ -102,7 +102,7 @@ class RenderedVideo(Video):
     def _draw(self, state: object, labels: Labels) -> None:
         if not (self._is_discarded or self.error or self.cut_at):
             try:
-                self._encoder.write(to_frame(self._render(state)), labels)
+                self._encoder.write(self._render(state), labels)
                 self.cut_at = self._encoder.cut_at
             except BaseException as error:  # even `sys.exit` must not end the one thread
                 self.error = error if isinstance(error, Exception) else RuntimeError(repr(error))

@@ -8,7 +8,7 @@ DEFAULT_SECONDS = 300.0
 
 
 class Schedule:
-    """Asked at the start of each episode. The first episode is always due."""
+    """The first clip is due at once."""
 
     def __init__(self, steps: int | None, episodes: int | None, seconds: float | None) -> None:
         self._every_steps, self._every_episodes = steps, episodes
@@ -23,13 +23,15 @@ class Schedule:
         """The last clip has turned out to have fallen due at `step`."""
         self._next_step = _next_multiple(step, self._every_steps)
 
-    def take_due(self, step: int | None, episode: int, time: float) -> bool:
-        """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
-        step = step or 0
+    def is_due(self, step: int, episode: int, time: float) -> bool:
         # The step may have gone back, as to a checkpoint.
         self._next_step = min(self._next_step, _next_multiple(step, self._every_steps))
         crossed = step >= self._next_step or episode >= self._next_episode
-        if not (self.requested or crossed or time >= self._next_time):
+        return self.requested or crossed or time >= self._next_time
+
+    def take_due(self, step: int | None, episode: int, time: float) -> bool:
+        """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
+        if not self.is_due(step := step or 0, episode, time):
             return False
         self.requested = False
         self._next_step = _next_multiple(step, self._every_steps)

@@ -25,13 +25,18 @@ class Step(NamedTuple):
 
 
 class StepListener(ClipSource):
-    """Hears each episode's first and last step, and those in between while it `is_filming`."""
+    """Hears each episode's first and last step, and those in between while it `wants_step`."""
 
     info_keys: Sequence[str] = ()  # to be read from an episode's last info
 
     @property
-    def is_filming(self) -> bool:
+    def wants_step(self) -> bool:
         return False
+
+    @property
+    def wants_info(self) -> bool:
+        """Whether an episode that ends now is worth reading an info from a device for."""
+        return True
 
     def on_step(self, step: Step) -> None:
         raise NotImplementedError

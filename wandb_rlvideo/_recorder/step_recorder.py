@@ -49,7 +49,7 @@ class StepRecorder(StepListener):
         self._selection = Selection(options.keep)
         self._last_due: Moment | None = None  # while its step is provisional
         self._episodes_left = 0  # for the open clip
-        self._in_episode = False
+        self._in_episode, self._episode_number = False, 0
         self._why_no_clip: str | None = self._WHY_UNUSED  # None after any clip
         self._lock = threading.RLock()  # a run can be finished from any thread
 
@@ -62,16 +62,26 @@ class StepRecorder(StepListener):
     def is_filming(self) -> bool:
         return (clip := self._clip) is not None and clip.video.needs_every_step and not clip.is_lost
 
+    @property
+    def wants_step(self) -> bool:
+        return self.is_filming or (self._options.mid_episode and self._is_due())
+
+    @property
+    def wants_info(self) -> bool:
+        return self.clip is not None
+
     def on_step(self, step: Step) -> None:
         with self._lock:
             if step.first:
                 if self._in_episode:
                     self._end_clip()
-                self._in_episode = True
+                self._in_episode, self._episode_number = True, step.episode.number
                 if self.clip is None:
                     self._start_clip_if_due(step.episode)
             if self.clip and step.moved:
                 self._add_step(self.clip, step)
+            if self._options.mid_episode and not (self.clip or step.first or step.episode.ended):
+                self._start_in_mid_episode(step)
             if step.episode.ended:
                 self._in_episode = False
                 if self.clip:
@@ -123,7 +133,25 @@ class StepRecorder(StepListener):
             )
             self._episodes_left = self._options.episodes
 
+    def _start_in_mid_episode(self, step: Step) -> None:
+        if step.has_picture:
+            self._in_episode = True
+            self._start_clip_if_due(step.episode)
+            if self.clip:
+                self._add_step(self.clip, step)
+
+    def _is_due(self) -> bool:
+        with self._lock:  # reading the global step takes longer than all else at an idle step
+            step = self._scheduled_step(self._now()) if self._options.every_steps else None
+            return self.schedule.is_due(step or 0, self._episode_number, time.monotonic())
+
     def _take_due(self, now: Moment, episode: Episode) -> bool:
+        step = self._scheduled_step(now)
+        if due := self.schedule.take_due(step, episode.number, time.monotonic()):
+            self._last_due = now
+        return due
+
+    def _scheduled_step(self, now: Moment) -> int | None:
         step, position = now.scheduled_step, now.position
         if self._options.every_steps and position:
             # Many scripts plot by episode in TensorBoard, and mean env steps by `every_steps`.
@@ -131,9 +159,7 @@ class StepRecorder(StepListener):
                 step = position.counted
             else:
                 self._restate_last_due(now)
-        if due := self.schedule.take_due(step, episode.number, time.monotonic()):
-            self._last_due = now
-        return due
+        return step
 
     def _restate_last_due(self, now: Moment) -> None:
         """Or else the jump from our count to a resumed script's step would make a clip due."""
@@ -173,6 +199,11 @@ class StepRecorder(StepListener):
         clip.end_episode()
         if not self._episodes_left:
             self._end_clip()
+
+    def _discard_clip(self) -> None:
+        if clip := self.clip:
+            self._clip = self._why_no_clip = None
+            clip.discard()
 
     def _end_clip(self) -> None:
         if self.clip and self._in_episode:

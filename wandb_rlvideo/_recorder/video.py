@@ -7,16 +7,22 @@ from pathlib import Path
 
 from .._background import TaskQueue
 from .._video.encoder import Encoder, VideoFormat
-from .._video.frames import Frame, to_frame
 from .labels import Labeller
 from .options import Overlay
 from .step import Step
 
-Camera = Callable[[Step], Frame | None]  # None if the step's picture is out of reach
+Camera = Callable[[Step], object]  # gives a picture, or None if that is out of reach
 
 
 def observing(draw: Callable[[object], object]) -> Camera:
-    return lambda step: None if step.observation is None else to_frame(draw(step.observation))
+    def camera(step: Step) -> object:
+        if step.observation is None:
+            return None
+        if (picture := draw(step.observation)) is None:
+            raise ValueError("the frame is None")
+        return picture
+
+    return camera
 
 
 class Video:
@@ -60,5 +66,5 @@ class LiveVideo(Encoder, Video):
         self._camera, self._labeller = camera, Labeller(overlay)
 
     def add(self, step: Step, global_step: int | None) -> None:
-        if (frame := self._camera(step)) is not None:
-            self.write(frame, self._labeller.labels(step, global_step))
+        if (picture := self._camera(step)) is not None:
+            self.write(picture, self._labeller.labels(step, global_step))

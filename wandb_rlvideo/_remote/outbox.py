@@ -13,7 +13,7 @@ from pathlib import Path
 
 from .. import _background
 from .._env_recording.env_recorder import EnvRecorder
-from .._env_recording.proxy import proxy_for
+from .._env_recording.proxy import stepping_proxy
 from .._envs.layers import Env
 from .._messages import describe
 from .._recorder.options import RecordOptions
@@ -55,7 +55,7 @@ class Outbox:
         options = dataclasses.replace(options, **vars(private))
         recorder = EnvRecorder(env, options, lambda: (self._step, None))
         self._recorders.append(recorder)
-        return proxy_for(env, recorder)
+        return stepping_proxy(env, recorder)
 
     def film_sub_envs(self, envs: list[Env], options: RecordOptions, key: str) -> None:
         """For a vector env that no adapter knows: wrap the members of its list."""

@@ -17,7 +17,6 @@ from .._recorder.episode import Episode
 from .._recorder.labels import Labeller
 from .._recorder.step import Step
 from .._video.encoder import Encoder
-from .._video.frames import to_frame
 from .video import DIVERGED, Diverged, Job, Outcome
 
 
@@ -61,7 +60,7 @@ def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
             is_full = encoder.frames == job.most_frames or encoder.cut_at
             if episode.length in wanted and not is_full:
                 step = Step(episode, first=episode.length == tape.frames_after[0])
-                encoder.write(to_frame(env.render()), labeller.labels(step, global_step))
+                encoder.write(env.render(), labeller.labels(step, global_step))
 
 
 def main(folder: Path) -> int:

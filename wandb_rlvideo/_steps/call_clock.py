@@ -16,20 +16,28 @@ class CallClock(Clock):
         super().__init__(lambda: destination)
         self.is_training = is_training
         self._own, self._num_envs, self._ahead = counter, num_envs, 0
+        self._end: Moment | None = None
 
-    def begin_call(self, steps: int, given: int | None) -> None:
-        self.given, self._ahead = given, steps * self._num_envs
+    def begin_call(self, steps: int, given: int | None, end: Moment | None = None) -> None:
+        """`end` is for a call that was made earlier, and that `end_of_call` has counted."""
+        self.given, self._ahead, self._end = given, steps * self._num_envs, end
+        if end:
+            return
         if self.is_training or self._own.steps:
             destination = self.destination()
             self._own.join(destination.session(), destination)
         if self.is_training:
             self._own.advance(self._ahead if given is None else given - self._own.steps)
 
+    def end_of_call(self, steps: int, given: int | None) -> Moment:
+        self.begin_call(steps, given)
+        return super().now()
+
     def tick(self) -> None:
         self._ahead -= self._num_envs
 
     def now(self) -> Moment:
-        now = super().now()
+        now = self._end or super().now()
         # During a rollout or an evaluation, the step of training stands still.
         is_own = now.source == "env" and training_counter(now.session) is self._own
         moves = self.is_training and (is_own or not self._own.is_evaluation)

@@ -49,6 +49,7 @@ class Clock:
     ) -> None:
         self.destination = destination  # a function, since `monitor()` can be called again
         self.framework = framework
+        self.of_trainer: Framework = lambda: None  # the counter of whoever steps its env
         self.counter: StepCounter | None = None
         self.given: int | None = None  # as the `step=` of a Recorder's method
 
@@ -69,6 +70,9 @@ class Clock:
         if source == "env" and (position.name or session.axis.is_resumed):
             step = None  # the count is very likely wrong, and the script may yet tell us
         return Moment(step, source, session, position)
+
+    def consult(self, of_trainer: Framework) -> None:
+        self.of_trainer = of_trainer
 
     def join(self, session: Session) -> None:
         if self.counter:
@@ -108,7 +112,7 @@ def _framework(clock: Clock, session: Session) -> Answer | None:
     if clock.framework:
         return clock.framework()
     model = model_counter(session)
-    return (model.steps, model.source) if model else None
+    return (model.steps, model.source) if model else clock.of_trainer()
 
 
 def _parent_process(clock: Clock, session: Session) -> Answer | None:

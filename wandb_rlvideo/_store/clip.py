@@ -31,7 +31,8 @@ class Clip:
         global_step: The training step when the clip ended.
         start_step: The training step when it began.
         step_source: Where the steps come from: "step" (the `step=` function), "sb3", "rllib",
-            "checkpoint", "logged" (a metric in wandb), "tensorboard", or "env" (a count).
+            "rsl_rl", "tianshou", "checkpoint", "logged" (a metric in wandb), "tensorboard", or
+            "env" (a count).
         episode: The index, from 0, of the recorded env's episode in which the clip begins.
         episode_return: The raw return; the mean where several episodes ended in the clip.
         episode_length: The steps of the base env; the mean where several episodes ended.

@@ -13,6 +13,7 @@ import numpy as np
 from .. import _background
 from .._messages import say_once
 from . import ffmpeg
+from .cameras import Composer
 from .frames import Frame, auto_scale, check_size, enlarge, fit
 from .overlay import Labels, Strip
 
@@ -44,6 +45,7 @@ class Encoder:
         self.is_blank = True  # whether every pixel so far has had one colour
         self._format = video_format
         self._queue = queue
+        self._composer = Composer(enlarges=video_format.scale is None)
         self._shape: tuple[int, ...] = ()
         self._scale = 1
         self._batch: Frame | None = None
@@ -54,8 +56,9 @@ class Encoder:
         self._colour: Frame | None = None  # of the first pixel
         self._sent_frames = self._bytes = self._largest_growth = 0
 
-    def write(self, frame: Frame, labels: Labels = ()) -> None:
-        """Copy `frame` into the clip, with `labels` to be drawn beside it."""
+    def write(self, picture: object, labels: Labels = ()) -> None:
+        """Copy `picture` into the clip, with `labels` to be drawn beside it."""
+        frame = self._composer.frame(picture)
         if frame.shape != self._shape:
             frame = self._adapt_size(frame)
         if self._batch is None:

@@ -89,9 +89,9 @@ def fit(frame: Frame, height: int, width: int) -> Frame:
 class Grid:
     """Tiles pictures row by row into a near-square one. They shrink if it would be too large."""
 
-    def __init__(self, count: int, first: Frame) -> None:
+    def __init__(self, count: int, first: Frame, columns: int | None = None) -> None:
         height, width, _ = first.shape
-        self._columns = columns = math.ceil(math.sqrt(count))
+        self._columns = columns = columns or math.ceil(math.sqrt(count))
         rows = math.ceil(count / columns)
         shrinks = max(1, max(rows * height, columns * width) / LONGEST_GRID_SIDE)
         height, width = (max(1, int(side / shrinks)) for side in (height, width))

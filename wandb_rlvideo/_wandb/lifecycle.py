@@ -26,6 +26,9 @@ class ClipSource:
         """End the open clip if it belongs to `session`. None stands for every session."""
         raise NotImplementedError
 
+    def catch_up(self) -> None:
+        """Wait for steps that have been taken, and are still on their way to a recorder."""
+
     def save_best(self) -> None:
         """Have the clip that `keep=` prefers so far put on disk."""
 
@@ -110,7 +113,7 @@ def flush() -> None:
     Afterwards `clips()` lists them, and the newest is in `run.summary[key]`. A clip that is
     still being filmed is left alone. The best so far of `keep=` is put on disk, for `sync`.
     """
-    for source in _sources():
+    for source in _caught_up_sources():
         with guard("saving the best clip so far"):
             source.save_best()
     _background.Backlog().wait()
@@ -118,13 +121,17 @@ def flush() -> None:
         session.deliver()
 
 
-def _sources() -> list[ClipSource]:
+def _caught_up_sources() -> list[ClipSource]:
     with process.lock:
-        return list(process.clip_sources)
+        sources = list(process.clip_sources)
+    for source in sources:
+        with guard("waiting for the last steps"):
+            source.catch_up()
+    return sources
 
 
 def wrap_up(session: Session | None) -> None:
-    for source in _sources():
+    for source in _caught_up_sources():
         with guard("closing the open clip"):
             source.wrap_up(session)
 

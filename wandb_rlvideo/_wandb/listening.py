@@ -29,6 +29,7 @@ def start() -> None:
     wrapt.register_post_import_hook(_hook_wandb, runs.MODULE)
     for module in _TENSORBOARD_WRITERS:
         wrapt.register_post_import_hook(_hook_tensorboard, module)
+    wrapt.register_post_import_hook(_hook_skrl, "skrl.utils.tensorboard")
 
 
 def axis_of(run: runs.Run) -> Axis:
@@ -133,15 +134,30 @@ def _hook_tensorboard(module: Any) -> None:
         module.FileWriter.add_event = add_and_tell
 
 
+def _hook_skrl(module: Any) -> None:
+    """It writes TensorBoard's files with a writer of its own."""
+
+    def tell_and_add(add_scalar: Any, writer: object, args: Any, keywords: Any) -> Any:
+        with guard(_DOING):
+            _hear_scalar(keywords["tag"], keywords["value"], keywords["timestep"])
+        return add_scalar(*args, **keywords)
+
+    with guard(_DOING):
+        wrapt.wrap_function_wrapper(module, "SummaryWriter.add_scalar", tell_and_add)
+
+
 def _hear_event(event: Any) -> None:
-    if (axis := _tensorboards_axis()) is None or _as_step(event.step) is None:
-        return
     for scalar in event.summary.value:
         if scalar.HasField("simple_value") or scalar.metadata.plugin_data.plugin_name == "scalars":
-            row = frozenset([scalar.tag])
-            axis.hear(scalar.tag, event.step, row, TENSORBOARD)
-            if scalar.tag in axis.metrics and (step := _as_step(scalar.simple_value)):
-                axis.hear(scalar.tag, step, row)
+            _hear_scalar(scalar.tag, scalar.simple_value, event.step)
+
+
+def _hear_scalar(tag: str, value: object, given: object) -> None:
+    if (axis := _tensorboards_axis()) is None or (step := _as_step(given)) is None:
+        return
+    axis.hear(tag, step, row := frozenset([tag]), TENSORBOARD)
+    if tag in axis.metrics and (step := _as_step(value)):
+        axis.hear(tag, step, row)
     if process.broadcaster:
         process.broadcaster.post()
 

@@ -17,6 +17,8 @@ _ORIGINS = {
     "env": _COUNTING,
     "step": "the step that you gave",
     "sb3": "SB3's num_timesteps",
+    "rsl_rl": "rsl-rl's total of timesteps",
+    "tianshou": "Tianshou's env_step",
     "rllib": "RLlib's counter",
     "checkpoint": "the checkpoint",
 }

@@ -60,8 +60,7 @@ class PoolAdapter(VectorAdapter):
         info = result[-1] if isinstance(result, tuple) else None
         if not isinstance(info, Mapping) or "env_id" not in info:
             return super()._rows(result)
-        rows = {index: row for row, index in enumerate(to_array(info["env_id"]).tolist())}
-        return [(index, rows[index]) for index in self.trackers if index in rows]
+        return self._rows_of(to_array(info["env_id"]).tolist())
 
     def _autoreset_mode(self) -> str:
         is_envpool = is_a(self.base, "EnvPoolMixin")

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..adapter import Adapter
 from ..layers import Env, wrapped
+from ..pictures import space_of
 from ..vector import row_of
 
 
@@ -16,7 +17,7 @@ class Gym3Adapter(Adapter):
     description = "a gym3 env"
     reset_methods = ()
     counted_methods = result_methods = ("act",)
-    resets_itself = True
+    resets_itself = can_join = True
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)
@@ -49,12 +50,4 @@ class Gym3Adapter(Adapter):
                 tracker.step(observation, rewards[index])
 
     def observation_space(self) -> Any:
-        return _space_of(row_of(self.env.observe()[1], 0))
-
-
-def _space_of(observation: Any) -> Any:
-    from gymnasium import spaces
-
-    if isinstance(observation, Mapping):
-        return spaces.Dict({key: _space_of(value) for key, value in observation.items()})
-    return spaces.Box(0, 2, observation.shape, observation.dtype)
+        return space_of(row_of(self.env.observe()[1], 0))

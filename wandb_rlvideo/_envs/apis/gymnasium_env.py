@@ -9,6 +9,7 @@ from ..._recorder.step import StepListener
 from ..adapter import Adapter
 from ..gym_versions import five_values, observation_in
 from ..layers import Env, as_made
+from ..probe import Follow
 from ..probed_tracker import ProbedTracker
 from ..sub_envs import SubEnv
 from ..tracker import EpisodeTracker
@@ -33,7 +34,7 @@ class GymnasiumAdapter(Adapter):
     def sub_env(self, index: int) -> SubEnv:
         return SubEnv(self.env)
 
-    def _new_tracker(self, index: int, listener: StepListener, replay: bool) -> EpisodeTracker:
-        if replay or as_made(self.env) is not self.env:
-            return ProbedTracker(listener, self.sub_env(index), replay)
-        return super()._new_tracker(index, listener, replay)
+    def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
+        if follow.replay or as_made(self.env) is not self.env:
+            return ProbedTracker(listener, self.sub_env(index), follow)
+        return super()._new_tracker(index, listener, follow)

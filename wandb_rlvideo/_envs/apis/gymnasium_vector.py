@@ -39,7 +39,8 @@ def autoreset_mode(env: Env, base: Env) -> str:
 
 class _AsyncWorker(WorkerEnv):
     def _is_busy(self, vector: Env) -> bool:
-        return vector._state.value != "default" or vector.parent_pipes[self._index] is None
+        is_gone = vector.closed or vector.parent_pipes[self._index] is None
+        return bool(is_gone or vector._state.value != "default")
 
     def _call(self, vector: Env, request: object) -> object:
         vector.parent_pipes[self._index].send(("_call", request))

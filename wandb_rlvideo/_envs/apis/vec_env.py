@@ -44,7 +44,7 @@ class VecEnvAdapter(VectorAdapter):
 
 class _SubprocWorker(WorkerEnv):
     def _is_busy(self, vector: Env) -> bool:
-        return bool(vector.waiting)
+        return bool(vector.closed or vector.waiting)
 
     def _call(self, vector: Env, request: object) -> object:
         vector.remotes[self._index].send(("env_method", request))

@@ -1,0 +1,227 @@
+"""Batched simulators, on a stand-in, under the real rsl-rl and skrl."""
+
+import copy
+import gc
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+import wandb
+from rsl_rl.runners import OnPolicyRunner
+from skrl.envs.wrappers.torch import wrap_env
+from skrl.utils.tensorboard import SummaryWriter
+from torch.overrides import TorchFunctionMode
+
+from support.contract import Contract, VectorContract
+from support.painted import PaintedEnv, made, play, stamps, whole_episode
+from support.runs import finish, history, notices, numbers, stored
+from support.simulator import ForRslRl, Simulator, simulator
+from wandb_rlvideo import monitor, record
+
+
+def step(env, steps):
+    for _ in range(steps):
+        env.step(torch.zeros(env.unwrapped.num_envs, 1))
+
+
+class TestOneViewport(Contract):
+    num_envs, has_last_frame = 3, False
+
+    def build(self, factories):
+        return Simulator([factory() for factory in factories])
+
+    def drive(self, env, steps):
+        env.reset()
+        step(env, steps)
+
+
+class TestOneEnv(TestOneViewport):
+    num_envs = 1
+
+
+class TestUnderSkrl(TestOneViewport):
+    def build(self, factories):
+        return wrap_env(super().build(factories), "isaaclab", verbose=False)
+
+    def drive(self, env, steps):
+        env.reset()
+        for _ in range(steps):
+            env.step(torch.zeros(self.num_envs, 1))
+
+
+class TestAPictureForEachEnv(TestOneViewport, VectorContract):
+    class Cameras(Simulator):
+        def render(self):
+            return torch.tensor(np.stack([lane.render() for lane in self.lanes]))
+
+    def build(self, factories):
+        return self.Cameras([factory() for factory in factories])
+
+
+class OwnVecEnv(ForRslRl):
+    """Written for rsl-rl, with no Gymnasium env in it."""
+
+    def __init__(self, lanes):
+        self._simulator = Simulator(lanes)
+        super().__init__(self._simulator)
+        del self.env
+
+    unwrapped = property(lambda self: self)
+    episode_length_buf = property(lambda self: self._simulator.episode_length_buf)
+
+    def step(self, actions):
+        observations, rewards, fell, timed_out, _ = self._simulator.step(actions)
+        return observations, rewards, (fell | timed_out).long(), {"time_outs": timed_out}
+
+    def render(self):
+        return self._simulator.draw()
+
+
+def test_an_env_written_for_rsl_rl_tells_a_time_out_from_a_fall():
+    env = OwnVecEnv([gym.wrappers.TimeLimit(PaintedEnv([3, 9]), 4), PaintedEnv()])
+    step(record(env, every_episodes=1), 7)
+    assert numbers(stored()) == [(6, 0, 6, 3), (14, 1, 8, 4)]
+    assert [(c.terminated, c.truncated) for c in stored()] == [(True, False), (False, True)]
+
+
+def learn(env, iterations, resume=None):
+    network = {"class_name": "MLPModel", "hidden_dims": [4], "activation": "elu"}
+    config = {
+        "num_steps_per_env": 4,
+        "save_interval": 99,
+        "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
+        "actor": {**network, "distribution_cfg": {"class_name": "GaussianDistribution"}},
+        "critic": copy.copy(network),
+        "algorithm": {"class_name": "PPO", "num_learning_epochs": 1, "num_mini_batches": 1},
+        "logger": {"class_name": "WandbLogWriter", "project_name": "test"},
+    }
+    runner = OnPolicyRunner(env, config, "logs")
+    if resume:
+        runner.load(resume)
+    runner.learn(iterations, init_at_random_ep_len=True)
+    wandb.teardown()
+    return runner
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda env: record(ForRslRl(env), every_episodes=1),
+        lambda env: ForRslRl(record(env, every_episodes=1)),
+    ],
+    ids=["outside", "inside"],
+)
+def test_the_real_rsl_rl_runner(wrap, capsys):
+    runner = learn(wrap(simulator([6], [6], [6])), 3)
+    assert history().numbers() == [(18, 0, 12, 6), (runner.logger.tot_timesteps, 1, 12, 6)]
+    assert [stamps(c.path) for c in history().clips()] == [whole_episode(n, 5) for n in (0, 1)]
+    rows = history().user_rows("Training/mean_reward")
+    assert rows == [{"_step": n, "Training/mean_reward": 12} for n in (1, 2)]
+    assert len(notices(capsys.readouterr().err)) == 1
+
+
+def test_a_resumed_runner_counts_on():
+    learn(ForRslRl(simulator([6], [6])), 5)
+    learn(ForRslRl(record(simulator([6], [6]))), 2, resume="logs/model_4.pt")
+    assert [(clip.start_step, clip.global_step) for clip in stored()] == [(40, 52)]
+
+
+@pytest.mark.parametrize("is_early", [True, False], ids=["before the reset", "after it"])
+@pytest.mark.parametrize("fast", [False, True])
+def test_a_stock_recorder_under_monitor(is_early, fast):
+    if is_early:
+        monitor(fast=fast)
+    env = simulator([6], [4], [9])
+    env = gym.wrappers.RecordVideo(env, "videos", step_trigger=lambda n: n % 12 == 0, video_length=8)
+    env = ForRslRl(env)
+    monitor(fast=fast)
+    learn(env, 6)
+    assert [clip.numbers[2:] for clip in history().clips()] == [(12, 6), (12, 6)]
+    last_steps = [6 * episode + n for _, episode, n in (stamps(c.path)[-1] for c in history().clips())]
+    assert [clip["global_step"] for clip in history().clips()] == [3 * n for n in last_steps]
+
+
+def test_a_wrapper_that_was_reset_under_monitor_is_counted_once(run, capsys):
+    monitor()
+    step(record(ForRslRl(simulator([5], [3]))), 6)
+    assert finish(run).numbers() == [(10, 0, 10, 5)]
+    assert len(notices(capsys.readouterr().err)) == 1
+
+
+def test_an_episode_that_is_joined_late_gets_no_numbers():
+    env = ForRslRl(simulator([5], [3]))
+    step(env, 2)
+    step(record(env, key="whole"), 0)
+    step(record(env, key="late", mid_episode=True, max_frames=9), 8)
+    by_key = {clip.key: clip for clip in stored()}
+    assert (by_key["late"].episode_return, by_key["late"].episode_length) == (None, None)
+    assert stamps(by_key["late"].path) == [(0, 0, 3), (0, 0, 4)]
+    assert (by_key["whole"].episode_return, by_key["whole"].episode_length) == (10, 5)
+
+
+def test_resetting_other_envs_leaves_the_clip():
+    env = record(simulator([5], [9]))
+    env.reset()
+    step(env, 2)
+    env.unwrapped.reset(env_ids=torch.tensor([1]))
+    step(env, 3)
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+
+
+def test_the_return_is_from_beneath_a_wrapper_that_scales_it():
+    class Scaled(gym.Wrapper):
+        def step(self, action):
+            observations, rewards, *rest = self.env.step(action)
+            return observations, rewards.mul_(0.01), *rest
+
+    env = record(Scaled(simulator([5], [9])))
+    env.reset()
+    step(env, 5)
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+
+
+def test_between_clips_one_small_value_leaves_the_device_at_each_step():
+    leaving = {"tolist", "item", "cpu", "numpy", "__bool__", "__float__", "__int__", "__array__"}
+
+    class Transfers(TorchFunctionMode):
+        sizes = []
+
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            if function.__name__ in leaving:
+                self.sizes.append(args[0].numel())
+            return function(*args, **(kwargs or {}))
+
+    env = record(ForRslRl(simulator(*[[3]] * 64)))
+    step(env, 4)
+    with Transfers():
+        step(env, 10)
+    assert Transfers.sizes == [3] * 10
+
+
+def test_recording_again_replaces_the_recorder_and_a_dropped_env_ends_its_clip():
+    env = ForRslRl(simulator([5], [3]))
+    record(env)
+    step(record(env, every_episodes=1), 7)
+    del env
+    gc.collect()
+    assert numbers(stored()) == [(10, 0, 10, 5), (14, 1, None, None)]
+
+
+def test_skrl_around_a_single_env():
+    env = record(wrap_env(made(), verbose=False))
+    env.reset()
+    for _ in range(5):
+        env.step(torch.zeros(1, 1, dtype=torch.long))
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+
+
+def test_the_step_is_that_of_skrls_curves(run):
+    env, writer = record(wrap_env(simulator([5], [3]), "isaaclab")), SummaryWriter("runs")
+    env.reset()
+    for timestep in range(1, 9):
+        step(env, 1)
+        if timestep % 2 == 0:
+            writer.add_scalar(tag="Reward / Total reward (mean)", value=1, timestep=timestep)
+    writer.close()
+    assert finish(run).numbers() == [(5, 0, 10, 5)]

@@ -1,0 +1,134 @@
+"""The real TorchRL."""
+
+import os
+from functools import partial
+
+os.environ["MUJOCO_GL"] = "osmesa"
+
+import pytest
+import torch
+from torchrl.collectors import Collector
+from torchrl.envs import (
+    DMControlEnv,
+    GymEnv,
+    GymWrapper,
+    ObservationNorm,
+    ParallelEnv,
+    PendulumEnv,
+    RewardScaling,
+    RewardSum,
+    SerialEnv,
+    StepCounter,
+    TransformedEnv,
+    check_env_specs,
+)
+from torchrl.record.loggers import WandbLogger
+
+from support.contract import SubEnvsContract, WrappersContract
+from support.painted import made, paint, stamps, whole_episode
+from support.runs import finish, notices, numbers, stored
+from wandb_rlvideo import record
+
+
+class TestSingle(WrappersContract):
+    an_attribute = "transform"
+
+    def build(self, factories):
+        return TransformedEnv(wrapped(factories[0]), RewardScaling(0, 0.1))
+
+    def drive(self, env, steps):
+        now = env.reset()
+        for _ in range(steps):
+            _, now = env.step_and_maybe_reset(env.rand_action(now))
+
+
+def wrapped(factory):
+    env = GymWrapper(factory(), categorical_action_encoding=True)
+    env._env.unwrapped.episode = -1  # it resets the env as it is made
+    return env
+
+
+class TestSerial(TestSingle, SubEnvsContract):
+    kind, an_attribute = SerialEnv, "meta_data"
+
+    def build(self, factories):
+        return self.kind(len(factories), [partial(wrapped, factory) for factory in factories])
+
+    def renders(self, env):
+        return list(env.renders)
+
+
+class TestParallel(TestSerial):
+    kind = partial(ParallelEnv, mp_start_method="fork")
+
+
+def collect(env, frames, **options):
+    collector = Collector(env, None, frames_per_batch=6, total_frames=frames, **options)
+    batches = [batch.clone() for batch in collector]
+    collector.shutdown()
+    return torch.cat(batches, -1)
+
+
+def cartpole():
+    return TransformedEnv(GymEnv("CartPole-v1", render_mode="rgb_array"), StepCounter())
+
+
+@pytest.mark.parametrize(
+    "build",
+    [cartpole, partial(SerialEnv, 2, cartpole), partial(TestParallel.kind, 2, cartpole)],
+    ids=["single", "serial", "parallel"],
+)
+def test_a_collector_gets_the_same_data_and_the_clip_has_its_numbers(build, run, capsys):
+    def collected(wrap):
+        env = wrap(build())
+        env.set_seed(0)
+        check_env_specs(env)
+        return collect(env, 120, env_device="cpu")
+
+    plain, filmed = collected(lambda env: env), collected(record)
+    assert (plain == filmed).all()
+    first = filmed.reshape(-1, filmed.shape[-1])[0]["next"]
+    length = first["step_count"][first["done"]][0].item()
+    assert finish(run).numbers() == [(length * filmed.shape[:-1].numel(), 0, length, length)]
+    assert stored()[0].frames == length + 1
+    assert len(notices(capsys.readouterr().err)) == 1
+
+
+def test_transforms_that_are_added_later():
+    env = TransformedEnv(record(wrapped(partial(made, lengths=[9]))), ObservationNorm())
+    env.transform.init_stats(4, reduce_dim=0, cat_dim=0)
+    collect(env, 12, max_frames_per_traj=4)
+    assert numbers(stored()) == [(4, 0, 8, 4)]
+    assert stored()[0].truncated
+    assert [step for *_, step in stamps(stored()[0].path)] == [0, 1, 2, 3, 4]
+
+
+def test_an_evaluation_beside_a_collector_moves_no_step():
+    env = record(wrapped(partial(made, lengths=[6])), every_episodes=1)
+    for _ in Collector(env, None, frames_per_batch=6, total_frames=12):
+        env.rollout(99)
+        env.reset()
+    assert [clip.global_step for clip in stored()] == [6, 6, 12, 12]
+
+
+def test_the_step_of_torchrls_logger(run):
+    logger = WandbLogger("test", offline=True)
+    env = record(wrapped(partial(made, lengths=[9])))
+    for number, _ in enumerate(Collector(env, None, frames_per_batch=6, total_frames=18), 1):
+        logger.log_scalar("train/reward", 1.0, step=4 * 6 * number)  # as under a frame skip
+    assert finish(logger.experiment).numbers() == [(36, 0, 18, 9)]
+
+
+def test_an_env_of_torchrls_own():
+    env = TransformedEnv(TransformedEnv(PendulumEnv(), StepCounter(4)), RewardSum())
+    env = record(env, frames=lambda td: paint(0, 0, int(td["step_count"])))
+    score = env.rollout(9)["next", "episode_reward"][-1].item()
+    assert numbers(stored()) == [(4, 0, pytest.approx(score), 4)]
+    assert stamps(stored()[0].path) == whole_episode(0, 4)
+
+
+def test_dm_control_under_torchrl():
+    env = record(TransformedEnv(DMControlEnv("cartpole", "balance"), StepCounter(3)))
+    score = env.rollout(9)["next", "reward"].sum().item()
+    assert numbers(stored()) == [(3, 0, pytest.approx(score), 3)]
+    assert stored()[0].frames == 4

@@ -1,0 +1,102 @@
+"""dm_env's Environment, as in dm_control."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from ..._recorder.step import StepListener
+from ..._video.frames import to_array
+from ..adapter import Adapter
+from ..dispatcher import Method
+from ..layers import Env, attribute, is_a
+from ..pictures import space_of
+from ..probe import Follow, Probe
+from ..probed_tracker import ProbedTracker
+from ..sub_envs import SubEnv
+from ..tracker import EpisodeTracker
+
+ENVIRONMENT = "dm_env.Environment"
+
+
+def _base(env: Env) -> Env:
+    """Wrappers have no class in common, and keep their env under any name."""
+    inner = (each for each in vars(env).values() if is_a(each, ENVIRONMENT))
+    return next(map(_base, inner), env)
+
+
+def _five_values(step_result: Any) -> Any:
+    """An episode whose last step keeps a discount has been cut off."""
+    if step_result.first():
+        return None
+    truncated = step_result.last() and bool(to_array(step_result.discount).any())
+    terminated = step_result.last() and not truncated
+    return step_result.observation, step_result.reward, terminated, truncated, {}
+
+
+def _draw(env: Env) -> object:
+    physics = attribute(_base(env), "physics")
+    if physics is None:
+        return env.render()
+    return physics.render(camera_id=0 if physics.model.ncam else -1)
+
+
+def can_draw(env: Env) -> bool:
+    return hasattr(attribute(_base(env), "physics"), "render") or hasattr(env.__class__, "render")
+
+
+def metadata_of(env: Env) -> Mapping[str, Any]:
+    seconds = attribute(_base(env), "control_timestep")
+    return {"render_fps": 1 / seconds()} if seconds else attribute(env, "metadata") or {}
+
+
+class TimeStepProbe(Probe):
+    base = staticmethod(_base)
+    draw = staticmethod(_draw)
+    five_values = staticmethod(_five_values)
+
+
+class DmEnvAdapter(Adapter):
+    """A step that follows an episode's last one is a reset."""
+
+    description = "a dm_env Environment, such as dm_control's"
+    class_names = (ENVIRONMENT,)
+    is_heard_in_place = True
+
+    @classmethod
+    def matches(cls, env: Env) -> bool:
+        return is_a(env, ENVIRONMENT)
+
+    @staticmethod
+    def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:
+        advance(size)
+        if (time_step := step(*a, **k)).first():
+            advance(-size)
+        return time_step
+
+    def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
+        self.trackers[0].reset(result.observation)
+
+    def on_step(self, result: Any) -> None:
+        if (values := _five_values(result)) is None:
+            self.on_reset(result, {})
+        else:
+            self.trackers[0].step(values[0], values[1], values[2:] if result.last() else None)
+
+    def can_render(self, indices: Sequence[int]) -> bool:
+        return can_draw(self.env)
+
+    def sub_env(self, index: int) -> SubEnv:
+        return SubEnv(self.env)
+
+    def observation_space(self) -> Any:
+        return space_of(self.env.observation_spec())
+
+    def base_fps(self, index: int) -> float:
+        return self.fps()
+
+    def _metadata(self) -> Mapping[str, Any]:
+        return metadata_of(self.env)
+
+    def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
+        return ProbedTracker(listener, self.sub_env(index), follow, TimeStepProbe)

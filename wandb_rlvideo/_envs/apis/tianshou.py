@@ -1,0 +1,110 @@
+"""Tianshou's vector envs. They step and reset subsets, and never reset by themselves."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from ..dispatcher import Method, PickledCall
+from ..layers import Env, is_a, layers
+from ..stack import callers_in, frames_in
+from ..sub_envs import Answer, SubEnv, WorkerEnv, attempt
+from ..vector import VectorAdapter
+
+
+class TianshouAdapter(VectorAdapter):
+    description = "a Tianshou vector env"
+    class_names = ("tianshou.BaseVectorEnv",)
+    counted_methods = result_methods = ("step",)
+    reset_methods = ("reset",)
+    reset_parameters = ("env_id",)
+    resets_itself = False
+    is_heard_in_place = True
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self._trainers_step, self._collected = -1, 0
+
+    @classmethod
+    def matches(cls, env: Env) -> bool:
+        return is_a(env, *cls.class_names)
+
+    @classmethod
+    def batch_size(cls, env: Env) -> int:
+        return len(env)
+
+    @staticmethod
+    def find_base(env: Env) -> Env:
+        return layers(env)[-1]
+
+    @staticmethod
+    def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:
+        """An async env answers for other sub-envs than those that it was given actions for."""
+        actions = a[1] if a[1:] else k.get("action")
+        advance(sent := 0 if actions is None else len(actions))
+        result = step(*a, **k)
+        advance(len(result[1]) - sent)
+        return result
+
+    def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
+        self._read_trainer(steps=0)
+        chosen = options.get("env_id")
+        indices = range(self.num_envs) if chosen is None else np.atleast_1d(chosen).tolist()
+        for index, row in self._rows_of(indices):
+            self.trackers[index].reset(result[0][row])
+
+    def on_step(self, result: Any) -> None:
+        self._read_trainer(steps=len(result[1]))
+        super().on_step(result)
+
+    def observation_space(self) -> Any:
+        return self.env.get_env_attr("observation_space", 0)[0]
+
+    def _read_trainer(self, steps: int) -> None:
+        """Its step moves once for each collection, and stands still during a test."""
+        callers = callers_in(("run", "reset", "execute_epoch"))
+        if trainer := next((each for each in callers if is_a(each, "tianshou.Trainer")), None):
+            if trainer._env_step != self._trainers_step:
+                self._trainers_step, self._collected = trainer._env_step, 0
+            if any(frames_in(("_collect_training_data",))):
+                self._collected += steps
+            self.framework_step = self._trainers_step + self._collected, "tianshou"
+
+    def _rows(self, result: Any) -> Iterable[tuple[int, int]]:
+        return self._rows_of(info["env_id"] for info in result[-1])
+
+    def _autoreset_mode(self) -> str:
+        return "Disabled"
+
+    def _find_sub_envs(self) -> list[SubEnv]:
+        workers = self.base.workers
+        if is_a(workers[0], "DummyEnvWorker"):
+            return [SubEnv(worker.env) for worker in workers]
+        if is_a(workers[0], "SubprocEnvWorker"):
+            return [_Worker(self.base, index) for index in range(len(workers))]
+        return []
+
+
+class _Worker(WorkerEnv):
+    """It has no request to call a method, so the call is made as it unpickles another request."""
+
+    def _ask(self, function: Callable[..., object], *args: object) -> Answer:
+        answer: Answer = self._request(["getattr", PickledCall(_answer, function, *args)])
+        return answer
+
+    def _is_busy(self, vector: Env) -> bool:
+        return vector.is_closed or self._index in vector.waiting_id
+
+    def _call(self, vector: Env, request: object) -> object:
+        (pipe := vector.workers[self._index].parent_remote).send(request)
+        answer, _attribute = pipe.recv(), pipe.recv()
+        return answer
+
+
+def _answer(function: Callable[..., object], *args: object) -> str:
+    """Runs in the worker. Returns the name of an attribute that every env has."""
+    loop = next(frames_in(("_worker",))).f_locals
+    loop["p"].send(attempt(function, loop["env"], *args))
+    return "__module__"

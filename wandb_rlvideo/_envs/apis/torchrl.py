@@ -1,0 +1,206 @@
+"""TorchRL's envs: single, serial, parallel, or batched by themselves.
+
+A TransformedEnv calls only `_step` and `_reset` of the env beneath it, so those are what we hear.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..._recorder.step import StepListener
+from ..adapter import Adapter
+from ..device import fetch, pick
+from ..dispatcher import Method
+from ..gym_versions import can_render
+from ..layers import Env, attribute, is_a, wrapped
+from ..pictures import space_of
+from ..probe import Follow, Probe
+from ..probed_tracker import ProbedTracker
+from ..stack import frames_in
+from ..sub_envs import SubEnv, WorkerEnv
+from ..tracker import EpisodeTracker
+from ..vector import view_of
+from . import dm_env
+
+T = TypeVar("T")
+
+_TRIALS = ("check_env_specs", "init_stats")  # functions that step an env before training
+_ROLLOUTS = ("_rollout_stop_early", "_rollout_nonstop")
+
+
+def _untransformed(env: Env) -> Env:
+    return _untransformed(env.base_env) if is_a(env, "TransformedEnv") else env
+
+
+def _native(env: Env) -> Env:
+    """The env of another library that `env` wraps, or else TorchRL's own."""
+    return vars(base := _untransformed(env)).get("_env", base)
+
+
+def _probe_for(native: Env) -> type[Probe] | None:
+    if is_a(native, dm_env.ENVIRONMENT):
+        return dm_env.TimeStepProbe
+    return Probe if is_a(wrapped(native)[-1], "Env") and not attribute(native, "num_envs") else None
+
+
+def _can_draw(native: Env) -> bool:
+    if is_a(native, dm_env.ENVIRONMENT):
+        return dm_env.can_draw(native)
+    return can_render(native) or (is_a(native, "EnvBase") and hasattr(type(native), "render"))
+
+
+def _metadata_of(native: Env) -> Mapping[str, Any]:
+    is_dm_envs = is_a(native, dm_env.ENVIRONMENT)
+    return dm_env.metadata_of(native) if is_dm_envs else attribute(native, "metadata") or {}
+
+
+class TorchRLAdapter(Adapter):
+    description = "a TorchRL env"
+    class_names = ("torchrl.EnvBase",)
+    reset_methods = ("_reset",)
+    reset_parameters = ("tensordict",)
+    counted_methods = result_methods = ("_step", "step_and_maybe_reset")
+    is_heard_in_place = True
+
+    def __init__(self, env: Env) -> None:
+        super().__init__(env)
+        self.num_envs = self.batch_size(env)
+        self._start_workers()
+        self._sub_envs = _find_sub_envs(env)
+        self.has_workers = any(isinstance(each, WorkerEnv) for each in self._sub_envs)
+        self._whole = _LocalEnv(env)  # for one that is batched by itself
+        self._probe = self._sub_envs[0].run(_probe_for) if self._sub_envs else None
+        self._reward_keys = list(env.reward_keys)
+
+    @classmethod
+    def matches(cls, env: Env) -> bool:
+        return is_a(env, *cls.class_names)
+
+    @classmethod
+    def batch_size(cls, env: Env) -> int:
+        return int(env.batch_size.numel())
+
+    @classmethod
+    def stepping_methods(cls, env: Env, names: Sequence[str]) -> Sequence[str]:
+        """A ParallelEnv with shared buffers has its workers step and reset in one request."""
+        return names if is_a(env, "ParallelEnv") and env._use_buffers else names[:1]
+
+    @staticmethod
+    def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:
+        """As a collector does: beside it, a rollout is an evaluation."""
+        uncounted = _TRIALS + (_ROLLOUTS if vars(a[0]).get("_collector") else ())
+        if not any(frames_in(uncounted)):
+            advance(size)
+        return step(*a, **k)
+
+    def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
+        request, rows = options.get("tensordict"), list(self.trackers)
+        mask = None if request is None else request.get("_reset", None)
+        for index, (is_reset,) in zip(rows, fetch([self._pick(mask, True)]), strict=True):
+            if is_reset and not any(frames_in(_TRIALS)):
+                if any(frames_in(("maybe_reset",))):  # a transform above us may have said "done"
+                    self.trackers[index].cut_short()
+                self.trackers[index].reset(self._row(result, index))
+
+    def on_step(self, result: Any) -> None:
+        if any(frames_in(_TRIALS)):
+            return
+        after, fresh = (result[0]["next"], result[1]) if type(result) is tuple else (result, None)
+        reward = sum(self._pick(after.get(key), 0.0) for key in self._reward_keys)
+        flags = (self._pick(after.get(k, None), False) for k in ("done", "terminated", "truncated"))
+        rows = zip(self.trackers.items(), fetch([reward, *flags]), strict=True)
+        for (index, tracker), (reward, done, terminated, truncated) in rows:
+            is_over = done or terminated or truncated
+            is_seen = is_over or len(self.trackers) > 1 or tracker.listener.wants_step
+            observation = self._row(after, index) if is_seen else None
+            ending = bool(terminated or not truncated), bool(truncated), observation
+            if is_over and fresh is not None:
+                tracker.step_and_reset(observation, reward, ending, self._row(fresh, index))
+            else:
+                tracker.step(observation, reward, ending if is_over else None)
+
+    def can_render(self, indices: Sequence[int]) -> bool:
+        return self._reach(indices[0]).run(_can_draw)
+
+    def render(self, index: int) -> object:
+        pictures = self._reach(index).run(Probe.draw)
+        return pictures if self._sub_envs else view_of(pictures, index)
+
+    def sub_env(self, index: int) -> SubEnv | None:
+        return self._sub_envs[index] if self._probe else None
+
+    def observation_space(self) -> Any:
+        spec = self.env.observation_spec.get("pixels", None)
+        shape = () if spec is None else spec.shape[len(self.env.batch_size) :]
+        return space_of({"pixels": np.empty(shape, np.uint8)} if shape else {})
+
+    def base_fps(self, index: int) -> float:
+        return self.fps()
+
+    def reopen(self) -> None:
+        self._start_workers()
+        super().reopen()
+
+    def _start_workers(self) -> None:
+        """They would start at the first reset, which is too late to listen in them."""
+        if is_a(base := _untransformed(self.env), "BatchedEnvBase") and base.is_closed:
+            base.start()
+
+    def _reach(self, index: int) -> SubEnv:
+        return self._sub_envs[index] if self._sub_envs else self._whole
+
+    def _pick(self, batch: Any, default: float) -> Any:
+        """Several agents' values are summed."""
+        values = default if batch is None else batch.reshape(self.num_envs, -1).sum(1)
+        return pick(values, list(self.trackers))
+
+    def _row(self, tensordict: Any, index: int) -> Any:
+        return tensordict[tuple(map(int, np.unravel_index(index, tensordict.batch_size)))]
+
+    def _metadata(self) -> Mapping[str, Any]:
+        return self._reach(0).run(_metadata_of)
+
+    def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
+        if self._probe:
+            return ProbedTracker(listener, self._sub_envs[index], follow, self._probe)
+        return super()._new_tracker(index, listener, follow)
+
+
+def _find_sub_envs(env: Env) -> list[SubEnv]:
+    base, size = _untransformed(env), env.batch_size.numel()
+    if is_a(base, "ParallelEnv") and base.num_workers == size:
+        return [_Worker(base, index) for index in range(size)]
+    if is_a(base, "SerialEnv") and base.num_workers == size:
+        return [_LocalEnv(base, index) for index in range(size)]
+    return [] if env.batch_size else [_LocalEnv(env)]
+
+
+def _on_native(env: Env, function: Callable[..., T], *args: object) -> T:
+    return function(_native(env), *args)
+
+
+class _LocalEnv(SubEnv):
+    def __init__(self, env: Env, index: int | None = None) -> None:
+        super().__init__(env)
+        self._index = index
+
+    def run(self, function: Callable[..., T], *args: object) -> T:
+        env = self._env()  # a SerialEnv that is started again has new sub-envs
+        return _on_native(env if self._index is None else env._envs[self._index], function, *args)
+
+
+class _Worker(WorkerEnv):
+    def run(self, function: Callable[..., T], *args: object) -> T:
+        result: T = super().run(_on_native, function, *args)
+        return result
+
+    def _is_busy(self, vector: Env) -> bool:
+        return bool(vector.is_closed)
+
+    def _call(self, vector: Env, request: Any) -> object:
+        method, *arguments = request
+        vector.parent_channels[self._index].send((method, arguments))
+        return vector.parent_channels[self._index].recv()[1]

@@ -1,0 +1,23 @@
+"""Who is calling: an env doesn't know its outer wrappers, or the trainer that steps it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Collection, Iterator
+from types import FrameType
+from typing import Any
+
+
+def frames_in(functions: Collection[str]) -> Iterator[FrameType]:
+    """The calls of `functions` that this thread is in, innermost first."""
+    frame: FrameType | None = sys._getframe()
+    while frame:
+        if frame.f_code.co_name in functions:
+            yield frame
+        frame = frame.f_back
+
+
+def callers_in(methods: Collection[str]) -> Iterator[Any]:
+    """The objects in whose `methods` this thread is, innermost first."""
+    callers = (frame.f_locals.get("self") for frame in frames_in(methods))
+    return (caller for caller in callers if caller is not None)

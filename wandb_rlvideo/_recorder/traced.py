@@ -1,0 +1,93 @@
+"""A Recorder's calls under JAX's tracing: made when the compiled code runs, and done later."""
+
+from __future__ import annotations
+
+import copy
+import sys
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .._background import TaskQueue
+from .._messages import guard
+from .._process import process
+from .._steps.call_clock import CallClock
+from .._steps.clock import Moment
+from .._wandb import lifecycle
+from .._wandb.session import Session
+from . import inputs
+from .feed import Call, Feed
+
+WAITING_BYTES = 256 << 20  # of states; past this, only rewards and dones are kept
+
+Reader = Callable[[Any, Any, Any], Call]  # of states, rewards and dones; raises if they are wrong
+
+
+def holds_tracer(*values: object) -> bool:
+    if (jax := sys.modules.get("jax")) is None:
+        return False
+    with suppress(TypeError, ValueError):  # JAX sorts a dict's keys, which may be of any type
+        return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree_util.tree_leaves(values))
+    return False
+
+
+class TracedCalls(lifecycle.ClipSource):
+    """The device waits for a callback, so that only copies and reads the clock."""
+
+    def __init__(self, feed: Feed, clock: CallClock) -> None:
+        """`clock` is one of its own, since it runs ahead of the feed's."""
+        self._feed, self._clock = feed, clock
+        self._last_step = 0
+        self._lock = threading.Lock()  # callbacks come on several threads
+
+    def send(self, read: Reader, *call: object) -> None:
+        """`call` is states, rewards, dones and step. Wrong shapes raise now, and not later."""
+        from .packing import Packing
+
+        *steps, step = (packing := Packing(call)).zeros()
+        read(*steps)
+        inputs.step(step)
+        lifecycle.register(self)
+        with process.lock:
+            process.traced_queue = process.traced_queue or TaskQueue(keeps_thread=True)
+        with guard("taking steps from JAX"):
+            packing.call_back(call, partial(self._receive, process.traced_queue, read))
+
+    def catch_up(self) -> None:
+        if process.traced_queue:
+            with suppress(RuntimeError):  # a computation that failed is the script's to hear of
+                sys.modules["jax"].effects_barrier()
+            process.traced_queue.wait()
+
+    def wrap_up(self, session: Session | None) -> None:
+        """Its feed does."""
+
+    def _receive(self, queue: TaskQueue, read: Reader, call: Any, size: int) -> None:
+        states, rewards, dones, step = call
+        step = inputs.step(step)
+        with self._lock:
+            end = self._clock.end_of_call(np.size(dones), step)
+            if queue.weight < WAITING_BYTES:
+                queue.submit(
+                    partial(self._pass_on, partial(read, states, rewards, dones), step, end), size
+                )
+            else:
+                read_rest = partial(_without_states, *copy.deepcopy((rewards, dones)))
+                queue.submit(partial(self._pass_on, read_rest, step, end))
+
+    def _pass_on(self, read: Callable[[], Call], step: int | None, end: Moment) -> None:
+        with guard("recording steps from JAX"):
+            if step is not None and step < self._last_step:  # the next of several trainings
+                self._feed.abandon_episode()
+            self._last_step = step or 0
+            self._feed.feed(read(), step, end)
+
+
+def _without_states(rewards: object, dones: object) -> Call:
+    if rewards is None or dones is None:  # a rollout, which no later episode depends on
+        return Call(None, [], [])
+    return Call(None, inputs.numbers("reward", rewards), inputs.numbers("done", dones))

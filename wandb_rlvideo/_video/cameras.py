@@ -1,0 +1,106 @@
+"""Making one frame of a picture that may hold several cameras, and depth."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .depth import DepthColours, looks_like_depth
+from .frames import Frame, Grid, auto_scale, enlarge, fit, to_array, to_frame
+from .overlay import title
+
+MOST_CAMERAS = 64
+
+
+def cameras_in(picture: object) -> dict[str, NDArray[Any]]:
+    """By name. A lone picture's is empty, and what is no picture in a dict is left out."""
+    if not _is_group(picture):
+        return {"": to_array(picture)}
+    cameras = dict(_named(picture, ""))
+    if not cameras:
+        raise ValueError(f"a {type(picture).__name__} of cameras must hold a picture, got none")
+    if len(cameras) > MOST_CAMERAS:
+        raise ValueError(f"{len(cameras)} cameras are past the limit of {MOST_CAMERAS}")
+    return cameras
+
+
+def _is_group(picture: object) -> bool:
+    """A list may also be one picture, row by row."""
+    if isinstance(picture, list | tuple):
+        return any(_is_group(item) or _is_picture(item) for item in picture[:MOST_CAMERAS])
+    return isinstance(picture, Mapping)
+
+
+def _is_picture(item: object) -> bool:
+    shape = getattr(item, "shape", ())
+    return hasattr(item, "getbands") or len(shape) > 2 or (len(shape) == 2 and min(shape) > 4)
+
+
+def _named(group: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
+    numbered = ((f"camera {n}" if not prefix else n, item) for n, item in enumerate(group))
+    for name, item in group.items() if isinstance(group, Mapping) else numbered:
+        if _is_group(item):
+            yield from _named(item, f"{prefix}{name}/")
+        elif _is_picture(item):
+            yield f"{prefix}{name}", to_array(item)
+
+
+class Composer:
+    """For one clip, through which the tiles keep their places and depths their colours."""
+
+    def __init__(self, *, enlarges: bool = True) -> None:
+        """`enlarges` small tiles, before the text is drawn, so that the text stays sharp."""
+        self._enlarges = enlarges
+        self._views: dict[str, _View] = {}
+        self._title = functools.cache(title)
+
+    def frame(self, picture: object) -> Frame:
+        if picture is None or (isinstance(picture, np.ndarray) and picture.dtype == np.uint8):
+            return to_frame(picture)
+        cameras = cameras_in(picture)
+        for name in (name for name in cameras if name not in self._views):
+            self._views[name] = _View(name)
+        frames = {name: self._views[name].frame(array) for name, array in cameras.items()}
+        return frames.popitem()[1] if len(self._views) == 1 else self._tiles(frames)
+
+    def _tiles(self, frames: Mapping[str, Frame]) -> Frame:
+        height, width = np.max([view.size for view in self._views.values()], axis=0).tolist()
+        factor = auto_scale(height, width) if self._enlarges else 1
+        height, width, grid = height * factor, width * factor, None
+        for index, name in enumerate(self._views):
+            frame = frames.get(name, np.zeros((height, width, 3), np.uint8))
+            frame = enlarge(frame, min(height // frame.shape[0], width // frame.shape[1]))
+            if frame.shape != (height, width, 3):
+                frame = fit(frame, height, width)
+            tile = np.concatenate([self._title(name, width), frame])
+            grid = grid or Grid(len(self._views), tile, columns=_columns(len(self._views)))
+            grid.put(index, tile)
+        assert grid
+        return grid.picture
+
+
+def _columns(cameras: int) -> int | None:
+    return cameras if cameras <= 3 else None  # a square of three would leave a hole
+
+
+class _View:
+    """One camera."""
+
+    def __init__(self, name: str) -> None:
+        self.size = 0, 0  # the greatest so far
+        self._depth = DepthColours() if "depth" in name.lower() else None
+        self._is_known = self._depth is not None
+
+    def frame(self, array: NDArray[Any]) -> Frame:
+        plane = array.squeeze()
+        is_plane = plane.ndim == 2 and min(plane.shape) > 4 and plane.dtype.kind in "fiu"
+        if is_plane and not self._is_known:
+            self._is_known = not (plane == plane.flat[0]).all()  # a first frame may be blank
+            self._depth = DepthColours() if self._is_known and looks_like_depth(plane) else None
+        frame = to_frame(self._depth(plane) if self._depth and is_plane else array)
+        self.size = max(self.size[0], frame.shape[0]), max(self.size[1], frame.shape[1])
+        return frame

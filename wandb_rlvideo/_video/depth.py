@@ -1,0 +1,62 @@
+"""Knowing a depth picture, and colouring it so that one can see it."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .frames import Frame
+
+# From near to far, and ever darker, so that it reads in grey too.
+_STOPS = [(255, 245, 170), (250, 160, 50), (205, 65, 85), (110, 35, 130), (25, 20, 70)]
+_COLOURS = np.stack(
+    [np.interp(np.linspace(0, 4, 256), range(5), channel) for channel in np.transpose(_STOPS)], -1
+).astype(np.uint8)
+_MARGIN = 24  # of the colours at either end, for what comes nearer or goes farther later
+_QUANTILES = np.linspace(0, 1, 17)
+
+
+def looks_like_depth(plane: NDArray[Any]) -> bool:
+    """Whether one channel would be all but black or white if it were shown as grey."""
+    if plane.dtype == np.uint8 or (plane < 0).any():
+        return False
+    plane = np.nan_to_num(plane)
+    low, high = plane.min(), plane.max()
+    if high > 256 or plane.dtype.kind != "f":
+        return bool(high > 256)  # such as millimetres
+    if high <= 1.1:
+        return bool(0.9 < low < high)  # OpenGL's depth buffer
+    return bool(np.median(plane) < 32 and (plane % 1 > 0).any())  # metres
+
+
+class DepthColours:
+    """Stretched to the first picture that shows anything. From then on, a depth keeps its colour.
+
+    The colours are spread by quantile, since a horizon would else leave one for the whole robot.
+    """
+
+    def __init__(self) -> None:
+        self._depths: NDArray[Any] | None = None
+
+    def __call__(self, plane: NDArray[Any]) -> Frame:
+        plane = plane.astype(np.float64)
+        is_measured = np.isfinite(plane) & (plane != 0)  # sensors mark a miss with 0, inf or NaN
+        if self._depths is None:
+            self._depths = _stretch(plane[is_measured])
+        shades = np.full(plane.shape, 255.0)
+        if self._depths is not None:
+            inner = np.linspace(_MARGIN, 255 - _MARGIN, len(self._depths) - 2)
+            shades = np.interp(np.nan_to_num(plane), self._depths, [0, *inner, 255])
+        frame: Frame = _COLOURS[shades.astype(np.uint8)]
+        frame[~is_measured] = 0
+        return frame
+
+
+def _stretch(measured: NDArray[Any]) -> NDArray[Any] | None:
+    if not measured.size or measured.min() == measured.max():
+        return None
+    depths = np.unique(np.quantile(measured, _QUANTILES, method="lower"))
+    nearer, farther = depths[len(depths) // 2] - depths[0], depths[-1] - depths[0]
+    return np.array([depths[0] - nearer, *depths, depths[-1] + farther])
