@@ -51,7 +51,7 @@ class Process:
         self.env_counters = IdentityMap()
         self.heard_in_place: IdentityMap[dict[str, InPlace]] = IdentityMap()  # by key
         self.render_leftovers: IdentityMap[Leftovers] = IdentityMap()
-        self.renderer_closers: IdentityMap[weakref.finalize[..., Any]] = IdentityMap()
+        self.renderer_closers: IdentityMap[object] = IdentityMap()
         self.last_store: Store | None = None  # where a clip was last put
         # For each working directory's store, those of the runs that were started there with dir=.
         self.run_stores: dict[Store, set[Store]] = {}

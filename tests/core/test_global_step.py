@@ -47,7 +47,7 @@ def resumed_with_files_written_by_hand(waits):
     monitor()
     env = made(lengths=[10])
     for step in (MILLION + 10, MILLION + 20):
-        imageio.mimsave("mine.mp4", filmed_by_hand(env))
+        imageio.mimsave("mine.gif", filmed_by_hand(env))
         wandb.log({"global_step": step})
 
 
@@ -547,7 +547,7 @@ def test_run_names_the_metric():
 def test_in_a_worker(method, option, expected):
     script(f"""
         def build():
-            return wandb_rlvideo.record(PaintedEnv(), every_episodes=1, step={option})
+            return wandb_rlvideo.record(PaintedEnv([5, 99]), every_episodes=1, step={option})
 
         if __name__ == "__main__":
             wandb_rlvideo.monitor()

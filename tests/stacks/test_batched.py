@@ -14,7 +14,7 @@ from skrl.utils.tensorboard import SummaryWriter
 from torch.overrides import TorchFunctionMode
 
 from support.contract import Contract, VectorContract
-from support.painted import PaintedEnv, made, play, stamps, whole_episode
+from support.painted import PaintedEnv, made, stamps, whole_episode
 from support.runs import finish, history, notices, numbers, stored
 from support.simulator import ForRslRl, Simulator, simulator
 from wandb_rlvideo import monitor, record
@@ -133,12 +133,16 @@ def test_a_stock_recorder_under_monitor(is_early, fast):
     if is_early:
         monitor(fast=fast)
     env = simulator([6], [4], [9])
-    env = gym.wrappers.RecordVideo(env, "videos", step_trigger=lambda n: n % 12 == 0, video_length=8)
+    env = gym.wrappers.RecordVideo(
+        env, "videos", step_trigger=lambda n: n % 12 == 0, video_length=8
+    )
     env = ForRslRl(env)
     monitor(fast=fast)
     learn(env, 6)
     assert [clip.numbers[2:] for clip in history().clips()] == [(12, 6), (12, 6)]
-    last_steps = [6 * episode + n for _, episode, n in (stamps(c.path)[-1] for c in history().clips())]
+    last_steps = [
+        6 * episode + n for _, episode, n in (stamps(c.path)[-1] for c in history().clips())
+    ]
     assert [clip["global_step"] for clip in history().clips()] == [3 * n for n in last_steps]
 
 
@@ -152,6 +156,7 @@ def test_a_wrapper_that_was_reset_under_monitor_is_counted_once(run, capsys):
 def test_an_episode_that_is_joined_late_gets_no_numbers():
     env = ForRslRl(simulator([5], [3]))
     step(env, 2)
+    env.unwrapped.render()
     step(record(env, key="whole"), 0)
     step(record(env, key="late", mid_episode=True, max_frames=9), 8)
     by_key = {clip.key: clip for clip in stored()}

@@ -12,7 +12,7 @@ from dm_env import specs
 
 from support.contract import Contract
 from support.painted import PaintedEnv, decode, psnr, stamps, stream_info, whole_episode
-from support.runs import numbers, stored
+from support.runs import notices, numbers, script, stored
 from wandb_rlvideo import record
 
 
@@ -128,6 +128,17 @@ def test_cameras_and_depth_of_dm_control():
     depth = decode(stored()[0].path)[0, -240:, 320:].astype(int)
     assert np.ptp(depth[..., 0]) > 150
     assert np.abs(depth[..., 0] - depth[..., 2]).max() > 100  # it is not grey
+
+
+def test_our_rendering_adds_nothing_to_what_the_exit_prints():
+    result = script("""
+        from dm_control import suite
+        env = wandb_rlvideo.record(suite.load("cartpole", "balance"))
+        env.reset()
+        env.step([0])
+    """)
+    assert "Traceback" not in result.stderr
+    assert "1 clip recorded" in notices(result.stderr)[-1]
 
 
 def test_replay_is_refused():

@@ -23,7 +23,11 @@ def draw(state):
 def train(recorder, seed=0, updates=5, with_step=True, after_update=lambda step: None):
     def update(t, _):
         times = t + jnp.arange(T)
-        states = {"t": times, "seed": jnp.full(T, seed), "key": jax.random.split(jax.random.key(0), T)}
+        states = {
+            "t": times,
+            "seed": jnp.full(T, seed),
+            "key": jax.random.split(jax.random.key(0), T),
+        }
         step = (t + T) * 16
         dones = times % LENGTH == LENGTH - 1
         recorder.extend(states, jnp.full(T, 0.5 + seed), dones, step=step if with_step else None)
@@ -81,7 +85,7 @@ def test_one_callback_carries_every_leaf(dtype):
     seen, leaf = [], jnp.arange(6).reshape(2, 3).astype(dtype)
     recorder = Recorder(lambda state: seen.append(state) or paint(0, 0, 1))
     film = lambda x: recorder.episode({"a": x, "b": (x[:, 0], "text")}, jnp.ones(2))  # noqa: E731
-    assert str(jax.make_jaxpr(film)(leaf)).count("debug_callback") == 1
+    assert str(jax.make_jaxpr(film)(leaf)).count("debug_callback[") == 1
     jax.jit(film)(leaf)
     assert numbers(stored()) == [(None, 0, 2, 2)]
     assert seen[1]["a"].dtype == leaf.dtype
@@ -92,7 +96,10 @@ def test_one_callback_carries_every_leaf(dtype):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda r, x: r.extend(x, x, x), r"one number for each step of one env, got shape \(3, 2\)"),
+        (
+            lambda r, x: r.extend(x, x, x),
+            r"one number for each step of one env, got shape \(3, 2\)",
+        ),
         (lambda r, x: r.extend(x[:2], x[:, 0], x[:, 0]), "3 steps need 3 states"),
         (lambda r, x: r.extend(x, x[:, 0], x[:, 0], step=x[0]), "a step must be one number"),
         (lambda r, x: r.add(x, x[0, 0], x[0, 0]), "extend"),

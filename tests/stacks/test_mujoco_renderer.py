@@ -46,7 +46,7 @@ wandb.init()
 
 
 def run_script(source, gl="osmesa", **variables):
-    result = script(SETUP + source, env={"MUJOCO_GL": gl, **variables})
+    result = script(SETUP + source, env={"MUJOCO_GL": gl, "PYOPENGL_PLATFORM": gl, **variables})
     assert "Traceback" not in result.stderr
     assert "Exception ignored" not in result.stderr
     return result

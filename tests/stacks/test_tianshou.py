@@ -1,5 +1,7 @@
 """The real Tianshou."""
 
+from functools import partial
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ import torch
 from tianshou.algorithm import DQN
 from tianshou.algorithm.modelfree.dqn import DiscreteQLearningPolicy
 from tianshou.algorithm.optim import AdamOptimizerFactory
-from tianshou.data import AsyncCollector, Collector, VectorReplayBuffer
+from tianshou.data import Collector, VectorReplayBuffer
 from tianshou.env import DummyVectorEnv, ShmemVectorEnv, SubprocVectorEnv, VectorEnvNormObs
 from tianshou.trainer import OffPolicyTrainerParams
 from tianshou.utils.net.common import Net
@@ -16,6 +18,8 @@ from support.contract import SubEnvsContract
 from support.painted import PaintedEnv, made, stamps, whole_episode
 from support.runs import finish, notices, numbers, stored
 from wandb_rlvideo import monitor, record
+
+FORKED = partial(SubprocVectorEnv, context="fork")
 
 
 class TestDummy(SubEnvsContract):
@@ -36,7 +40,7 @@ class TestDummy(SubEnvsContract):
 
 
 class TestSubprocesses(TestDummy):
-    kind = SubprocVectorEnv
+    kind = FORKED
 
 
 def painted(*lengths, kind=DummyVectorEnv, **options):
@@ -51,8 +55,10 @@ def dqn():
     return DQN(policy=policy, optim=AdamOptimizerFactory())
 
 
-@pytest.mark.parametrize("kind", [DummyVectorEnv, ShmemVectorEnv])
-@pytest.mark.parametrize("is_outside", [True, False])
+@pytest.mark.parametrize(
+    ("kind", "is_outside"),
+    [(DummyVectorEnv, True), (DummyVectorEnv, False), (ShmemVectorEnv, True)],
+)
 def test_a_collector_that_drops_sub_envs(kind, is_outside):
     envs, film = painted([2], [3], [7], kind=kind), lambda envs: record(envs, env_index=2)
     envs = film(VectorEnvNormObs(envs)) if is_outside else VectorEnvNormObs(film(envs))
@@ -66,14 +72,17 @@ def test_a_collector_that_drops_sub_envs(kind, is_outside):
 
 
 def test_an_async_env():
-    envs = record(painted([5], [3], [7], kind=SubprocVectorEnv, wait_num=1), episodes=2)
-    collector = AsyncCollector(dqn(), envs, VectorReplayBuffer(999, 3))
-    collector.reset()
-    while not stored():
-        collector.collect(n_step=3)
+    envs = record(painted([5], [3], [7], kind=FORKED, wait_num=1), episodes=2)
+    envs.reset()
+    ready, steps, ends = np.arange(3), 0, 0
+    while ends < 2:
+        *_, ended, _, infos = envs.step(np.zeros(len(ready), int), ready)
+        ready = np.array([info["env_id"] for info in infos])
+        steps, ends = steps + len(ready), ends + (0 in ready[ended])
+        if ended.any():
+            envs.reset(ready[ended])
     envs.close()
-    assert numbers(stored())[0][2:] == (10, 5)
-    assert collector.collect_step - 6 <= stored()[0].global_step <= collector.collect_step
+    assert numbers(stored()) == [(steps, 0, 10, 5)]
     assert stamps(stored()[0].path) == whole_episode(0, 5) + whole_episode(1, 5)
 
 

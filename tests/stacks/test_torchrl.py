@@ -39,7 +39,7 @@ class TestSingle(WrappersContract):
     def drive(self, env, steps):
         now = env.reset()
         for _ in range(steps):
-            _, now = env.step_and_maybe_reset(env.rand_action(now))
+            _, now = env.step_and_maybe_reset(now.update(env.full_action_spec.zero()))
 
 
 def wrapped(factory):
@@ -82,6 +82,7 @@ def test_a_collector_gets_the_same_data_and_the_clip_has_its_numbers(build, run,
     def collected(wrap):
         env = wrap(build())
         env.set_seed(0)
+        torch.manual_seed(0)
         check_env_specs(env)
         return collect(env, 120, env_device="cpu")
 
@@ -95,7 +96,9 @@ def test_a_collector_gets_the_same_data_and_the_clip_has_its_numbers(build, run,
 
 
 def test_transforms_that_are_added_later():
-    env = TransformedEnv(record(wrapped(partial(made, lengths=[9]))), ObservationNorm())
+    env = TransformedEnv(
+        record(wrapped(partial(made, lengths=[9]))), ObservationNorm(in_keys=["observation"])
+    )
     env.transform.init_stats(4, reduce_dim=0, cat_dim=0)
     collect(env, 12, max_frames_per_traj=4)
     assert numbers(stored()) == [(4, 0, 8, 4)]

@@ -27,6 +27,7 @@ class Simulator(gym.Env):
         )
         self.device, self.extras, self._has_drawn = "cpu", {}, False
         self.episode_length_buf = torch.zeros(self.num_envs, dtype=torch.long)
+        self.common_step_counter = 0
         self._rewards, self._ended = torch.zeros(self.num_envs), torch.zeros(2, len(lanes)).bool()
 
     def reset(self, seed=None, env_ids=None, options=None):
@@ -36,6 +37,7 @@ class Simulator(gym.Env):
 
     def step(self, action):
         self.episode_length_buf += 1
+        self.common_step_counter += 1
         for index, lane in enumerate(self.lanes):
             _, self._rewards[index], *ended, _ = lane.step(0)
             self._ended[:, index] = torch.tensor(ended)

@@ -33,6 +33,20 @@ def stepping_proxy(env: Env, recorder: EnvRecorder) -> Env:
     return _proxy_class(*present)(env, recorder)
 
 
+def passive_proxy(env: Env, recorder: EnvRecorder) -> Env:
+    """For an env that is heard in place."""
+    return _PassesForClass("EnvProxy", (EnvProxy,), {"_env_class": type(env)})(env, recorder)
+
+
+class _PassesForClass(type(_Proxy)):  # type: ignore[misc]
+    """TorchRL looks methods up in `type(env)`."""
+
+    def __getattr__(cls, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(cls._env_class, name)
+
+
 class _NoLength(AttributeError, TypeError):
     """What both `hasattr` and a caller of `len` expect."""
 

@@ -12,7 +12,7 @@ from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder
 from .in_place import InPlace
-from .proxy import EnvProxy, stepping_proxy
+from .proxy import passive_proxy, stepping_proxy
 
 EnvT = TypeVar("EnvT")
 
@@ -87,7 +87,7 @@ def record(
     recorder = EnvRecorder(heard, options)
     if recorder.adapter.is_heard_in_place or heard is not env:
         InPlace(heard, recorder, key)
-        proxy: EnvT = EnvProxy(env, recorder)
+        proxy: EnvT = passive_proxy(env, recorder)
     else:
         proxy = stepping_proxy(env, recorder)
     return proxy

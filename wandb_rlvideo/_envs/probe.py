@@ -110,20 +110,23 @@ class Probe:
         try:  # cheaper than a guard, which matters at every step
             if values := self.five_values(result):
                 self._add(*values[1:])
-            elif self._game.length:
+            elif self._game.length or not self._resets:
                 self._begin_game()
         except Exception as error:
             report("following the env's step", error)
         return result
 
     def _add(self, reward: object, terminated: object, truncated: object, info: Any) -> None:
-        # Only what we read, since an observation or an info could lead back to the env.
-        info = info if isinstance(info, dict) else {}
-        kept = {key: info[key] for key in self._kept_keys if key in info} if info else {}
-        self._last_result = terminated, truncated, kept
+        self._last_result = terminated, truncated, self._kept(info)
         self._game = self._game.plus(reward)
         if self._scalar and self._game.score is not None:
             self._stop_scalar()
+
+    def _kept(self, info: object) -> dict[str, object]:
+        """Only what we read, since an info could lead back to the env."""
+        if not (isinstance(info, dict) and info):
+            return {}
+        return {key: info[key] for key in self._kept_keys if key in info}
 
     def _stop_scalar(self) -> None:
         if self._scalar:

@@ -92,8 +92,8 @@ class _View:
 
     def __init__(self, name: str) -> None:
         self.size = 0, 0  # the greatest so far
-        self._depth = DepthColours() if "depth" in name.lower() else None
-        self._is_known = self._depth is not None
+        self._is_known = any(word in name.lower() for word in ("depth", "distance"))
+        self._depth = DepthColours() if self._is_known else None
 
     def frame(self, array: NDArray[Any]) -> Frame:
         plane = array.squeeze()

@@ -28,7 +28,9 @@ def looks_like_depth(plane: NDArray[Any]) -> bool:
         return bool(high > 256)  # such as millimetres
     if high <= 1.1:
         return bool(0.9 < low < high)  # OpenGL's depth buffer
-    return bool(np.median(plane) < 32 and (plane % 1 > 0).any())  # metres
+    # Metres, perhaps before a far horizon. A grey picture that is so dark has some pure black.
+    is_near = high < 32 or (0 < low < high and np.median(plane[plane < high]) < 32)
+    return bool(is_near and (plane % 1 > 0).any())
 
 
 class DepthColours:

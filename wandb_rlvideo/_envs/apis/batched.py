@@ -138,8 +138,9 @@ class BatchedAdapter(VectorAdapter):
     def _join(self) -> None:
         """It was reset before we came, as by rsl-rl's wrapper."""
         lengths, self._lengths_at_start = self._lengths_at_start, None
+        is_unstepped = attribute(self.base, "common_step_counter") == 0
         for index, tracker in self.trackers.items():
-            if lengths is not None and lengths[index] == 0:
+            if is_unstepped or (lengths is not None and lengths[index] == 0):
                 tracker.join(None)
             else:
                 tracker.join_late()

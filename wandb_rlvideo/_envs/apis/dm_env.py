@@ -2,9 +2,14 @@
 
 from __future__ import annotations
 
+import os
+import threading
+import weakref
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
+from ..._process import process
 from ..._recorder.step import StepListener
 from ..._video.frames import to_array
 from ..adapter import Adapter
@@ -38,7 +43,21 @@ def _draw(env: Env) -> object:
     physics = attribute(_base(env), "physics")
     if physics is None:
         return env.render()
+    if os.environ.get("MUJOCO_GL") == "osmesa" and threading.main_thread().is_alive():
+        process.renderer_closers.setdefault(physics, partial(_free_context_at_exit, physics))
     return physics.render(camera_id=0 if physics.model.ncam else -1)
+
+
+def _free_context_at_exit(physics: Any) -> object:
+    """dm_control does so only once OSMesa's thread has stopped, and prints three tracebacks."""
+
+    def free() -> None:
+        if (alive := reference()) and attribute(alive, "_contexts"):
+            alive._free_rendering_contexts()
+
+    reference = weakref.ref(physics)
+    threading._register_atexit(free)  # type: ignore[attr-defined]
+    return free
 
 
 def can_draw(env: Env) -> bool:

@@ -40,10 +40,26 @@ def _native(env: Env) -> Env:
     return vars(base := _untransformed(env)).get("_env", base)
 
 
+class _GymProbe(Probe):
+    """TorchRL drops the info, so what the env's wrappers add to it is heard here too."""
+
+    def __init__(self, env: Env, follow: Follow, info_keys: Sequence[str]) -> None:
+        super().__init__(env, follow, info_keys)
+        if env is not self.base(env):
+            self._interceptions.add(env, "step", self._outer_step)
+
+    def _outer_step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
+        result = step(*args, **kwargs)
+        if self._last_result:
+            self._last_result[-1].update(self._kept(result[-1]))
+        return result
+
+
 def _probe_for(native: Env) -> type[Probe] | None:
     if is_a(native, dm_env.ENVIRONMENT):
         return dm_env.TimeStepProbe
-    return Probe if is_a(wrapped(native)[-1], "Env") and not attribute(native, "num_envs") else None
+    is_single = is_a(wrapped(native)[-1], "Env") and not attribute(native, "num_envs")
+    return _GymProbe if is_single else None
 
 
 def _can_draw(native: Env) -> bool:
