@@ -64,7 +64,8 @@ class Composer:
         cameras = cameras_in(picture)
         for name in (name for name in cameras if name not in self._views):
             self._views[name] = _View(name)
-        frames = {name: self._views[name].frame(array) for name, array in cameras.items()}
+        has_colour = any(array.squeeze().ndim == 3 for array in cameras.values())
+        frames = {name: self._views[name].frame(each, has_colour) for name, each in cameras.items()}
         return frames.popitem()[1] if len(self._views) == 1 else self._tiles(frames)
 
     def _tiles(self, frames: Mapping[str, Frame]) -> Frame:
@@ -95,12 +96,13 @@ class _View:
         self._is_known = any(word in name.lower() for word in ("depth", "distance"))
         self._depth = DepthColours() if self._is_known else None
 
-    def frame(self, array: NDArray[Any]) -> Frame:
+    def frame(self, array: NDArray[Any], is_beside_colour: bool) -> Frame:
         plane = array.squeeze()
         is_plane = plane.ndim == 2 and min(plane.shape) > 4 and plane.dtype.kind in "fiu"
         if is_plane and not self._is_known:
             self._is_known = not (plane == plane.flat[0]).all()  # a first frame may be blank
-            self._depth = DepthColours() if self._is_known and looks_like_depth(plane) else None
+            if self._is_known and looks_like_depth(plane, is_beside_colour):
+                self._depth = DepthColours()
         frame = to_frame(self._depth(plane) if self._depth and is_plane else array)
         self.size = max(self.size[0], frame.shape[0]), max(self.size[1], frame.shape[1])
         return frame

@@ -18,8 +18,8 @@ _MARGIN = 24  # of the colours at either end, for what comes nearer or goes fart
 _QUANTILES = np.linspace(0, 1, 17)
 
 
-def looks_like_depth(plane: NDArray[Any]) -> bool:
-    """Whether one channel would be all but black or white if it were shown as grey."""
+def looks_like_depth(plane: NDArray[Any], is_beside_colour: bool) -> bool:
+    """Whether one channel holds distances, and not shades of grey."""
     if plane.dtype == np.uint8 or (plane < 0).any():
         return False
     plane = np.nan_to_num(plane)
@@ -28,9 +28,9 @@ def looks_like_depth(plane: NDArray[Any]) -> bool:
         return bool(high > 256)  # such as millimetres
     if high <= 1.1:
         return bool(0.9 < low < high)  # OpenGL's depth buffer
-    # Metres, perhaps before a far horizon. A grey picture that is so dark has some pure black.
-    is_near = high < 32 or (0 < low < high and np.median(plane[plane < high]) < 32)
-    return bool(is_near and (plane % 1 > 0).any())
+    # Metres, perhaps before a far horizon. A dim grey picture has some pure black, as a rule.
+    is_dark = high < 32 or (0 < low < 16 and high < 160)
+    return bool((is_dark or is_beside_colour) and (plane % 1 > 0).any())
 
 
 class DepthColours:
