@@ -136,6 +136,31 @@ def ppo(game, steps, contender):
     return {"steps/s": steps / (trained - start), "drain": clock() - trained}
 
 
+def jitted_ppo(updates, num_envs, options):
+    """The PPO of examples/gymnax_ppo.py. Its compilation is left out."""
+    import jax
+
+    sys.path.append(str(Path(__file__).parent.parent / "examples"))
+    import gymnax_ppo
+
+    wandb.init()
+    recorder = None
+    if options is not None:
+        recorder = wandb_rlvideo.Recorder(gymnax_ppo.draw, num_envs=num_envs, **options)
+    train = jax.jit(lambda key: gymnax_ppo.train(key, updates, num_envs, recorder))
+    train = train.lower(key := jax.random.key(0)).compile()
+    clock = wait_for_the_start()
+    start = clock()
+    jax.block_until_ready(train(key))
+    trained = clock()
+    wandb_rlvideo.flush()
+    return {
+        "steps/s": updates * num_envs * gymnax_ppo.ROLLOUT / (trained - start),
+        "update": 1000 * (trained - start) / updates,
+        "drain": clock() - trained,
+    }
+
+
 def procgen(steps, contender):
     """64 games of starpilot under random actions."""
     from procgen import ProcgenEnv

@@ -24,6 +24,7 @@ EPISODES = {
     "MsPacman": (5000, 1, ["ours, scale=1"]),  # its frames are small, so "ours" enlarges them
     "Hopper": (30, 1, []),
 }
+JAX_ENVS = 128  # enough for an update to take 50 ms or more
 targets = []
 
 
@@ -164,6 +165,27 @@ def ppo(options):
             target(what, row["steps/s"] / plain["steps/s"], least)
 
 
+def jax(options):
+    schedules = {
+        "no recording": None,
+        "no recording again, as a control": None,
+        "default schedule": {},
+        "a clip every 100 updates": {"every_steps": 100 * 128 * JAX_ENVS},
+    }
+    cases = {name: ["jitted_ppo", 400, JAX_ENVS, each] for name, each in schedules.items()}
+    columns = {
+        "steps/s": ("Steps/s", ",.0f"),
+        "update": ("Update ms", ".0f"),
+        "drain": ("Final drain s", ".2f"),
+    }
+    title = f"Jitted PPO on gymnax's CartPole, {JAX_ENVS} envs, 400 updates"
+    rows = compare(title, cases, columns, options.repeats, os.path.abspath(options.jax_python))
+    for name in list(schedules)[1:]:
+        share = rows[name]["steps/s"] / rows["no recording"]["steps/s"]
+        least = 0.95 if name == "default schedule" else None
+        target(f"Jitted PPO, {name}: share of plain steps/s", share, least)
+
+
 def procgen(options):
     names = ["no recording", "ours", "ours, every episode", "render mode"]
     cases = {name: ["procgen", 10 if name == "render mode" else 3000, name] for name in names}
@@ -185,11 +207,12 @@ def scale(options):
 
 
 def main():
-    suites = {suite.__name__: suite for suite in (episodes, memory, ppo, procgen, scale)}
+    suites = {suite.__name__: suite for suite in (episodes, memory, ppo, jax, procgen, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--procgen-python", default=sys.executable, help="one that has procgen")
+    parser.add_argument("--jax-python", default=sys.executable, help="one that has gymnax")
     options = parser.parse_args()
     model = subprocess.getoutput("grep -m1 'model name' /proc/cpuinfo").partition(": ")[2]
     print(f"{os.cpu_count()} cores of {model}, Python {sys.version.split()[0]}")

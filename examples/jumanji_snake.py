@@ -1,4 +1,4 @@
-"""Jumanji's Snake: 16 games in one `jit`, with the first one filmed. Needs jumanji."""
+"""Jumanji's Snake: 16 games in one `jit`, with the first one filmed. Needs jumanji and dm-tree."""
 
 import jax
 import jax.numpy as jnp

@@ -5,11 +5,13 @@ from __future__ import annotations
 import inspect
 import math
 from numbers import Integral, Real
+from typing import Any
 
 
 def whole_number(name: str, value: object, *, least: int = 1) -> int:
     """Return `value` as an int. A whole float passes, since people write `1e5`."""
     wanted = f"{name} must be a whole number of at least {least}, got {value!r}"
+    value = _plain(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(wanted)
     if not (isinstance(value, Integral) or float(value).is_integer()) or value < least:
@@ -19,11 +21,17 @@ def whole_number(name: str, value: object, *, least: int = 1) -> int:
 
 def positive_number(name: str, value: object) -> float:
     wanted = f"{name} must be a number above 0, got {value!r}"
+    value = _plain(value)
     if isinstance(value, bool) or not isinstance(value, Real):
         raise TypeError(wanted)
     if not 0 < float(value) < math.inf:
         raise ValueError(wanted)
     return float(value)
+
+
+def _plain(value: Any) -> object:
+    """A number may come as an array with no axes, as Brax's `env.dt` does."""
+    return value.item() if getattr(value, "shape", None) == () else value
 
 
 def flag(name: str, value: object) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import wandb
 
-from support.painted import paint, stamps, whole_episode
+from support.painted import paint, stamps, stream_info, whole_episode
 from support.runs import finish, history, notices, numbers, script, stored
 from wandb_rlvideo import Recorder
 from wandb_rlvideo._recorder import rendered_video, traced
@@ -71,6 +71,13 @@ def test_steps_follow_what_a_callback_of_the_script_logs(run):
     recorder = recorder_for()
     jax.jit(lambda: train(recorder, with_step=False, after_update=log))()
     assert finish(run).numbers()[:2] == [(1112, 0, 3.5, 7), (1224, 1, 3.5, 7)]
+
+
+def test_options_may_be_jax_numbers():
+    with recorder_for(fps=1 / jnp.float32(0.02), max_frames=jnp.array(2)) as recorder:
+        train(recorder, updates=1)
+    assert stored()[0].frames == 2
+    assert "50 fps" in stream_info(stored()[0].path)
 
 
 def test_a_second_training_starts_a_new_episode():
