@@ -37,7 +37,7 @@ STACKS = {
         "3.11",
         f"""{TORCH} torchrl tianshou>=2 dm_control rsl-rl-lib skrl gymnax>=1 optax
         gymnasium[classic-control] nbclient ipykernel""",
-        "batched dm_env jax jax_examples mujoco_renderer tianshou torchrl",
+        "batched dm_env framework_docs jax jax_examples mujoco_renderer tianshou torchrl",
     ),
     "cleanrl": Stack(
         "3.11",
@@ -88,12 +88,17 @@ def bench_procgen(session):
     session.install("--editable", ".", "psutil", *PROCGEN.split())
 
 
-@nox.session(default=False, python="3.11", requires=["bench_procgen"])
+@nox.session(default=False, python="3.11")
+def bench_jax(session):
+    session.install("--editable", ".", "psutil", "gymnax>=1", "optax", "pygame-ce")
+
+
+@nox.session(default=False, python="3.11", requires=["bench_jax", "bench_procgen"])
 def bench(session):
     packages = "gymnasium[classic-control] ale-py mujoco stable-baselines3 opencv-python-headless"
     session.install("--editable", ".", "psutil", TORCH, *packages.split())
-    procgen = ["--procgen-python", ".nox/bench_procgen/bin/python"]
-    run_sandboxed(session, f"{session.bin}/python", "benchmarks/run.py", *procgen, *session.posargs)
+    pythons = [f"--{name}-python=.nox/bench_{name}/bin/python" for name in ("jax", "procgen")]
+    run_sandboxed(session, f"{session.bin}/python", "benchmarks/run.py", *pythons, *session.posargs)
 
 
 @nox.session(default=False)

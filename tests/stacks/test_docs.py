@@ -8,45 +8,15 @@ from pathlib import Path
 
 import pytest
 
-from support.fake_wandb_server import FakeWandbServer
-from support.runs import ROOT, python, stored
+from support.docs import PAGES, assert_that_it_runs, blocks, python_samples
+from support.runs import ROOT
 from wandb_rlvideo._cli import cli
 from wandb_rlvideo._store.format import dumps, loads
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
-
-def blocks(language):
-    return [
-        pytest.param(code, id=f"{page.stem}-{number}")
-        for page in PAGES
-        for number, code in enumerate(
-            re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
-        )
-    ]
-
-
-# What the README's opening lines take for granted.
-SCRIPT_AROUND = """
-import gymnasium as gym, wandb
-wandb.init()
-env = gym.make("CartPole-v1", render_mode="rgb_array")
-{}
-env.reset()
-env.step(0)
-"""
-
-
-@pytest.mark.parametrize("code", blocks("python"))
+@pytest.mark.parametrize("code", python_samples(of_frameworks=False))
 def test_python_sample(code):
-    is_fragment = "record(env" in code and "gym.make" not in code
-    Path("sample.py").write_text(SCRIPT_AROUND.format(code) if is_fragment else code)
-    with FakeWandbServer() as server:
-        result = python("sample.py", env=server.env)
-    assert bool(stored()) == bool(
-        re.search(r"record\(|Recorder\(|RecordVideo\(|VideoCallback\(", code)
-    )
-    assert "lost" not in result.stderr
+    assert_that_it_runs(code)
 
 
 @pytest.mark.parametrize("code", blocks("sh"))
