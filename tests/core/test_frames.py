@@ -100,6 +100,15 @@ def test_playback_rate(metadata, options, expected):
     assert stamps(stored()[0].path) == whole_episode(0, 5)
 
 
+@pytest.mark.parametrize("fps", [125, 250])
+def test_large_frames_at_a_rate_near_a_standard_one_are_all_kept(fps):
+    env = Showing(PICTURE.repeat(10, 0).repeat(8, 1))
+    env.lengths = [59]
+    play(record(env, fps=fps))
+    assert len(decode(stored()[0].path)) == 60
+    assert f"{fps} fps" in stream_info(stored()[0].path)
+
+
 GREY, OLDER = PICTURE[..., 0], np.zeros_like(PICTURE)
 
 

@@ -165,7 +165,8 @@ class Pipe:
         command = [
             *(executable(), "-nostdin", "-loglevel", "error", "-filter_threads", "1"),
             *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
-            *("-framerate", f"{fps:g}", "-i", "pipe:0"),
+            # With -framerate, ffmpeg may round 125 to a standard 120, and drop frames to fit.
+            *("-r", f"{fps:g}", "-i", "pipe:0"),
             *h264_output(path, enlarge),
         ]
         path.parent.mkdir(parents=True, exist_ok=True)
