@@ -67,6 +67,22 @@ def test_a_mujoco_env_made_before_monitor_is_quiet_at_exit(wrap, closes):
     assert history().clips()[0]["episode_length"] == 3
 
 
+@pytest.mark.parametrize(("mode", "width"), [("rgbd_tuple", 192), ("depth_array", 96)])
+def test_mujocos_depth_is_coloured_so_that_the_robot_shows(mode, width):
+    source = f"""
+        env = gym.make("Hopper-v5", render_mode={mode!r}, width=96, height=96)
+        env = wandb_rlvideo.record(env, scale=1)
+        env.reset(seed=0)
+        env.step(np.zeros(3))
+    """
+    script(source, env={"MUJOCO_GL": "osmesa"})
+    frames = decode(stored()[0].path).astype(int)
+    assert frames.shape[2] == width
+    torso, sky = frames[0, -52, -48], frames[0, -90, -6]
+    assert torso[0] > torso[2] + 80
+    assert sky[2] > sky[0]
+
+
 @pytest.mark.parametrize("backend", ["loky", "multiprocessing", "threading"])
 def test_joblibs_workers_lose_no_clip_though_nothing_is_closed(backend):
     script(f"""
