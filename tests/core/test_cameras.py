@@ -8,6 +8,8 @@ from support.painted import SIDE, PaintedEnv, decode, paint, play, read_stamp, w
 from support.runs import notices, stored
 from wandb_rlvideo import Recorder, record
 
+NO_PICTURES = [(64, 64, 2), (2, 5, 7), (8, 8, 8, 2), (1, 512, 3)]
+
 
 def tiles(clip, count):
     """Each camera's frames, without the title above them."""
@@ -29,8 +31,9 @@ def cameras(group):
         tuple,
         lambda views: dict(zip(("front", "side", "wrist"), views, strict=True)),
         lambda views: {"front": views[0], "arm": {"a": views[1], "b": views[2]}, "joints": [0.5]},
+        lambda views: dict(enumerate([*views, *map(np.ones, NO_PICTURES)])),
     ],
-    ids=["list", "tuple", "dict", "nested, with numbers"],
+    ids=["list", "tuple", "dict", "nested, with numbers", "beside other arrays"],
 )
 def test_cameras_are_tiles_under_their_titles(group):
     play(record(cameras(group), scale=1))

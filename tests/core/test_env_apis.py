@@ -166,13 +166,6 @@ def test_an_env_with_an_unusual_step(wrapped):
     assert all(clip.is_success for clip in stored())
 
 
-def test_a_batched_env_that_poses_as_a_single_one_is_refused():
-    env = PaintedEnv()
-    env.num_envs = 8
-    with pytest.raises(TypeError, match="env must be"):
-        record(env)
-
-
 def test_an_env_that_is_used_again_after_close():
     env = record(Clipped(PaintedEnv()), every_episodes=2)
     for _ in range(3):

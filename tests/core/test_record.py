@@ -246,7 +246,7 @@ class TestWrapper:
         ({"every_seconds": float("nan")}, ValueError, "every_seconds .* above 0"),
         ({"episodes": True}, TypeError, "episodes"),
         ({"max_frames": -1}, ValueError, "max_frames"),
-        ({"frames": "rgb"}, ValueError, "'auto', 'render', 'obs' or a function"),
+        ({"frames": "rgb"}, ValueError, "'render', 'obs', 'substeps' or a function"),
         ({"frames": "obs"}, ValueError, "hold no image"),
         ({"frames": lambda: 0}, TypeError, "lambda obs"),
         ({"env_index": 1}, ValueError, "from 0 to 0, got 1"),

@@ -536,3 +536,11 @@ def test_wrong_arguments_raise_at_set_up(options, words):
 def test_the_refusal_of_an_unknown_env_points_here():
     with pytest.raises(TypeError, match=r"wandb_rlvideo\.Recorder"):
         record(object())
+
+
+def test_a_step_that_falls_leaves_the_episode_under_way_unfinished():
+    with Recorder() as recorder:
+        recorder.extend([draw((0, 0)), draw((0, 1))], [1, 1], [0, 0], step=2)
+        for step in (1, 2, 3):
+            recorder.add(draw((1, step)), 1, step == 3, step=step)
+    assert numbers(stored()) == [(2, 0, None, None), (3, 1, 3, 3)]

@@ -9,7 +9,9 @@ import pytest
 import torch
 import wandb
 from rsl_rl.runners import OnPolicyRunner
+from skrl.agents.torch.base import Agent, AgentCfg
 from skrl.envs.wrappers.torch import wrap_env
+from skrl.trainers.torch import SequentialTrainer
 from skrl.utils.tensorboard import SummaryWriter
 from torch.overrides import TorchFunctionMode
 
@@ -219,6 +221,35 @@ def test_skrl_around_a_single_env():
     for _ in range(5):
         env.step(torch.zeros(1, 1, dtype=torch.long))
     assert numbers(stored()) == [(5, 0, 10, 5)]
+
+
+class Idle(Agent):
+    def act(self, observations, states, **_):
+        return torch.zeros(len(observations), 1), {}
+
+    def pre_interaction(self, **_):
+        pass
+
+    def post_interaction(self, **when):
+        super().post_interaction(**when)
+
+    def update(self, **_):
+        pass
+
+
+def test_under_skrls_trainer_the_step_counts_calls(run, capsys):
+    env = record(wrap_env(simulator([5], [3]), "isaaclab"), every_steps=10)
+    agent = Idle(models={}, cfg=AgentCfg())
+    options = {"timesteps": 16, "headless": True, "close_environment_at_exit": False}
+    SequentialTrainer(env=env, agents=agent, cfg=options).train()
+    assert finish(run).numbers() == [(5, 0, 10, 5), (15, 2, 10, 5)]
+    assert [clip.start_step for clip in stored()] == [0, 10]
+    assert len(notices(capsys.readouterr().err)) == 1
+
+
+def test_we_say_so_if_several_sub_envs_share_the_one_viewport(capsys):
+    step(record(ForRslRl(simulator([5], [3])), env_index=[0, 1]), 1)
+    assert "one picture for all" in notices(capsys.readouterr().err)[0]
 
 
 def test_the_step_is_that_of_skrls_curves(run):

@@ -8,6 +8,7 @@ import dm_env
 import numpy as np
 import pytest
 from dm_control import suite
+from dm_control.suite.wrappers import action_scale
 from dm_env import specs
 
 from support.contract import Contract
@@ -116,6 +117,12 @@ def test_dm_control():
     assert (clip.terminated, clip.truncated, clip.frames) == (False, True, 9)
     assert "100 fps" in stream_info(clip.path)
     assert psnr(decode(clip.path)[-1], env.physics.render(camera_id=0)) > 30
+
+
+def test_dm_controls_own_wrappers_hide_nothing():
+    swing(record(action_scale.Wrapper(Repeat(cartpole()), -1.0, 1.0), frames="substeps"))
+    (clip,) = stored()
+    assert (clip.global_step, clip.episode_length, clip.frames) == (4, 8, 9)
 
 
 def test_cameras_and_depth_of_dm_control():

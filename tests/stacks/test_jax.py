@@ -80,11 +80,25 @@ def test_options_may_be_jax_numbers():
     assert "50 fps" in stream_info(stored()[0].path)
 
 
-def test_a_second_training_starts_a_new_episode():
-    recorder = recorder_for()
-    again = jax.jit(lambda: train(recorder, updates=3))
-    again(), again()
-    assert [n[2:] for n in numbers(stored()) if n[2]] == [(3.5, 7)] * 2
+@pytest.mark.parametrize(("first", "whole"), [(3, 2), (1, 1)], ids=["a seed", "a warm-up"])
+def test_a_second_training_starts_a_new_episode_and_films_it(first, whole):
+    recorder = recorder_for(every_episodes=99)
+    for updates in (first, 3):
+        train(recorder, updates=updates)
+    assert [(n[0], *n[2:]) for n in numbers(stored()) if n[2]] == [(112, 3.5, 7)] * whole
+
+
+def test_the_step_outgrows_32_bits():
+    recorder, states = recorder_for(), {"seed": jnp.zeros(1), "t": jnp.zeros(1)}
+    film = jax.jit(lambda n: recorder.extend(states, [1], [True], step=n * 2**27))
+    for n in (15, 16, 17):
+        film(n)
+    assert [clip.global_step for clip in stored()] == [n * 2**27 for n in (15, 16, 17)]
+
+
+def test_add_is_refused_if_only_its_state_is_traced():
+    with pytest.raises(ValueError, match="extend"):
+        jax.jit(lambda t: recorder_for().add({"t": t}, 1.0, False))(0)
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16", "bfloat16", "complex64"])

@@ -120,10 +120,20 @@ def test_a_trainers_tests_have_the_step_of_training(run, capsys):
     assert notices(capsys.readouterr().err, step_sources=True)[-1].endswith("Tianshou's env_step.")
 
 
-def test_monitor_counts_subsets(run):
+def test_training_after_a_warm_up_gets_its_first_episode_and_a_notice(capsys):
+    training = record(painted([5], [3]))
+    Collector(dqn(), training).collect(n_step=40, random=True, reset_before_collect=True)
+    train(training, painted([3]))
+    clips = [(clip.global_step, clip.step_source) for clip in stored()]
+    assert clips == [(10, "env"), (10, "tianshou")]
+    assert "has taken 40 steps" in notices(capsys.readouterr().err)[0]
+
+
+@pytest.mark.parametrize("kind", [DummyVectorEnv, FORKED], ids=["dummy", "workers"])
+def test_monitor_counts_subsets(kind, run):
     monitor()
     lanes = [lambda: gym.wrappers.RecordVideo(made(lengths=[7]), "videos", lambda n: n == 0)]
-    envs = DummyVectorEnv([*lanes, lambda: made(lengths=[2])])
+    envs = kind([*lanes, lambda: made(lengths=[2])])
     Collector(dqn(), envs).collect(n_episode=2, reset_before_collect=True)
     envs.close()
     assert finish(run).numbers() == [(9, 0, 14, 7)]

@@ -5,18 +5,20 @@ from functools import partial
 
 os.environ["MUJOCO_GL"] = "osmesa"
 
+import gymnasium as gym
 import pytest
 import torch
 from torchrl.collectors import Collector
 from torchrl.envs import (
+    Compose,
     DMControlEnv,
+    EnvCreator,
     GymEnv,
     GymWrapper,
     ObservationNorm,
     ParallelEnv,
     PendulumEnv,
     RewardScaling,
-    RewardSum,
     SerialEnv,
     StepCounter,
     TransformedEnv,
@@ -27,7 +29,7 @@ from torchrl.record.loggers import WandbLogger
 from support.contract import SubEnvsContract, WrappersContract
 from support.painted import made, paint, stamps, whole_episode
 from support.runs import finish, notices, numbers, stored
-from wandb_rlvideo import record
+from wandb_rlvideo import monitor, record
 
 
 class TestSingle(WrappersContract):
@@ -122,12 +124,43 @@ def test_the_step_of_torchrls_logger(run):
     assert finish(logger.experiment).numbers() == [(36, 0, 18, 9)]
 
 
-def test_an_env_of_torchrls_own():
-    env = TransformedEnv(TransformedEnv(PendulumEnv(), StepCounter(4)), RewardSum())
+def test_a_rollout_before_the_collector_moves_none_of_its_steps(capsys):
+    env = record(wrapped(partial(made, lengths=[6])))
+    env.rollout(3)
+    collect(env, 6)
+    assert numbers(stored()) == [(3, 0, None, None), (6, 1, 12, 6)]
+    assert "has taken 3 steps" in notices(capsys.readouterr().err)[0]
+
+
+def test_the_trial_step_of_an_env_creator_is_no_clip():
+    collect(EnvCreator(lambda: record(wrapped(made))), 6)
+    assert numbers(stored()) == [(5, 0, 10, 5)]
+
+
+def test_monitor_counts_for_a_recorder_in_a_worker(run):
+    monitor()
+    lanes = [lambda: record(wrapped(made), every_steps=10), partial(wrapped, made)]
+    collect(TestParallel.kind(2, lanes), 24)
+    assert finish(run).numbers()[:2] == [(10, 0, 10, 5), (20, 1, 10, 5)]
+
+
+@pytest.mark.parametrize("batch", [[], [5]])
+def test_an_env_of_torchrls_own_gives_one_raw_return(batch):
+    env = TransformedEnv(PendulumEnv(), Compose(StepCounter(4), RewardScaling(0, 0.1)))
     env = record(env, frames=lambda td: paint(0, 0, int(td["step_count"])))
-    score = env.rollout(9)["next", "episode_reward"][-1].item()
-    assert numbers(stored()) == [(4, 0, pytest.approx(score), 4)]
+    start = env.reset(env.gen_params(batch_size=batch))
+    steps = env.rollout(9, tensordict=start, auto_reset=False)
+    score = 10 * steps["next", "reward"].reshape(-1, 4)[0].sum().item()
+    assert numbers(stored()) == [(steps.numel(), 0, pytest.approx(score), 4)]
     assert stamps(stored()[0].path) == whole_episode(0, 4)
+
+
+def test_a_gymnasium_vector_env_gives_a_raw_return_and_no_frame_of_the_next_episode():
+    vector = gym.vector.SyncVectorEnv([made] * 2, autoreset_mode="SameStep")
+    env = GymWrapper(vector, categorical_action_encoding=True)
+    collect(record(TransformedEnv(env, RewardScaling(0, 0.1))), 12)
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+    assert [step for *_, step in stamps(stored()[0].path)] == [0, 1, 2, 3, 4]
 
 
 def test_dm_control_under_torchrl():

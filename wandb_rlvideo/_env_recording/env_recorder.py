@@ -45,7 +45,7 @@ class EnvRecorder(Binding):
 
     def request_clip(self) -> None:
         for recorder in self.recorders:
-            recorder.schedule.request()
+            recorder.request_clip()
 
     def capture_frame(self) -> None:
         """Add a frame in the middle of a step, if the env's own pictures are being filmed."""

@@ -45,6 +45,8 @@ class Adapter:
         self.trackers: dict[int, EpisodeTracker] = {}
         self.num_envs = 1
         self.framework_step: Answer | None = None  # if the trainer that steps it has a counter
+        # To be called once, as a trainer whose curves start from 0 takes the env over.
+        self.on_training: Callable[[], None] = lambda: None
 
     @property
     def env(self) -> Env:

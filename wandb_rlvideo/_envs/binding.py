@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from .._interrupts import passing_on_ctrl_c
-from .._messages import guard, report
+from .._messages import guard, report, say_once
 from .._recorder.step import Step, StepListener
 from .._wandb import lifecycle
 from .._wandb.session import Session
@@ -29,6 +30,7 @@ class Binding(lifecycle.ClipSource):
         self.interceptions = Interceptions()  # removed at `detach`
         self._clock = clock
         clock.consult(lambda: adapter.framework_step)
+        adapter.on_training = partial(_start_anew, clock, self.trackers)
         self._was_reset = self._is_closed = False
 
     @property
@@ -123,6 +125,19 @@ class Binding(lifecycle.ClipSource):
                 self.interceptions.remove()
             else:
                 self.detach()
+
+
+def _start_anew(clock: EnvClock, trackers: Sequence[EpisodeTracker]) -> None:
+    """Steps that came before a trainer, such as a warm-up, are not on its curves."""
+    if clock.counter and (steps := clock.counter.steps):
+        say_once(
+            "steps before training",
+            f"training starts from step 0, though the env has taken {steps:,} steps. Clips of "
+            "those may carry that count. To leave them out, call record() after them.",
+        )
+        clock.counter.set(0)
+        for tracker in trackers:
+            tracker.listener.request_clip()
 
 
 class _OtherSubEnv(StepListener):

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from .._axis.series import names_evaluation
 from .._background import TaskQueue
 from .._steps.call_clock import CallClock
 from .._steps.clock import Moment
@@ -55,12 +56,14 @@ class Feed(StepRecorder):
         self._clock, self._training = clock, training
         self._may_skip, self._has_states = training is None and render is not None, True
         self.episode: Episode | None = None  # the one under way
-        self.episodes_begun = 0
+        self.episodes_begun, self._last_step = 0, -1
         lifecycle.register(self)
 
     def feed(self, call: Call, step: int | None, end: Moment | None = None) -> None:
         states, rewards, dones, last, info, is_length_known = call
         with self._lock:
+            if rewards and step is not None and not self._training:
+                self._notice_restart(step, is_traced=end is not None)
             self._clock.begin_call(len(rewards), step, end)
             self._has_states = states is not None
             if states is None and self.clip:
@@ -85,9 +88,6 @@ class Feed(StepRecorder):
                 elif self.is_filming:
                     self.on_step(Step(episode))
 
-    def abandon_episode(self) -> None:
-        self.episode = None
-
     def close(self) -> None:
         session = self.session()
         self.end_clips()
@@ -95,6 +95,14 @@ class Feed(StepRecorder):
 
     def resume(self, episode: Episode | None, episodes_begun: int) -> None:
         self.episode, self.episodes_begun = episode, episodes_begun
+
+    def _notice_restart(self, step: int, *, is_traced: bool) -> None:
+        """As for the next seed, or after a call whose only purpose was to compile."""
+        last, self._last_step = self._last_step, step
+        must_rise = is_traced and not names_evaluation(self._options.key)
+        if (must_rise and step <= last) or (self.episode and step < last):
+            self.episode = None
+            self.request_clip()
 
     def _begin_episode(self, number: int) -> Episode:
         lifecycle.register(self)  # a forked child may have made it its own

@@ -99,7 +99,7 @@ class Recorder:
             info: At the episode's end, it is read for success, and for `info_keys`.
             last: The state after the action. At the episode's end, it gives the last frame.
         """
-        if "jax" in sys.modules and holds_tracer(reward, done):
+        if "jax" in sys.modules and holds_tracer(state, reward, done, step):
             raise ValueError("under jax.jit, pass all the steps of an update to extend()")
         reward, done = inputs.number("reward", reward), inputs.number("done", done)
         if state is None:
@@ -152,7 +152,7 @@ class Recorder:
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
-        self._training.schedule.request()
+        self._training.request_clip()
 
     def close(self) -> None:
         """End the open clip, and wait until every clip is in the store."""

@@ -44,6 +44,9 @@ class StepListener(ClipSource):
     def on_other_episode(self, episode: Episode) -> None:
         """An episode has ended in another sub-env that shows in the same picture."""
 
+    def request_clip(self) -> None:
+        """Have the next episode filmed."""
+
     def session(self) -> Session | None:
         """The session that its open clip belongs to, or else the one that the next would."""
         return None

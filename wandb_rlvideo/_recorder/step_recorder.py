@@ -25,7 +25,7 @@ from .video import Video
 class StepRecorder(StepListener):
     """A fault costs the open clip, and nothing else."""
 
-    _WHY_UNUSED = "the recorded env was never reset"
+    _WHY_UNUSED = "the recorded env was never reset; a copy of it, as in a worker, is not filmed"
 
     def __init__(
         self,
@@ -90,6 +90,9 @@ class StepRecorder(StepListener):
     def on_other_episode(self, episode: Episode) -> None:
         if clip := self.clip:
             clip.add_episode(episode)
+
+    def request_clip(self) -> None:
+        self.schedule.request()
 
     def continue_from(self, earlier: StepRecorder) -> None:
         self.schedule = earlier.schedule
@@ -193,7 +196,7 @@ class StepRecorder(StepListener):
             say_once(
                 ("info key", key),
                 f"info_keys names {key!r}, but a filmed episode's last info has no single number "
-                "under it, so that clip goes without.",
+                "for that env under it, so that clip goes without.",
             )
         clip.add_episode(episode)
         clip.end_episode()

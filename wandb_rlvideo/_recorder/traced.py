@@ -68,8 +68,9 @@ class TracedCalls(lifecycle.ClipSource):
 
     def _receive(self, queue: TaskQueue, read: Reader, call: Any, size: int) -> None:
         states, rewards, dones, step = call
-        step = inputs.step(step)
         with self._lock:
+            step = inputs.step(_without_overflow(step, self._last_step))
+            self._last_step = step or 0
             end = self._clock.end_of_call(np.size(dones), step)
             if queue.weight < WAITING_BYTES:
                 queue.submit(
@@ -81,10 +82,15 @@ class TracedCalls(lifecycle.ClipSource):
 
     def _pass_on(self, read: Callable[[], Call], step: int | None, end: Moment) -> None:
         with guard("recording steps from JAX"):
-            if step is not None and step < self._last_step:  # the next of several trainings
-                self._feed.abandon_episode()
-            self._last_step = step or 0
             self._feed.feed(read(), step, end)
+
+
+def _without_overflow(step: Any, last: int) -> object:
+    """JAX's integers have 32 bits by default, which a long job outgrows."""
+    if getattr(step, "dtype", None) not in (np.int32, np.uint32):
+        return step
+    gain = (step.item() - last) % 2**32
+    return last + gain if gain < 2**28 else step
 
 
 def _without_states(rewards: object, dones: object) -> Call:

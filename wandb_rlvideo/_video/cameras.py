@@ -40,12 +40,20 @@ def _is_picture(item: object) -> bool:
     return hasattr(item, "getbands") or len(shape) > 2 or (len(shape) == 2 and min(shape) > 4)
 
 
+def _can_be_shown(item: object) -> bool:
+    """Beside its cameras, an observation may hold a point cloud, voxels or a stack of states."""
+    sides = [side for side in getattr(item, "shape", ()) if side != 1]
+    if len(sides) == 3:
+        return sides[0] in (3, 4) or sides[2] in (3, 4)
+    return hasattr(item, "getbands") or (len(sides) == 2 and min(sides) > 4)
+
+
 def _named(group: Any, prefix: str) -> Iterator[tuple[str, NDArray[Any]]]:
     numbered = ((f"camera {n}" if not prefix else n, item) for n, item in enumerate(group))
     for name, item in group.items() if isinstance(group, Mapping) else numbered:
         if _is_group(item):
             yield from _named(item, f"{prefix}{name}/")
-        elif _is_picture(item):
+        elif _can_be_shown(item):
             yield f"{prefix}{name}", to_array(item)
 
 

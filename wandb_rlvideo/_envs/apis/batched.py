@@ -9,7 +9,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
-from ..._messages import guard
+from ..._messages import guard, say_once
+from ..._wandb import runs
 from ..device import fetch, pick
 from ..dispatcher import Method
 from ..gym_versions import ARRAY_MODES, observation_in
@@ -17,7 +18,7 @@ from ..layers import Env, attribute, is_a, layers, wrapped
 from ..rendering import render
 from ..stack import callers_in, frames_in
 from ..tracker import EpisodeTracker
-from ..vector import VectorAdapter, info_of, row_of
+from ..vector import VectorAdapter, info_of, row_of, view_of
 
 
 def _simulator(env: Env) -> Env:
@@ -50,6 +51,7 @@ class BatchedAdapter(VectorAdapter):
         lengths = attribute(self.base, "episode_length_buf", attribute(self.base, "elapsed_steps"))
         self._lengths_at_start = None if lengths is None else lengths + 0
         self._first_observations: dict[int, object] | None = {}  # None after the first step
+        self._run_at_reset: runs.Run | None = None
         self._iteration, self._steps_in_iteration = -1, 0
 
     @classmethod
@@ -74,12 +76,13 @@ class BatchedAdapter(VectorAdapter):
         return inner[0] if inner and cls.matches(inner[0]) else None
 
     def before_step(self) -> None:
-        """The first clip begins anew, since the run and the runner may have come since."""
+        """The first clip begins anew if a run or a runner has come since the reset."""
         if self._first_observations is not None:
             self._read_runner(steps=0)
             observations, self._first_observations = self._first_observations, None
-            for index, observation in observations.items():
-                self.trackers[index].reset(observation)
+            if self.framework_step or runs.live_run() is not self._run_at_reset:
+                for index, observation in observations.items():
+                    self.trackers[index].reset(observation)
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         if result is None:
@@ -94,6 +97,7 @@ class BatchedAdapter(VectorAdapter):
                 tracker.reset(observation := _row(observation_in(result), index))
                 if self._first_observations is not None:
                     self._first_observations[index] = observation
+                    self._run_at_reset = runs.live_run()
 
     def on_step(self, result: Any) -> None:
         self._read_runner(steps=1)
@@ -117,6 +121,16 @@ class BatchedAdapter(VectorAdapter):
     def can_render(self, indices: Sequence[int]) -> bool:
         mode = attribute(self.base, "render_mode", "rgb_array")  # rsl-rl's envs have no modes
         return mode in ARRAY_MODES and hasattr(self.base.__class__, "render")
+
+    def render(self, index: int) -> object:
+        pictures = self._render_all()
+        if (view := view_of(pictures, index)) is pictures and len(self.trackers) > 1:
+            say_once(
+                "one viewport",
+                "env_index names several sub-envs, but the env draws one picture for all of them, "
+                "so that is what each clip shows.",
+            )
+        return view
 
     def _end(
         self,

@@ -26,8 +26,8 @@ ENVIRONMENT = "dm_env.Environment"
 
 def _base(env: Env) -> Env:
     """Wrappers have no class in common, and keep their env under any name."""
-    inner = (each for each in vars(env).values() if is_a(each, ENVIRONMENT))
-    return next(map(_base, inner), env)
+    held = (getattr(env, name, None) for name in (*vars(env), *getattr(env, "__slots__", ())))
+    return next((_base(each) for each in held if is_a(each, ENVIRONMENT)), env)
 
 
 def _five_values(step_result: Any) -> Any:

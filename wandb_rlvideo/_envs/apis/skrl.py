@@ -4,16 +4,24 @@ from __future__ import annotations
 
 from ..adapter import Adapter
 from ..layers import Env, is_a
+from ..stack import callers_in
 
 
 class SkrlAdapter(Adapter):
     """They flatten observations and pass over resets, so the env beneath is the one to hear."""
 
     description = "an skrl wrapper around one of these"
+    class_names = ("skrl.Wrapper", "skrl.MultiAgentEnvWrapper")
 
     @classmethod
     def matches(cls, env: Env) -> bool:
-        return is_a(env, "skrl.Wrapper", "skrl.MultiAgentEnvWrapper")
+        return is_a(env, *cls.class_names)
+
+    @classmethod
+    def batch_size(cls, env: Env) -> int:
+        """The curves of its trainers count calls of `step`."""
+        has_trainer = any(is_a(each, "skrl.Trainer") for each in callers_in(("train", "eval")))
+        return 1 if has_trainer else int(env.num_envs)
 
     @classmethod
     def beneath(cls, env: Env) -> Env:

@@ -20,6 +20,7 @@ class TianshouAdapter(VectorAdapter):
     counted_methods = result_methods = ("step",)
     reset_methods = ("reset",)
     reset_parameters = ("env_id",)
+    monitored_resets = ("tianshou.env.venvs:BaseVectorEnv.reset",)
     resets_itself = False
     is_heard_in_place = True
 
@@ -66,6 +67,8 @@ class TianshouAdapter(VectorAdapter):
         """Its step moves once for each collection, and stands still during a test."""
         callers = callers_in(("run", "reset", "execute_epoch"))
         if trainer := next((each for each in callers if is_a(each, "tianshou.Trainer")), None):
+            if self.framework_step is None:
+                self.on_training()
             if trainer._env_step != self._trainers_step:
                 self._trainers_step, self._collected = trainer._env_step, 0
             if any(frames_in(("_collect_training_data",))):

@@ -10,16 +10,18 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from ..._messages import guard
 from ..._recorder.step import StepListener
 from ..adapter import Adapter
 from ..device import fetch, pick
 from ..dispatcher import Method
 from ..gym_versions import can_render
+from ..intercept import Interceptions
 from ..layers import Env, attribute, is_a, wrapped
 from ..pictures import space_of
 from ..probe import Follow, Probe
 from ..probed_tracker import ProbedTracker
-from ..stack import frames_in
+from ..stack import callers_in, frames_in
 from ..sub_envs import SubEnv, WorkerEnv
 from ..tracker import EpisodeTracker
 from ..vector import view_of
@@ -27,12 +29,16 @@ from . import dm_env
 
 T = TypeVar("T")
 
-_TRIALS = ("check_env_specs", "init_stats")  # functions that step an env before training
+_TRIALS = ("check_env_specs", "init_stats", "init_")  # functions that step an env before training
 _ROLLOUTS = ("_rollout_stop_early", "_rollout_nonstop")
 
 
 def _untransformed(env: Env) -> Env:
     return _untransformed(env.base_env) if is_a(env, "TransformedEnv") else env
+
+
+def _has_collector(env: Env) -> bool:
+    return is_a(env, "torchrl.EnvBase") and bool(vars(env).get("_collector"))
 
 
 def _native(env: Env) -> Env:
@@ -79,6 +85,7 @@ class TorchRLAdapter(Adapter):
     reset_methods = ("_reset",)
     reset_parameters = ("tensordict",)
     counted_methods = result_methods = ("_step", "step_and_maybe_reset")
+    monitored_resets = ("torchrl.envs.batched_envs:ParallelEnv._reset",)
     is_heard_in_place = True
 
     def __init__(self, env: Env) -> None:
@@ -89,7 +96,12 @@ class TorchRLAdapter(Adapter):
         self.has_workers = any(isinstance(each, WorkerEnv) for each in self._sub_envs)
         self._whole = _LocalEnv(env)  # for one that is batched by itself
         self._probe = self._sub_envs[0].run(_probe_for) if self._sub_envs else None
-        self._reward_keys = list(env.reward_keys)
+        # Gymnasium's vector envs and Isaac Lab have reset by the time that they report an end.
+        self._resets_in_step = bool(env.batch_size) and is_a(_untransformed(env), "GymWrapper")
+        self._has_collector = False
+        self._raw_rewards: Any = None  # since the last step, if no probe hears them
+        self._interceptions = Interceptions()
+        self._listen_for_rewards()
 
     @classmethod
     def matches(cls, env: Env) -> bool:
@@ -106,16 +118,22 @@ class TorchRLAdapter(Adapter):
 
     @staticmethod
     def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:
-        """As a collector does: beside it, a rollout is an evaluation."""
-        uncounted = _TRIALS + (_ROLLOUTS if vars(a[0]).get("_collector") else ())
+        """As a collector does: beside it, a rollout is an evaluation.
+
+        An env with no batch size of its own takes that of the TensorDict which it is given.
+        """
+        uncounted = _TRIALS + (_ROLLOUTS if _has_collector(a[0]) else ())
         if not any(frames_in(uncounted)):
-            advance(size)
+            advance(max(size, a[1].batch_size.numel()) if a[1:] else size)
         return step(*a, **k)
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
-        request, rows = options.get("tensordict"), list(self.trackers)
-        mask = None if request is None else request.get("_reset", None)
-        for index, (is_reset,) in zip(rows, fetch([self._pick(mask, True)]), strict=True):
+        if not self._has_collector and any(map(_has_collector, callers_in(("reset",)))):
+            self._has_collector = True
+            self.on_training()
+        self._raw_rewards = None
+        masks = fetch([self._pick(options.get("tensordict"), "_reset", True)])
+        for index, (is_reset,) in zip(self.trackers, masks, strict=True):
             if is_reset and not any(frames_in(_TRIALS)):
                 if any(frames_in(("maybe_reset",))):  # a transform above us may have said "done"
                     self.trackers[index].cut_short()
@@ -125,8 +143,9 @@ class TorchRLAdapter(Adapter):
         if any(frames_in(_TRIALS)):
             return
         after, fresh = (result[0]["next"], result[1]) if type(result) is tuple else (result, None)
-        reward = sum(self._pick(after.get(key), 0.0) for key in self._reward_keys)
-        flags = (self._pick(after.get(k, None), False) for k in ("done", "terminated", "truncated"))
+        raw, self._raw_rewards = self._raw_rewards, None
+        reward = self._rewards(self.env, after) if raw is None else raw
+        flags = (self._pick(after, key, False) for key in ("done", "terminated", "truncated"))
         rows = zip(self.trackers.items(), fetch([reward, *flags]), strict=True)
         for (index, tracker), (reward, done, terminated, truncated) in rows:
             is_over = done or terminated or truncated
@@ -135,6 +154,8 @@ class TorchRLAdapter(Adapter):
             ending = bool(terminated or not truncated), bool(truncated), observation
             if is_over and fresh is not None:
                 tracker.step_and_reset(observation, reward, ending, self._row(fresh, index))
+            elif is_over and self._resets_in_step:
+                tracker.step_and_reset(observation, reward, ending, observation)
             else:
                 tracker.step(observation, reward, ending if is_over else None)
 
@@ -156,9 +177,28 @@ class TorchRLAdapter(Adapter):
     def base_fps(self, index: int) -> float:
         return self.fps()
 
+    def close(self) -> None:
+        super().close()
+        self._interceptions.remove()
+
     def reopen(self) -> None:
         self._start_workers()
         super().reopen()
+        self._listen_for_rewards()
+
+    def _listen_for_rewards(self) -> None:
+        if not self._probe and is_a(self.env, "TransformedEnv"):
+            self._interceptions.add(_untransformed(self.env), "_step", self._note_rewards)
+
+    def _note_rewards(self, step: Method, base: Env, /, *args: Any, **kwargs: Any) -> Any:
+        result = step(base, *args, **kwargs)
+        with guard("following the env's step"):  # the sum is a copy, and spans a frame skip
+            earlier = 0 if self._raw_rewards is None else self._raw_rewards
+            self._raw_rewards = earlier + self._rewards(base, result)
+        return result
+
+    def _rewards(self, env: Env, tensordict: Any) -> Any:
+        return sum(self._pick(tensordict, key, 0.0) for key in env.reward_keys)
 
     def _start_workers(self) -> None:
         """They would start at the first reset, which is too late to listen in them."""
@@ -168,10 +208,12 @@ class TorchRLAdapter(Adapter):
     def _reach(self, index: int) -> SubEnv:
         return self._sub_envs[index] if self._sub_envs else self._whole
 
-    def _pick(self, batch: Any, default: float) -> Any:
+    def _pick(self, tensordict: Any, key: object, default: float) -> Any:
         """Several agents' values are summed."""
-        values = default if batch is None else batch.reshape(self.num_envs, -1).sum(1)
-        return pick(values, list(self.trackers))
+        batch = None if tensordict is None else tensordict.get(key, None)
+        if batch is None:
+            return pick(default, list(self.trackers))
+        return pick(batch.reshape(tensordict.batch_size.numel(), -1).sum(1), list(self.trackers))
 
     def _row(self, tensordict: Any, index: int) -> Any:
         return tensordict[tuple(map(int, np.unravel_index(index, tensordict.batch_size)))]
