@@ -65,22 +65,30 @@ def play_turns(env):
 
 
 class TestParallel(Contract):
-    play = staticmethod(play_parallel)
-
     def build(self, factories):
         return Team(factories[0]())
 
     def drive(self, env, steps):
-        for _ in range(steps // 4):
-            self.play(env)
+        for step in range(steps):
+            if not (step and env.agents):
+                env.reset(seed=0)
+            self.move(env)
+
+    def move(self, env):
+        env.step(dict.fromkeys(env.agents, 1))
 
 
 class TestTurns(TestParallel):
     num_envs = 2  # each agent's turn is a call of step, and so counts
-    play = staticmethod(play_turns)
 
     def build(self, factories):
         return parallel_to_aec(super().build(factories))
+
+    def move(self, env):
+        for _ in range(len(env.agents)):
+            env.step(1)
+        while any(env.terminations.values()):  # each finished agent takes a last, empty turn
+            env.step(None)
 
 
 def test_the_teams_return_and_each_agents_are_logged(run):
