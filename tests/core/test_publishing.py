@@ -204,6 +204,23 @@ def test_with_no_run_the_clips_stay_in_the_store(init):
     assert stamps(stored()[0].path) == whole_episode(0, 5)
 
 
+@pytest.mark.parametrize("resume", [None, "allow"])
+@pytest.mark.parametrize("step", [None, "frames"])
+def test_a_script_may_log_its_step_to_a_disabled_run(step, resume):
+    source = f"""
+        wandb.init(mode="disabled", id="one", resume={resume!r})
+        wandb_rlvideo.monitor()
+        wandb.define_metric("*", step_metric="frames")
+        env = wandb_rlvideo.record(PaintedEnv(), every_episodes=1, step={step!r})
+        for frames in (5, 10):
+            play(env)
+            wandb.log({{"frames": frames}})
+        wandb.finish()
+    """
+    assert notices(script(source).stderr)[-1].startswith("2 clips recorded, 0 logged.")
+    assert [clip.global_step for clip in stored()] == [5, 10]
+
+
 def test_online_the_server_gets_the_bytes_that_we_encoded():
     with FakeWandbServer() as server:
         source = """

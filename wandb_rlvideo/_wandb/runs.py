@@ -65,8 +65,9 @@ def is_resumed(run: Run) -> bool:
     known = settings(run)
     if known.resumed or known.resume == "must" or known.resume_from or known.fork_from:
         return True
-    pattern = f"*run-*/run-{glob.escape(known.run_id)}.wandb"
-    logs = wandb_folder(run).glob(pattern) if known.resume and reference(run).offline else ()
+    if is_disabled(run) or not (known.resume and reference(run).offline):
+        return False
+    logs = wandb_folder(run).glob(f"*run-*/run-{glob.escape(known.run_id)}.wandb")
     return len({log.resolve() for log in logs}) > 1
 
 
