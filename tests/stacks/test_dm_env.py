@@ -1,6 +1,7 @@
 """dm_env, and the real dm_control."""
 
 import os
+import textwrap
 
 os.environ["MUJOCO_GL"] = "osmesa"
 
@@ -13,7 +14,7 @@ from dm_env import specs
 
 from support.contract import Contract
 from support.painted import PaintedEnv, decode, psnr, stamps, stream_info, whole_episode
-from support.runs import notices, numbers, script, stored
+from support.runs import notices, numbers, python, stored
 from wandb_rlvideo import record
 
 
@@ -137,13 +138,16 @@ def test_cameras_and_depth_of_dm_control():
     assert np.abs(depth[..., 0] - depth[..., 2]).max() > 100  # it is not grey
 
 
-def test_our_rendering_adds_nothing_to_what_the_exit_prints():
-    result = script("""
+@pytest.mark.parametrize("imported", ["wandb", "os"])  # wandb changes the order of exit handlers
+def test_our_rendering_adds_nothing_to_what_the_exit_prints(imported):
+    source = f"""
+        import {imported}, wandb_rlvideo
         from dm_control import suite
         env = wandb_rlvideo.record(suite.load("cartpole", "balance"))
         env.reset()
         env.step([0])
-    """)
+    """
+    result = python("-c", textwrap.dedent(source))
     assert "Traceback" not in result.stderr
     assert "1 clip recorded" in notices(result.stderr)[-1]
 

@@ -43,9 +43,11 @@ def _draw(env: Env) -> object:
     physics = attribute(_base(env), "physics")
     if physics is None:
         return env.render()
+    picture = physics.render(camera_id=0 if physics.model.ncam else -1)
     if os.environ.get("MUJOCO_GL") == "osmesa" and threading.main_thread().is_alive():
+        # Only now has OSMesa's thread got its own exit handler, and the later one runs first.
         process.renderer_closers.setdefault(physics, partial(_free_context_at_exit, physics))
-    return physics.render(camera_id=0 if physics.model.ncam else -1)
+    return picture
 
 
 def _free_context_at_exit(physics: Any) -> object:
