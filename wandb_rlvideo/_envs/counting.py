@@ -20,9 +20,9 @@ from .._wandb.session import Session
 from .adapter import Adapter
 from .dispatcher import Method
 from .intercept import Interceptions, reinstall
-from .layers import Env, is_a, layers
+from .layers import Env, layers
 from .registry import APIS, api_of
-from .stack import callers_in
+from .stack import callers_of_class
 from .uncounted import UncountedEnvs
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
@@ -137,4 +137,4 @@ def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) ->
 
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
-    return (caller for caller in callers_in(_ENV_CALLS) if is_a(caller, *_ENV_CLASSES))
+    return callers_of_class(_ENV_CLASSES, _ENV_CALLS)

@@ -7,6 +7,8 @@ from collections.abc import Collection, Iterator
 from types import FrameType
 from typing import Any
 
+from .layers import is_a
+
 
 def frames_in(functions: Collection[str]) -> Iterator[FrameType]:
     """The calls of `functions` that this thread is in, innermost first."""
@@ -21,3 +23,8 @@ def callers_in(methods: Collection[str]) -> Iterator[Any]:
     """The objects in whose `methods` this thread is, innermost first."""
     callers = (frame.f_locals.get("self") for frame in frames_in(methods))
     return (caller for caller in callers if caller is not None)
+
+
+def callers_of_class(class_names: Collection[str], methods: Collection[str]) -> Iterator[Any]:
+    """Those of `callers_in(methods)` that are of one of these classes."""
+    return (caller for caller in callers_in(methods) if is_a(caller, *class_names))

@@ -71,7 +71,7 @@ class Feed(StepRecorder):
                 self._discard_clip()
             if self._training:
                 if not self._selection.ranks:
-                    self.schedule.request()
+                    self.request_clip()
                 number = self._training.episodes_begun + self.episodes_begun
                 self.episode = self._begin_episode(number)
             for index, reward in enumerate(rewards):

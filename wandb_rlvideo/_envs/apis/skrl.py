@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from ..adapter import Adapter
 from ..layers import Env, is_a
-from ..stack import callers_in
+from ..stack import callers_of_class
 
 
 class SkrlAdapter(Adapter):
@@ -20,8 +20,8 @@ class SkrlAdapter(Adapter):
     @classmethod
     def batch_size(cls, env: Env) -> int:
         """The curves of its trainers count calls of `step`."""
-        has_trainer = any(is_a(each, "skrl.Trainer") for each in callers_in(("train", "eval")))
-        return 1 if has_trainer else int(env.num_envs)
+        trainers = callers_of_class(("skrl.Trainer",), ("train", "eval"))
+        return 1 if any(trainers) else int(env.num_envs)
 
     @classmethod
     def beneath(cls, env: Env) -> Env:

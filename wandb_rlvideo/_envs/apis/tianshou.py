@@ -9,7 +9,7 @@ import numpy as np
 
 from ..dispatcher import Method, PickledCall
 from ..layers import Env, is_a, layers
-from ..stack import callers_in, frames_in
+from ..stack import callers_of_class, frames_in
 from ..sub_envs import Answer, SubEnv, WorkerEnv, attempt
 from ..vector import VectorAdapter
 
@@ -65,8 +65,8 @@ class TianshouAdapter(VectorAdapter):
 
     def _read_trainer(self, steps: int) -> None:
         """Its step moves once for each collection, and stands still during a test."""
-        callers = callers_in(("run", "reset", "execute_epoch"))
-        if trainer := next((each for each in callers if is_a(each, "tianshou.Trainer")), None):
+        trainers = callers_of_class(("tianshou.Trainer",), ("run", "reset", "execute_epoch"))
+        if trainer := next(trainers, None):
             if self.framework_step is None:
                 self.on_training()
             if trainer._env_step != self._trainers_step:

@@ -98,7 +98,7 @@ class TorchRLAdapter(Adapter):
         self._probe = self._sub_envs[0].run(_probe_for) if self._sub_envs else None
         # Gymnasium's vector envs and Isaac Lab have reset by the time that they report an end.
         self._resets_in_step = bool(env.batch_size) and is_a(_untransformed(env), "GymWrapper")
-        self._has_collector = False
+        self._is_training = False
         self._raw_rewards: Any = None  # since the last step, if no probe hears them
         self._interceptions = Interceptions()
         self._listen_for_rewards()
@@ -128,13 +128,15 @@ class TorchRLAdapter(Adapter):
         return step(*a, **k)
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
-        if not self._has_collector and any(map(_has_collector, callers_in(("reset",)))):
-            self._has_collector = True
+        if not self._is_training and any(map(_has_collector, callers_in(("reset",)))):
+            self._is_training = True
             self.on_training()
         self._raw_rewards = None
+        if any(frames_in(_TRIALS)):
+            return
         masks = fetch([self._pick(options.get("tensordict"), "_reset", True)])
         for index, (is_reset,) in zip(self.trackers, masks, strict=True):
-            if is_reset and not any(frames_in(_TRIALS)):
+            if is_reset:
                 if any(frames_in(("maybe_reset",))):  # a transform above us may have said "done"
                     self.trackers[index].cut_short()
                 self.trackers[index].reset(self._row(result, index))
