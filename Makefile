@@ -14,7 +14,7 @@ notebook: .venv-notebook/installed
 	.venv-notebook/bin/jupyter lab $(ARGS) notebooks/quick_start.ipynb
 
 test: .venv-test/installed
-	$(SANDBOX) .venv-test/bin/pytest -n 2
+	$(SANDBOX) .venv-test/bin/pytest -n 2 --dist worksteal
 
 # One environment for each stack. STACKS picks some, as in: make test-stacks STACKS="gym026 oldest"
 # ARGS go to nox.

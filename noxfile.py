@@ -19,6 +19,7 @@ class Stack:
     python: str
     packages: str
     tests: str  # names under tests/stacks, or under tests/core with that prefix
+    workers: int = 2
 
 
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
@@ -56,6 +57,7 @@ STACKS = {
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/global_step core/keep core/monitor core/outcomes
         core/publishing core/record core/recorder core/server_faults core/shared_keys core/sync""",
+        workers=4,  # the old wandb leaves a worker waiting half of the time
     ),
 }
 
@@ -76,7 +78,8 @@ def define(name, stack):
             session.install("--resolution", "lowest-direct", "--editable", ".")
         session.install("--editable", ".[test]", *stack.packages.split())
         files = session.posargs or map(test_file, stack.tests.split())
-        run_sandboxed(session, f"{session.bin}/pytest", "-n", "2", "-q", *files)
+        workers = ["-n", str(stack.workers), "--dist", "worksteal"]
+        run_sandboxed(session, f"{session.bin}/pytest", *workers, "-q", *files)
 
 
 for name, stack in STACKS.items():
