@@ -388,6 +388,28 @@ def test_the_steps_of_each_set_up(run, name, waits, capsys):
     assert len(list(Path("wandb/rlvideo").rglob("*.mp4"))) == len(stored())
 
 
+@pytest.mark.parametrize(
+    ("variable", "value", "logs", "steps", "is_in_doubt"),
+    [
+        ("WORLD_SIZE", "2", False, [10, 20], True),
+        ("OMPI_COMM_WORLD_SIZE", "2", False, [10, 20], True),
+        ("PMI_SIZE", "2", False, [10, 20], True),
+        ("WORLD_SIZE", "2", True, [20, 40], False),
+        ("WORLD_SIZE", "1", False, [10, 20], False),
+        ("WORLD_SIZE", "large", False, [10, 20], False),
+    ],
+)
+def test_the_count_of_one_rank_among_several_is_in_doubt(
+    run, variable, value, logs, steps, is_in_doubt, monkeypatch, capsys
+):
+    monkeypatch.setenv(variable, value)
+    Script(rate=2, every=10 * logs).train(filmed(), 2)
+    logged, said = outcome(capsys)
+    assert logged == steps
+    assert len(said) == is_in_doubt
+    assert all("one of 2 ranks" in notice and "step=" in notice for notice in said)
+
+
 def test_the_row_that_settles_a_step_takes_the_clip(run):
     Script(MILLION, waits=True).train(filmed(), 2)
     assert [(row["global_step"], row["videos/global_step"]) for row in finish(run).rows] == [

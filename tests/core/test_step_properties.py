@@ -1,7 +1,9 @@
 """Drawn programs: no step is wrong unless a notice has said that it may be."""
 
+import os
 import random
 from dataclasses import dataclass
+from unittest import mock
 
 import wandb
 from hypothesis import given, settings
@@ -48,8 +50,10 @@ def programs(most_phases, most_steps):
     )
 
 
+@mock.patch.dict(os.environ)
 def run_program(program, make, log, note_end):
     """`make(key)` returns an env. `note_end(env, step)` is told of each filmed episode's end."""
+    os.environ["WORLD_SIZE"] = str(program.ranks)  # as torchrun does
     rng, step, rounds = random.Random(program.seed), program.start, 0
 
     def build():
@@ -92,17 +96,11 @@ def lengths(key):
     return [3, 5, 4] if key in ("videos", None) else [7]
 
 
-def check(program, steps, truth, has_logged, notices):
-    """A second rank that the script never lets on about can't be known."""
-    if not notices and (has_logged or program.ranks == 1):
-        assert steps == truth
-
-
 @settings(max_examples=12)
 @given(program=programs(most_phases=4, most_steps=14), waits=st.booleans())
 def test_no_wrong_step_reaches_a_run_without_a_notice(tmp_path_factory, capsys, program, waits):
     options = {"resume": "must", "id": "again"} if program.start else {}
-    run, truth, rows = wandb.init(dir=tmp_path_factory.mktemp("run"), **options), [], []
+    run, truth = wandb.init(dir=tmp_path_factory.mktemp("run"), **options), []
 
     def make(key):
         env = PaintedEnv(lengths(key))
@@ -111,7 +109,6 @@ def test_no_wrong_step_reaches_a_run_without_a_notice(tmp_path_factory, capsys, 
     def log(row):
         if waits:
             flush()
-        rows.append(row)
         run.log(row)
 
     with monitor():
@@ -122,7 +119,7 @@ def test_no_wrong_step_reaches_a_run_without_a_notice(tmp_path_factory, capsys, 
     said = [line for line in notices(capsys.readouterr().err) if "history row" not in line]
     said = [line for line in said if "step=" in line]
     assert len(said) <= 1
-    check(program, steps, truth, rows, said)
+    assert said or steps == truth
 
 
 class CountedEnv(PaintedEnv):
@@ -169,7 +166,7 @@ def test_no_wrong_step_is_settled_without_a_doubt(program, waits):
     run_program(program, lambda key: CountedEnv(key, destination), log, note_end)
     taken += map(verdict, spans[len(taken) :])
     doubts = [doubt_about(axis, s, t, verdict(s), True) for s, t in zip(spans, taken, strict=True)]
-    check(program, [each.clip.global_step for each in taken], truth, axis.heard, any(doubts))
+    assert any(doubts) or [each.clip.global_step for each in taken] == truth
 
 
 @settings(max_examples=300)

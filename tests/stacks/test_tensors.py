@@ -1,4 +1,4 @@
-"""A Recorder on torch and JAX values, and a recorded env under torch.compile."""
+"""A Recorder on torch and JAX values, and a recorded env under torch.compile and DDP."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from support.painted import Clipped, PaintedEnv, paint, stamps, whole_episode
-from support.runs import numbers, stored
+from support.runs import history, notices, numbers, script, stored
 from wandb_rlvideo import Recorder, monitor, record
 
 
@@ -61,3 +61,27 @@ def test_a_compiled_function_steps_a_monitored_env():
     evaluation.reset()
     evaluation.step(0)
     assert (env.unwrapped.steps, stored()[0].global_step) == (3, 3)
+
+
+def test_ranks_that_a_script_spawns_by_itself_put_the_count_in_doubt():
+    result = script("""
+        import os, torch.distributed as dist, torch.multiprocessing, wandb
+        from support.painted import play
+        from support.steps import filmed
+
+        def train(rank):
+            os.environ["GLOO_SOCKET_IFNAME"] = "lo"
+            meeting = f"file://{os.getcwd()}/ranks"
+            dist.init_process_group("gloo", init_method=meeting, rank=rank, world_size=2)
+            if rank == 0:
+                wandb.init()
+                play(filmed(), 2)
+            dist.barrier()
+            dist.destroy_process_group()
+            wandb.finish()
+
+        if __name__ == "__main__":
+            torch.multiprocessing.spawn(train, nprocs=2)
+    """)
+    assert [clip["global_step"] for clip in history().clips()] == [10, 20]
+    assert sum("one of 2 ranks" in notice for notice in notices(result.stderr)) == 1

@@ -15,6 +15,7 @@ from .._store.format import RunRef
 from .._wandb import lifecycle, runs
 from .._wandb.destination import Destination
 from .._wandb.session import Session
+from .ranks import number_of_ranks
 
 _ANY_RUN = object()
 
@@ -165,13 +166,7 @@ class Candidates:
     def assign_slot(self, counter: StepCounter, inherited: int | None = None) -> int:
         owners, slots, slot = self._owners, self.axis.slots, inherited
         if slot is None:
-            rivals = (
-                each for each in owners.values() if each.slot is not None and _may_train(each)
-            )
-            if _may_train(counter) and any(rivals):
-                self.axis.doubt_count(
-                    "several envs have been stepped, and the highest count is used"
-                )
+            self._note_doubts(counter)
             free = (n for n, each in owners.items() if each.is_gone and each.is_like(counter))
             slot = next(free, min(len(owners), SLOTS - 1))
         if slot not in owners and counter.is_evaluation:
@@ -180,6 +175,14 @@ class Candidates:
             slots.fed.add(slot)
         owners[slot] = counter
         return slot
+
+    def _note_doubts(self, newcomer: StepCounter) -> None:
+        rivals = (e for e in self._owners.values() if e.slot is not None and _may_train(e))
+        if _may_train(newcomer) and any(rivals):
+            self.axis.doubt_count("several envs have been stepped, and the highest count is used")
+        with guard("counting steps"):
+            if (ranks := number_of_ranks()) > 1:
+                self.axis.doubt_count(f"only the steps of one of {ranks} ranks are known")
 
     def _choose_leader(self) -> None:
         self.leader = max(filter(_can_lead, self.all()), key=attrgetter("rank"), default=None)
