@@ -16,7 +16,7 @@ from skrl.utils.tensorboard import SummaryWriter
 from torch.overrides import TorchFunctionMode
 
 from support.contract import Contract, VectorContract
-from support.painted import PaintedEnv, made, stamps, whole_episode
+from support.painted import PaintedEnv, decode, made, stamps, whole_episode
 from support.runs import finish, history, notices, numbers, stored
 from support.simulator import ForRslRl, Simulator, simulator
 from wandb_rlvideo import monitor, record
@@ -247,9 +247,25 @@ def test_under_skrls_trainer_the_step_counts_calls(run, capsys):
     assert len(notices(capsys.readouterr().err)) == 1
 
 
-def test_we_say_so_if_several_sub_envs_share_the_one_viewport(capsys):
-    step(record(ForRslRl(simulator([5], [3])), env_index=[0, 1]), 1)
+def with_cameras(names):
+    env = simulator([5], [3])
+    if names:
+        env.unwrapped.render = lambda: dict.fromkeys(names, env.unwrapped.draw())
+    return ForRslRl(env)
+
+
+@pytest.mark.parametrize("cameras", [(), ("front", "wrist")])
+def test_we_say_so_if_several_sub_envs_share_the_one_viewport(cameras, capsys):
+    step(record(with_cameras(cameras), env_index=[0, 1]), 1)
     assert "one picture for all" in notices(capsys.readouterr().err)[0]
+
+
+@pytest.mark.parametrize("cameras", [(), ("front", "wrist")])
+def test_a_viewport_of_all_sub_envs_is_shown_once(cameras):
+    for env_index in (0, "all"):
+        step(record(with_cameras(cameras), env_index=env_index, max_frames=4, scale=1), 5)
+    of_one, of_all = (decode(clip.path) for clip in stored())
+    assert of_all.shape == of_one.shape
 
 
 def test_the_step_is_that_of_skrls_curves(run):

@@ -181,11 +181,18 @@ class VectorAdapter(Adapter):
 
 
 def view_of(pictures: Any, row: int) -> Any:
-    """One sub-env's share of a batch of pictures. A lone picture shows them all."""
+    """One sub-env's share of a batch of pictures. What shows them all is returned as it is."""
+    if not _is_batch(pictures):
+        return pictures
     if isinstance(pictures, Mapping):
         return {name: view_of(camera, row) for name, camera in pictures.items()}
-    is_batch = isinstance(pictures, tuple | list) or len(getattr(pictures, "shape", ())) == 4
-    return pictures[row] if is_batch else pictures
+    return pictures[row]
+
+
+def _is_batch(pictures: Any) -> bool:
+    if isinstance(pictures, Mapping):
+        return any(map(_is_batch, pictures.values()))
+    return isinstance(pictures, tuple | list) or len(getattr(pictures, "shape", ())) == 4
 
 
 def row_of(batch: Any, row: int) -> Any:
