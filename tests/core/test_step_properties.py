@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from unittest import mock
 
 import wandb
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from support.painted import PaintedEnv
@@ -144,7 +144,19 @@ class CountedEnv(PaintedEnv):
         self.clock.counter.set_closed(True)
 
 
+# Between its first two rows, the sum of its two envs rises as twice the one that trains does.
+EVALUATES_AS_LONG_AS_IT_TRAINS = Program(
+    120, 2, 1, "random", 5, "unnamed", True, [(n, "evaluate") for n in (12, 23, 16)], 64
+)
+# One row can't tell which of several envs train.
+LOGS_ONCE = Program(0, 2, 1, "random", 8, "unnamed", True, [(2, "evaluate"), (21, "")], 61)
+RESUMES_AND_LOGS_ONCE = Program(120, 1, 3, "random", 8, "eval", False, [(4, "")], 90)
+
+
 @settings(max_examples=600)
+@example(program=EVALUATES_AS_LONG_AS_IT_TRAINS, waits=True)
+@example(program=LOGS_ONCE, waits=True)
+@example(program=RESUMES_AND_LOGS_ONCE, waits=True)
 @given(program=programs(most_phases=6, most_steps=25), waits=st.booleans())
 def test_no_wrong_step_is_settled_without_a_doubt(program, waits):
     axis = Axis(is_resumed=program.start > 0)

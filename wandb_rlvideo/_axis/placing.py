@@ -157,7 +157,7 @@ class Placing:
                 return Firmness.UNSURE
             is_overdue = self._on(line) - self._before.value > self._widest_gap() > 0
             return Firmness.UNSURE if is_overdue else Firmness.LIKELY
-        is_sole = line is not None and sum(map(bool, self._after.counts)) == 1
+        is_sole = line is not None and len(line.slots) == sum(map(bool, self._after.counts)) == 1
         is_clear = is_sole and line and (line.agreeing or self._is_at_a_point(line))
         has_enough = len(self._points) > (3 if line else 2)
         return (
@@ -174,7 +174,8 @@ class Placing:
         is_odd = self._also_evaluates(line) or line.rate > _MOST_RANKS  # or else it only evaluates
         if is_odd and not self._is_at_a_point(line):
             return True
-        if not (line.agreeing or (line.from_zero and line.rate == 1) or self._is_at_a_point(line)):
+        is_guessed = not (line.agreeing or (line.from_zero and line.rate == 1))
+        if is_guessed and not all(map(self._is_at_a_point, self._lines)):  # any of them may train
             return True
         step = self._on(line)
         # Once, a sum of envs may equal a multiple of one of them by chance.
