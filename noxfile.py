@@ -24,7 +24,7 @@ class Stack:
 
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
     envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright
-    highway-env minigrid joblib sb3-contrib crafter"""
+    highway-env matplotlib minigrid joblib sb3-contrib crafter"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
 
 STACKS = {

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from ._envs.dispatcher import Dispatcher
     from ._envs.rendering import Leftovers
     from ._envs.uncounted import UncountedEnvs
+    from ._monitor.ffmpeg_pipes import FedProcess
     from ._monitor.monitor import Monitor
     from ._monitor.patching import Patcher
     from ._monitor.recent import RecentEpisode
@@ -92,6 +93,7 @@ class Process:
 
         self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
         self.hand_written_files = 0
+        self.fed_processes: dict[int, FedProcess] = {}  # by the id of their Popen
         self.waiting_replays: set[object] = set()
         self.attached: dict[str, object] = {}  # in an env's worker, what the parent keeps there
 

@@ -1,4 +1,4 @@
-"""PyAV, OpenCV, mediapy and imageio's PyAV plugin."""
+"""PyAV, OpenCV, mediapy, matplotlib and imageio's PyAV plugin."""
 
 import pickle
 from pathlib import Path
@@ -7,12 +7,16 @@ import av
 import cv2
 import imageio.v3 as iio
 import imageio_ffmpeg
+import matplotlib
 import mediapy
 import numpy as np
 import pytest
+from matplotlib import animation
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
 
 from support.painted import SIDE, filmed_by_hand, made, paint, stamps, stream_info, whole_episode
-from support.runs import finish, notices, script, stored
+from support.runs import finish, notices, numbers, script, stored
 from wandb_rlvideo import monitor
 
 
@@ -43,12 +47,27 @@ def with_mediapy(path, frames):
             writer.add_image(frame)
 
 
+def animated(frames, box=(0, 0, 1, 1)):
+    """With the default `box`, the picture fills the figure."""
+    matplotlib.rcParams["animation.ffmpeg_path"] = imageio_ffmpeg.get_ffmpeg_exe()
+    figure = FigureCanvasAgg(Figure((2, 2), dpi=SIDE)).figure
+    image = figure.add_axes(box, frameon=False).imshow(paint(0, 0, 0), interpolation="nearest")
+    return animation.FuncAnimation(figure, image.set_data, frames, init_func=list)
+
+
+def with_matplotlib(path, frames, writer="ffmpeg"):
+    animated(frames).save(path, writer=writer, fps=25)
+
+
 WRITERS = {
     "pyav.mp4": with_pyav,
     "opencv.mp4": with_opencv,
     "opencv.avi": with_opencv,
     "unreleased.mp4": lambda path, frames: with_opencv(path, frames, release=False),
     "mediapy.mp4": with_mediapy,
+    "matplotlib.mp4": with_matplotlib,
+    "matplotlib-files.mp4": lambda path, frames: with_matplotlib(path, frames, "ffmpeg_file"),
+    "matplotlib.gif": lambda path, frames: with_matplotlib(path, frames, "pillow"),
     "plugin.mp4": lambda p, frames: iio.imwrite(p, np.stack(frames), plugin="pyav", codec="h264"),
     "v3.gif": lambda path, frames: iio.imwrite(path, np.stack(frames), duration=40),
 }
@@ -90,6 +109,25 @@ def test_no_frames_gets_one_warning(write, capsys):
     write("a.mp4", [])
     assert stored() == []
     assert len(notices(capsys.readouterr().err)) == 1
+
+
+def test_a_notebooks_animation_with_axes_around_its_picture():
+    monitor()
+    film = animated(filmed_by_hand(made(lengths=[7])), box=(0.2, 0.2, 0.7, 0.7))
+    assert "<video" in film.to_html5_video()
+    film.to_jshtml()  # which makes only stills
+    assert numbers(stored()) == [(7, 0, 14.0, 7)]
+
+
+@pytest.mark.parametrize(("name", "kind"), [("a.mp4", "ffmpeg"), ("a.gif", "pillow")])
+def test_a_matplotlib_writer_is_used_again_after_an_exception(name, kind, capsys):
+    monitor()
+    film, writer = animated(filmed_by_hand(made())), animation.writers[kind](fps=25)
+    with pytest.raises(ZeroDivisionError):
+        film.save(name, writer, progress_callback=lambda frame, _: 1 / (frame - 3))
+    assert "ZeroDivisionError" in "".join(notices(capsys.readouterr().err))
+    film.save(name, writer)
+    assert [stamps(clip.path) for clip in stored()] == [whole_episode(0, 5)]
 
 
 def test_libraries_imported_after_monitor_are_patched():

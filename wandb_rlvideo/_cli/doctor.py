@@ -25,8 +25,8 @@ from .._video.encoder import Encoder, VideoFormat
 from .errors import plain_errors
 
 _PACKAGES = """wandb-rlvideo wandb gymnasium gym numpy moviepy imageio imageio-ffmpeg av mediapy
-    opencv-python opencv-python-headless stable-baselines3 imitation pettingzoo ray gym3 procgen
-    envpool ale-py mujoco"""
+    pillow matplotlib opencv-python opencv-python-headless stable-baselines3 imitation pettingzoo
+    ray gym3 procgen envpool ale-py mujoco"""
 _TEST_FRAMES = 30
 
 

@@ -2,87 +2,24 @@
 
 from __future__ import annotations
 
-import os
-import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import wrapt
 
 from .._envs.dispatcher import Method
 from .._interrupts import passing_on_ctrl_c
-from .._messages import describe, guard
+from .._messages import describe
 from .._recorder.episode import Episode
-from .._video.repair import SUFFIXES
-from . import envs, recorders
-from .intake import ClosedFile, take_in
-from .matching import Shown, matcher
+from .closing import closing_file, exiting, video_path
 from .monitor import Monitor
 
 # Notes on a writer. They go in its own __dict__, since they must last until its __del__.
 _CLOSED, _WRITTEN, _FAILURE = (
     f"_wandb_rlvideo_{note}" for note in ("closed", "written", "failure")
 )
-
-
-@dataclass
-class _Closing:
-    """The outermost close that is under way. Those beneath it can only add a failure."""
-
-    failure: str | None = None
-
-
-class _Thread(threading.local):
-    closing: _Closing | None = None
-    exit_error: BaseException | None = None  # what is passing through a writer's `__exit__`
-
-
-_thread = _Thread()
-
-
-@contextmanager
-def _closing(
-    monitor: Monitor,
-    path: object,
-    episodes: Callable[[], list[Episode]] = list,
-    lossy: bool = False,
-) -> Iterator[_Closing]:
-    outer = _thread.closing
-    _thread.closing = closing = outer or _Closing()
-    if _thread.exit_error:
-        closing.failure = f"its writer was closed by {describe(_thread.exit_error)}"
-    try:
-        yield closing
-    except BaseException as error:
-        closing.failure = f"its writer raised {describe(error)}"
-        raise
-    finally:
-        _thread.closing = outer
-        if outer is None and not monitor.closed:
-            with guard("logging a video file"):
-                if video := _video_path(path):
-                    _report(monitor, ClosedFile(video, closing.failure), episodes(), lossy)
-
-
-def _video_path(path: object) -> Path | None:
-    """The working directory may change, so call as the file is made, where we know when that is."""
-    if not isinstance(path, str | os.PathLike) or "://" in str(path):
-        return None  # a buffer or a stream
-    return Path(os.path.abspath(path)) if Path(path).suffix.lower() in SUFFIXES else None
-
-
-def _report(monitor: Monitor, file: ClosedFile, stated: list[Episode], lossy: bool) -> None:
-    if recorders.claim(file):
-        return
-    moment = monitor.now()
-    if stated:
-        take_in(monitor, file, moment, lambda *_: Shown(stated, moment))
-    else:
-        take_in(monitor, file, moment, matcher(moment.session, lossy))
-        envs.follow_callers(monitor)
 
 
 @dataclass(frozen=True)
@@ -105,7 +42,7 @@ class WriterClose:
             path, empty, ffmpeg = self.path(writer), self.is_empty(writer), self.process(writer)
         except AttributeError:  # its constructor failed, or its library has changed
             return close(writer, *args, **kwargs)
-        with _closing(monitor, path, lambda: self.episodes(writer), self.lossy) as closing:
+        with closing_file(monitor, path, lambda: self.episodes(writer), self.lossy) as closing:
             result = close(writer, *args, **kwargs)
             if empty or _FAILURE in vars(writer):
                 closing.failure = vars(writer).get(_FAILURE, "it has no frames")
@@ -119,11 +56,8 @@ def writer_exit(monitor: Monitor, exit_: Method, writer: object, *exception: Any
     error = exception[1]
     if error and hasattr(writer, "__dict__"):
         vars(writer)[_FAILURE] = f"its writer was left by {describe(error)}"
-    outer, _thread.exit_error = _thread.exit_error, error
-    try:
+    with exiting(error):
         return exit_(writer, *exception)
-    finally:
-        _thread.exit_error = outer
 
 
 def writer_append(_: Monitor, append: Method, writer: object, /, *args: Any, **kw: Any) -> Any:
@@ -154,7 +88,7 @@ def stated_episodes(recorder: Any) -> list[Episode]:
 
 def mute(monitor: Monitor, encode: Method, /, *args: Any, **kwargs: Any) -> Any:
     """For code whose files are logged already, such as `wandb.Video(array)`."""
-    with _closing(monitor, None):
+    with closing_file(monitor, None):
         return encode(*args, **kwargs)
 
 
@@ -162,17 +96,49 @@ def frame_generator(
     monitor: Monitor, write_frames: Method, /, path: object, *args: Any, **kwargs: Any
 ) -> Generator[None, object, None]:
     """For `imageio_ffmpeg.write_frames`, whose writer is a generator."""
-    writer, path = write_frames(path, *args, **kwargs), _video_path(path)
+    writer, path = write_frames(path, *args, **kwargs), video_path(path)
     writer.send(None)
     try:
         while True:
             writer.send((yield))
     except BaseException as error:
-        with _closing(monitor, path) as closing:
+        with closing_file(monitor, path) as closing:
             writer.close()
             if not isinstance(error, GeneratorExit):
                 closing.failure = f"its writer raised {describe(error)}"
         raise
+
+
+def pillow_save(
+    monitor: Monitor, save: Method, image: object, /, fp: Any, *args: Any, **kwargs: Any
+) -> Any:
+    """For `Image.save`, which writes an animation only if it is asked to."""
+    is_animation = kwargs.get("save_all") or kwargs.get("append_images")
+    path = video_path(getattr(fp, "name", None) if hasattr(fp, "write") else fp)
+    if not (is_animation and path and path.suffix.lower() == ".gif"):
+        return save(image, fp, *args, **kwargs)
+    with closing_file(monitor, path):
+        return save(image, fp, *args, **kwargs)
+
+
+@contextmanager
+def matplotlib_saving(
+    monitor: Monitor, saving: Method, writer: object, /, *args: Any, **kwargs: Any
+) -> Iterator[Any]:
+    """For a movie writer's `saving`, which finishes its file even after an exception."""
+    with saving(writer, *args, **kwargs) as entered:
+        try:
+            yield entered
+        except BaseException as error:
+            vars(writer)[_FAILURE] = f"its writer was left by {describe(error)}"
+            raise
+
+
+def matplotlib_finish(monitor: Monitor, finish: Method, writer: Any) -> Any:
+    """Unlike the writers that `WriterClose` is for, one of these may write file after file."""
+    with closing_file(monitor, getattr(writer, "outfile", None)) as closing:
+        closing.failure = vars(writer).pop(_FAILURE, closing.failure)
+        return finish(writer)
 
 
 def opencv_class(monitor: Monitor, original: Any) -> type:
@@ -186,16 +152,16 @@ def opencv_class(monitor: Monitor, original: Any) -> type:
 
         def __init__(self, *args: Any, **kwargs: Any) -> None:
             self._writer = original(*args, **kwargs)
-            self._path = _video_path(args[0] if args else kwargs.get("filename"))
+            self._path = video_path(args[0] if args else kwargs.get("filename"))
 
         def open(self, *args: Any, **kwargs: Any) -> Any:
             self.release()
-            self._path = _video_path(args[0] if args else kwargs.get("filename"))
+            self._path = video_path(args[0] if args else kwargs.get("filename"))
             return self._writer.open(*args, **kwargs)
 
         def release(self) -> None:
             path, self._path = self._path, None
-            with _closing(monitor, path) as closing:
+            with closing_file(monitor, path) as closing:
                 if not self._writer.isOpened():
                     closing.failure = "OpenCV could not open it"
                 self._writer.release()
@@ -220,7 +186,7 @@ def pyav_open(
 ) -> Any:
     """For `av.open`: its containers are compiled, and in most versions can't be patched."""
     container = open_(file, mode, *args, **kw)
-    return _PyAVOutput(container, monitor, file) if mode == "w" and _video_path(file) else container
+    return _PyAVOutput(container, monitor, file) if mode == "w" and video_path(file) else container
 
 
 class _PyAVOutput(wrapt.ObjectProxy):  # type: ignore[type-arg]
@@ -230,7 +196,7 @@ class _PyAVOutput(wrapt.ObjectProxy):  # type: ignore[type-arg]
 
     def close(self) -> None:
         path, self._self_path = self._self_path, None
-        with _closing(self._self_monitor, path if path and self.streams.video else None):
+        with closing_file(self._self_monitor, path if path and self.streams.video else None):
             self.__wrapped__.close()
 
     def __enter__(self) -> _PyAVOutput:

@@ -6,7 +6,7 @@ from operator import attrgetter
 from typing import Any
 
 from .._envs.registry import APIS
-from . import encoders, envs, stock, workers
+from . import encoders, envs, ffmpeg_pipes, stock, workers
 from .encoders import WriterClose, writer_exit
 from .patching import Target
 from .recorders import RecorderHook
@@ -96,6 +96,14 @@ TARGETS = [
     Target("cv2", "VideoWriter", encoders.opencv_class, "OpenCV VideoWriter"),
     Target("mediapy", "VideoWriter.close", _MEDIAPY, "mediapy"),
     Target("mediapy", "VideoWriter.__exit__", writer_exit),
+    Target("PIL.Image", "Image.save", encoders.pillow_save, "Pillow gif"),
+    Target("matplotlib.animation", "MovieWriter.finish", encoders.matplotlib_finish, "matplotlib animations"),
+    Target("matplotlib.animation", "PillowWriter.finish", encoders.matplotlib_finish),
+    Target("matplotlib.animation", "AbstractMovieWriter.saving", encoders.matplotlib_saving),
+    Target("subprocess", "Popen.__init__", ffmpeg_pipes.popen_init, "a script's own ffmpeg"),
+    Target("subprocess", "Popen.wait", ffmpeg_pipes.popen_ended),
+    Target("subprocess", "Popen.poll", ffmpeg_pipes.popen_ended),
+    Target("subprocess", "Popen.__exit__", ffmpeg_pipes.popen_exit),
 
     # The global step
     *(Target(f"{gym}.core", "Env.reset", envs.base_reset) for gym in _GYMS),

@@ -1,0 +1,91 @@
+"""The closing of someone else's video file, which is reported once however many encoders see it."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from .._messages import describe, guard
+from .._recorder.episode import Episode
+from .._video.repair import SUFFIXES
+from . import envs, recorders
+from .intake import ClosedFile, take_in
+from .matching import Shown, matcher
+from .monitor import Monitor
+
+
+@dataclass
+class Closing:
+    """The outermost close that is under way. Those beneath it can only add a failure."""
+
+    failure: str | None = None
+
+
+class _Thread(threading.local):
+    closing: Closing | None = None
+    exit_error: BaseException | None = None
+
+
+_thread = _Thread()
+
+
+@contextmanager
+def closing_file(
+    monitor: Monitor,
+    path: object,
+    episodes: Callable[[], list[Episode]] = list,
+    lossy: bool = False,
+) -> Iterator[Closing]:
+    """Report `path` at the end of the block, and mute the encoders that close within it."""
+    outer = _thread.closing
+    _thread.closing = closing = outer or Closing()
+    if _thread.exit_error:
+        closing.failure = f"its writer was closed by {describe(_thread.exit_error)}"
+    try:
+        yield closing
+    except BaseException as error:
+        closing.failure = f"its writer raised {describe(error)}"
+        raise
+    finally:
+        _thread.closing = outer
+        if outer is None and not monitor.closed:
+            with guard("logging a video file"):
+                video = video_path(path)
+                if video and not recorders.claim(file := ClosedFile(video, closing.failure)):
+                    reporter(monitor, episodes(), lossy)(file)
+
+
+@contextmanager
+def exiting(error: BaseException | None) -> Iterator[None]:
+    """`error` is passing through a writer's `__exit__`, so what closes in the block has failed."""
+    outer, _thread.exit_error = _thread.exit_error, error
+    try:
+        yield
+    finally:
+        _thread.exit_error = outer
+
+
+def is_muted() -> bool:
+    return _thread.closing is not None
+
+
+def video_path(path: object) -> Path | None:
+    """The working directory may change, so call as the file is made, where we know when that is."""
+    if not isinstance(path, str | os.PathLike) or "://" in str(path):
+        return None  # a buffer or a stream
+    return Path(os.path.abspath(path)) if Path(path).suffix.lower() in SUFFIXES else None
+
+
+def reporter(
+    monitor: Monitor, stated: list[Episode], lossy: bool = False
+) -> Callable[[ClosedFile], None]:
+    """For a file whose last frame has just been given. It may be complete only later."""
+    moment = monitor.now()
+    identify = (lambda *_: Shown(stated, moment)) if stated else matcher(moment.session, lossy)
+    if not stated:
+        envs.follow_callers(monitor)
+    return lambda file: take_in(monitor, file, moment, identify)
