@@ -6,6 +6,7 @@ import sys
 from collections.abc import Iterable
 
 from ._messages import count
+from ._off import is_off
 from ._store import listing
 from ._store.clip import Clip, step_order
 from ._viewer.players import players
@@ -21,6 +22,8 @@ def show(clips: Clip | Iterable[Clip] | None = None) -> None:
     Args:
         clips: What to show. By default, the clips of the run that recorded last.
     """
+    if is_off():
+        return
     flush()
     note = ""
     if clips is None:

@@ -14,6 +14,7 @@ from . import _checks
 from ._envs.dispatcher import Method
 from ._envs.intercept import Interceptions
 from ._messages import guard
+from ._off import is_off
 from ._recorder.options import RecordOptions
 from ._remote.outbox import Outbox, Shipment
 from ._remote.receiver import Receiver
@@ -44,6 +45,8 @@ class VideoCallback(RLlibCallback, lifecycle.ClipSource):  # type: ignore[misc]
     def using(cls, **options: Any) -> type[VideoCallback]:
         """Return a callback class with these options, for RLlib builds callbacks by itself."""
         cls(**options)  # so that a wrong argument raises here, and not on a worker
+        if is_off():  # a cluster's workers don't have our variables
+            options |= {"training": False, "evaluation": False}
         return type(
             f"Configured{cls.__name__}",
             (cls,),
@@ -52,7 +55,9 @@ class VideoCallback(RLlibCallback, lifecycle.ClipSource):  # type: ignore[misc]
 
     def __init__(self, **options: Any) -> None:
         super().__init__()
-        self._configure(**(self._preset | options))
+        self._keys: dict[bool, str | Literal[False]] = {False: False, True: False}  # by evaluation
+        if not is_off():
+            self._configure(**(self._preset | options))
         self._algorithm: Callable[[], Any] = lambda: None  # a weak reference
         self._interceptions = Interceptions()
         self._clock = Clock(lambda: self._options, self._lifetime_steps)
@@ -87,6 +92,8 @@ class VideoCallback(RLlibCallback, lifecycle.ClipSource):  # type: ignore[misc]
                 env_runner.env = outbox.film(env_runner.env, self._options, key)
 
     def on_algorithm_init(self, *, algorithm: Any, **_: Any) -> None:
+        if not any(self._keys.values()):
+            return
         if not algorithm.config.enable_env_runner_and_connector_v2:
             raise ValueError("VideoCallback needs RLlib's new API stack, which is its default")
         self._algorithm = weakref.ref(algorithm)
@@ -103,15 +110,18 @@ class VideoCallback(RLlibCallback, lifecycle.ClipSource):  # type: ignore[misc]
         lifecycle.register(self)
 
     def on_evaluate_start(self, **_: Any) -> None:
-        self._collect(evaluation=True)  # which tells the runners the step, for their schedules
+        if self._algorithm():  # this tells the runners the step, for their schedules
+            self._collect(evaluation=True)
 
     def on_evaluate_end(self, **_: Any) -> None:
-        self._collect(evaluation=True, wrap_up=self._options.keep is None)
+        if self._algorithm():
+            self._collect(evaluation=True, wrap_up=self._options.keep is None)
 
     def on_train_result(self, *, result: dict[str, Any], **_: Any) -> None:
-        self._collect(evaluation=False)
-        with guard("adding a clip to the trial's result"):
-            result.update(self._receiver.next_result())
+        if self._algorithm():
+            self._collect(evaluation=False)
+            with guard("adding a clip to the trial's result"):
+                result.update(self._receiver.next_result())
 
     def wrap_up(self, session: Session | None) -> None:
         """Fetch the clips that are still open, as the run or the algorithm ends."""

@@ -20,6 +20,7 @@ from ._env_recording.evaluation import Evaluation
 from ._env_recording.policies import sb3_policy
 from ._envs.vector import row_of
 from ._messages import guard
+from ._off import is_off
 from ._recorder.options import RecordOptions
 from ._steps.counter import StepCounter
 
@@ -40,6 +41,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
 
     def __init__(self, eval_env: Any = None, *, deterministic: bool = True, **options: Any) -> None:
         super().__init__()
+        self._is_off = is_off()
+        if self._is_off:
+            return
         _checks.flag("deterministic", deterministic)
         self._options = RecordOptions.from_keywords(options)
         self._deterministic = deterministic
@@ -59,6 +63,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
 
     def request_clip(self) -> None:
         """Make a clip due now."""
+        if self._is_off:
+            return
         self._schedule.request()
         if self._training:
             self._training.request_clip()
@@ -70,6 +76,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             policy: A model or policy with SB3's `predict`. By default, the model being trained.
             step: The clip's global step. By default, the model's `num_timesteps`, if it has any.
         """
+        if self._is_off:
+            return
         policy = getattr(self, "model", None) if policy is None else policy
         if self._evaluation is None or not hasattr(policy, "predict"):
             raise ValueError("film() needs eval_env=, and a policy that has a predict method")
@@ -85,6 +93,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
                 pass
 
     def _init_callback(self) -> None:
+        if self._is_off:
+            return
         self._filming = self.model
         if self._evaluation is None:
             self._check_sees_every_step()
@@ -92,6 +102,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self._training = EnvRecorder(self.training_env, self._options, self._step)
 
     def _on_training_start(self) -> None:
+        if self._is_off:
+            return
         self._check_sees_every_step()
         is_fresh = self.locals.get("reset_num_timesteps") or not self.model.num_timesteps
         goes_on = not is_fresh and self.model.num_timesteps == self._counter.steps
@@ -114,6 +126,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             )
 
     def _on_step(self) -> bool:
+        if self._is_off:
+            return True
         self._count_steps()
         if self._training:
             names = ("new_obs", "rewards", "dones", "infos")
@@ -123,6 +137,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         return True
 
     def _on_training_end(self) -> None:
+        if self._is_off:
+            return
         self._close_training()
         if self._evaluation and self._filmed_at != self.model.num_timesteps:
             self._film_model()

@@ -14,7 +14,7 @@ from .._env_recording.record import record
 from .._store.listing import latest_run
 from .._store.store import Store
 from .._viewer.gallery import write_gallery
-from .errors import plain_errors
+from .errors import exit_if_off, plain_errors
 from .login import start_run, where_it_went
 
 _EPISODES, _EPISODES_PER_CLIP = 121, 20
@@ -45,6 +45,7 @@ def _train_one_episode(env: Any, weights: NDArray[Any], rng: np.random.Generator
 @click.option("--seed", default=0, show_default=True, type=click.IntRange(0))
 def demo(project: str, seed: int) -> None:
     """Train a small agent on CartPole, and log its curve and its clips."""
+    exit_if_off()
     if importlib.util.find_spec("pygame") is None:
         raise click.ClickException(
             "the demo draws with pygame, which is missing. Install wandb-rlvideo with its [demo] "

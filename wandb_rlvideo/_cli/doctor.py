@@ -15,7 +15,7 @@ import click
 import imageio_ffmpeg
 import numpy as np
 
-from .. import _background
+from .. import _background, _off
 from .._messages import describe
 from .._monitor.monitor import Monitor
 from .._monitor.patching import ABSENT, Patcher, Target
@@ -33,6 +33,8 @@ _TEST_FRAMES = 30
 @click.command()
 def doctor() -> None:
     """List versions and patches, and encode a test clip."""
+    if _off.is_off():
+        click.echo(f"{_off.VARIABLE} is set, so nothing is filmed or logged.\n")
     versions = {"python": platform.python_version()}
     for package in _PACKAGES.split():
         with suppress(metadata.PackageNotFoundError):

@@ -21,7 +21,7 @@ from .._wandb.receipts import find_run
 from .._wandb.runs import Run
 from . import checkpoints
 from .appending import appending
-from .errors import plain_errors
+from .errors import exit_if_off, plain_errors
 from .login import is_online, run_options, start_run, where_it_went
 
 
@@ -64,6 +64,7 @@ def rollout(
     """Film CHECKPOINT: an SB3 .zip, an RLlib checkpoint, or a module:function policy."""
     from tqdm import tqdm
 
+    exit_if_off()
     loaded = checkpoints.load(checkpoint, deterministic=not stochastic, algorithm=algorithm)
     env = _make_env(env_name)
     loaded.check_fits(env, env_name)

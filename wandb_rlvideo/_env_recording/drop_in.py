@@ -15,6 +15,7 @@ from .._envs.apis.gymnasium_env import GymnasiumAdapter
 from .._envs.counting import file_names
 from .._envs.rendering import plain_render
 from .._messages import guard
+from .._off import is_off
 from .._video import ffmpeg
 from .video_files import VideoFiles
 
@@ -42,6 +43,7 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
     """
 
     _files: VideoFiles | None = None
+    _is_off = False
 
     def __init__(
         self,
@@ -67,18 +69,20 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
             gc_trigger=gc_trigger,
         )
         gym.Wrapper.__init__(self, env)
-        if env.render_mode in (None, "human", "ansi", "ansi_list"):
+        self._is_off = is_off()
+        if not self._is_off and env.render_mode in (None, "human", "ansi", "ansi_list"):
             raise ValueError(
                 f"Render mode is {env.render_mode}, which is incompatible with RecordVideo. "
                 'It needs a mode such as rgb_array: make the env with render_mode="rgb_array".'
             )
-        ffmpeg.executable()
         if episode_trigger is None and step_trigger is None:
             episode_trigger = _capped_cubic
         self.episode_trigger, self.step_trigger = episode_trigger, step_trigger
         self.disable_logger, self.gc_trigger = disable_logger, gc_trigger
         self.video_folder = os.path.abspath(video_folder)
-        os.makedirs(self.video_folder, exist_ok=True)
+        if not self._is_off:
+            ffmpeg.executable()
+            os.makedirs(self.video_folder, exist_ok=True)
         self.name_prefix = name_prefix
         self.video_length = video_length or math.inf
         self.frames_per_sec = GymnasiumAdapter(env).fps() if fps is None else fps
@@ -91,13 +95,16 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
     @property
     def recorded_frames(self) -> list[Any]:
         """The frames of the video under way. They may be read, changed or replaced."""
-        return self._own_files().listed_frames()
+        return [] if self._is_off else self._own_files().listed_frames()
 
     @recorded_frames.setter
     def recorded_frames(self, frames: list[Any]) -> None:
-        self._own_files().list_frames(frames)
+        if not self._is_off:
+            self._own_files().list_frames(frames)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        if self._is_off:
+            return self._reset_env(seed=seed, options=options)
         binding = self._own_files().binding
         result = binding.reset(type(self)._reset_env, self, seed=seed, options=options)
         if self.episode_trigger and self.episode_trigger(self.episode_id):
@@ -106,6 +113,9 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         return result
 
     def step(self, action: Any) -> Any:
+        if self._is_off:
+            self.step_id += 1
+            return self.env.step(action)
         binding = self._own_files().binding
         result = self.env.step(action)
         self.step_id += 1
@@ -130,6 +140,8 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 
     def start_recording(self, video_name: str) -> None:
         """Start the video `{video_name}.mp4`, stopping any that is under way."""
+        if self._is_off:
+            return
         if self.recording:
             self.stop_recording()
         self.recording, self._video_name = True, video_name
@@ -138,6 +150,8 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 
     def stop_recording(self) -> None:
         """Stop the video, and wait for the last of its frames to be encoded."""
+        if self._is_off:
+            return
         assert self.recording, "stop_recording was called, but no recording was started"
         file, self.recording, self._video_name = self._file(), False, None
         self._own_files().stop(file, self.frames_per_sec)

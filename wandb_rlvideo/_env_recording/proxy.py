@@ -33,8 +33,17 @@ def stepping_proxy(env: Env, recorder: EnvRecorder) -> Env:
     return _proxy_class(*present)(env, recorder)
 
 
-def passive_proxy(env: Env, recorder: EnvRecorder) -> Env:
-    """For an env that is heard in place."""
+class NoRecorder:
+    """What a proxy has while we are switched off."""
+
+    def request_clip(self) -> None:
+        pass
+
+    capture_frame = close = request_clip
+
+
+def passive_proxy(env: Env, recorder: EnvRecorder | NoRecorder) -> Env:
+    """For an env that is heard in place, or not at all."""
     return _PassesForClass("EnvProxy", (EnvProxy,), {"_env_class": type(env)})(env, recorder)
 
 
@@ -54,7 +63,7 @@ class _NoLength(AttributeError, TypeError):
 class EnvProxy(_Proxy):  # type: ignore[misc]
     """A proxy and not a subclass of some Wrapper, so that one class serves every env API."""
 
-    def __init__(self, env: Env, recorder: EnvRecorder) -> None:
+    def __init__(self, env: Env, recorder: Any) -> None:
         super().__init__(env)
         self._self_recorder = recorder
 

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from typing import Literal, TypeVar
+from typing import Literal, TypeVar, cast
 
 from .._envs.registry import heard_env
+from .._off import is_off
 from .._recorder.options import EnvIndex, Frames, Keep, Overlay, RecordOptions
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder
 from .in_place import InPlace
-from .proxy import passive_proxy, stepping_proxy
+from .proxy import NoRecorder, passive_proxy, stepping_proxy
 
 EnvT = TypeVar("EnvT")
 
@@ -83,6 +84,8 @@ def record(
         RuntimeError: ffmpeg can't be run.
     """
     keywords = {name: value for name, value in locals().items() if name != "env"}
+    if is_off():
+        return cast(EnvT, passive_proxy(env, NoRecorder()))
     options, heard = RecordOptions(**keywords), heard_env(env)
     recorder = EnvRecorder(heard, options)
     if recorder.adapter.is_heard_in_place or heard is not env:

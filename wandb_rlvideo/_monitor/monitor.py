@@ -81,6 +81,13 @@ class Monitor:
         return included and not _matches(file, self._exclude)
 
 
+class NoMonitor(Monitor):
+    """The handle while we are switched off."""
+
+    def __init__(self) -> None:
+        self.closed = True
+
+
 def parse_globs(name: str, globs: Globs) -> tuple[str, ...] | None:
     if globs is None:
         return None

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from .. import _checks, _torch_compile
+from .._off import is_off
 from .._process import process
 from .._steps.counter import start_training
 from .._video import ffmpeg
@@ -12,7 +13,7 @@ from .._wandb import lifecycle
 from .._wandb.destination import Destination, StepOption
 from .._wandb.runs import Run
 from . import stock
-from .monitor import Globs, Monitor, parse_globs
+from .monitor import Globs, Monitor, NoMonitor, parse_globs
 from .targets import FAST_TARGETS, TARGETS
 
 
@@ -50,6 +51,8 @@ def monitor(
         TypeError, ValueError: An argument is wrong.
         RuntimeError: ffmpeg can't be run.
     """
+    if is_off():
+        return NoMonitor()
     destination = Destination(key, step, run, commit, None, max_disk_mb)
     included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
     _checks.flag("fast", fast)

@@ -13,6 +13,7 @@ from .. import _checks
 from .._axis.series import names_evaluation
 from .._interrupts import passing_on_ctrl_c
 from .._messages import guard
+from .._off import is_off
 from .._steps.call_clock import CallClock
 from .._steps.counter import StepCounter
 from .._wandb.destination import StepOption
@@ -64,6 +65,9 @@ class Recorder:
         max_disk_mb: float | None = None,
     ) -> None:
         self._arguments = {name: value for name, value in locals().items() if name != "self"}
+        self._is_off = is_off()
+        if self._is_off:
+            return
         keywords = {k: v for k, v in self._arguments.items() if k not in ("render", "num_envs")}
         options, num_envs = RecordOptions(**keywords), _checks.whole_number("num_envs", num_envs)
         if render is not None:
@@ -99,6 +103,8 @@ class Recorder:
             info: At the episode's end, it is read for success, and for `info_keys`.
             last: The state after the action. At the episode's end, it gives the last frame.
         """
+        if self._is_off:
+            return
         if "jax" in sys.modules and holds_tracer(state, reward, done, step):
             raise ValueError("under jax.jit, pass all the steps of an update to extend()")
         reward, done = inputs.number("reward", reward), inputs.number("done", done)
@@ -125,6 +131,8 @@ class Recorder:
             dones: For each step, whether it ended an episode.
             step: The global step after the last of them. Each before it lies `num_envs` lower.
         """
+        if self._is_off:
+            return
         if holds_tracer(states, rewards, dones, step):
             self._traced_training.send(self._read_steps, states, rewards, dones, step)
         else:
@@ -145,6 +153,8 @@ class Recorder:
             dones: T flags. The rollout is cut at the first that is true.
             step: The global step at its end. By default, that of training, if it is known.
         """
+        if self._is_off:
+            return
         if holds_tracer(states, rewards, dones, step):
             self._traced_rollouts.send(self._read_rollout, states, rewards, dones, step)
         else:
@@ -152,10 +162,13 @@ class Recorder:
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
-        self._training.request_clip()
+        if not self._is_off:
+            self._training.request_clip()
 
     def close(self) -> None:
         """End the open clip, and wait until every clip is in the store."""
+        if self._is_off:
+            return
         with guard("closing the recorder"):
             self._traced_training.catch_up()
             self._training.close()
@@ -177,18 +190,24 @@ class Recorder:
 
     def __getstate__(self) -> tuple[object, ...]:
         """A copy, as in a checkpoint, carries the counts on, and leaves the open clip to us."""
+        if self._is_off:
+            return self._arguments, 0, None, (None, 0), (None, 0)
         feeds = [(feed.episode, feed.episodes_begun) for feed in (self._training, self._rollouts)]
         return self._arguments, self._counter.steps, self._shape, *feeds
 
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         arguments, steps, shape, training, rollouts = state
         Recorder.__init__(self, **arguments)
+        if self._is_off:
+            return
         self._shape = shape
         self._counter.set(steps)
         self._training.resume(*training)
         self._rollouts.resume(*rollouts)
 
     def _end_clips(self) -> None:
+        if self._is_off:
+            return
         with guard("closing the recorder"):
             self._training.end_clips()
             self._rollouts.end_clips()
