@@ -43,6 +43,7 @@ class Process:
         self.said: set[Hashable] = set()
         self.refused_files: set[Path] = set()
         self.monitor: Monitor | None = None
+        self.record_flags: dict[str, Any] | None = None  # those of `run --record`
         self.patchers: list[Patcher] = []
         self.dispatchers: dict[str, Dispatcher] = {}
         self.awaited_modules: set[str] = set()
@@ -90,6 +91,7 @@ class Process:
         self.worker_exit: Finalize | None = None
         self.own_channel: WorkerChannel | None = None  # set once there are workers
         self.broadcaster: Broadcaster | None = None  # posts to that channel
+        self.claims: set[Path] = set()  # the locks that it holds in a channel
 
         self.recent_episodes: deque[RecentEpisode] = deque(maxlen=64)
         self.hand_written_files = 0
@@ -115,6 +117,8 @@ class Process:
             file.close()
         for source in sources:
             source.forget()
+            if source.outlives_fork:
+                self.clip_sources.add(source)
 
 
 process = Process()

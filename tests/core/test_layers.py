@@ -10,6 +10,7 @@ LAYERS = [
     "_cli mujoco sb3 rllib _show",
     "_remote",
     "_monitor",
+    "_auto",
     "_env_recording",
     "_replay",
     "_envs",

@@ -187,7 +187,7 @@ def test_a_recorder_that_never_films_is_mentioned(run, capsys):
     play(env)
     finish(run)
     assert notices(capsys.readouterr().err) == [
-        "0 clips recorded, 0 logged: RecordVideo wrote no video."
+        "0 clips recorded, 0 logged: RecordVideo wrote no video. See whether its trigger fires."
     ]
 
 

@@ -39,13 +39,17 @@ def unwrapped(env):
 WAYS = {
     "plain": (None, unwrapped),
     "monitor": ({}, unwrapped),
+    "record unasked": ({"record": {"every_episodes": 2}}, unwrapped),
     "record": (None, lambda env: wandb_rlvideo.record(env, every_episodes=2)),
     "stock": (None, stock),
     "stock under monitor": ({}, stock),
     "stock under fast": ({"fast": True}, stock),
 }
 # Each way with us, by the way without us that it must match.
-BASELINES = {"plain": ["monitor", "record"], "stock": ["stock under monitor", "stock under fast"]}
+BASELINES = {
+    "plain": ["monitor", "record unasked", "record"],
+    "stock": ["stock under monitor", "stock under fast"],
+}
 
 
 def assert_that_we_change_nothing(module, baseline, ending="sys.exit", variables=None):

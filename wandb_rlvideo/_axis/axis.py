@@ -151,6 +151,15 @@ class Axis:
             series = self._follow(None).series
             return bool(series and series.source == TENSORBOARD and self._choice.is_slow(series))
 
+    def moving_slots(self, name: str | None, *, since: int) -> tuple[int, ...]:
+        """The envs that the step rises with, once it has risen since `heard` was `since`."""
+        with self._lock:
+            series, line, _ = self._follow(name)
+            if not (series and line and line.is_steady and line.agreeing and line.rate >= 1):
+                return ()
+            later = {point.value for point in series.points if point.heard > since}
+            return line.slots if len(later) > 1 else ()
+
     def _follow(self, name: str | None) -> _Followed:
         followed = self._followed.get(name)
         if followed is None or self.heard >= followed.until:

@@ -15,11 +15,34 @@ from typing import Any
 import click
 
 from .._monitor.start import monitor
+from .._process import process
 from .errors import plain_errors
+
+_RECORD_FLAGS = (
+    "every_steps",
+    "every_episodes",
+    "every_seconds",
+    "max_frames",
+    "keep",
+    "replay",
+    "overlay",
+)
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
+@click.option("--record", is_flag=True, help="Film the training env, unless it has a recorder.")
+@click.option("--every-steps", type=float, metavar="N", help="Film every N global steps.")
+@click.option("--every-episodes", type=float, metavar="N", help="Film every N-th episode.")
+@click.option(
+    "--every-seconds", type=float, metavar="N", help="Film every N seconds. Default: 300."
+)
+@click.option("--max-frames", type=float, metavar="N", help="Cut a filmed clip at N frames.")
+@click.option(
+    "--keep", type=click.Choice(["best", "worst"]), help="Film that episode of each period."
+)
+@click.option("--replay", is_flag=True, default=None, help="Render later, in another process.")
+@click.option("--overlay", is_flag=True, default=None, help="Draw step, reward and return.")
 @click.option("--key", default="videos", show_default=True, help="The W&B key.")
 @click.option("--step", metavar="NAME", help="The logged metric that holds the global step.")
 @click.option("--include", multiple=True, metavar="GLOB", help="Log only files that match.")
@@ -32,9 +55,17 @@ from .errors import plain_errors
 def run(
     is_module: bool, script: str, args: tuple[str, ...], include: tuple[str, ...], **options: Any
 ) -> Callable[[], None]:
-    """Run SCRIPT as Python would, and log every video that it writes."""
+    """Run SCRIPT as Python would, and log every video that it writes.
+
+    With --record, it need write none. The options from --every-steps to --overlay are for that.
+    """
     if not (is_module or os.path.isfile(script)):
         raise click.BadParameter(f"there is no file {script!r}.", param_hint="SCRIPT")
+    flags = {name: value for name in _RECORD_FLAGS if (value := options.pop(name)) is not None}
+    if options.pop("record"):
+        process.record_flags = flags  # they hold even if the script calls monitor() too
+    elif flags:
+        raise click.UsageError(f"--{min(flags).replace('_', '-')} needs --record.")
     with plain_errors():
         monitor(include=include or None, **options)
     # Returned, not called: click would catch the script's Ctrl-C and change its exit code.

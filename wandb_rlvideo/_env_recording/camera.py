@@ -13,6 +13,18 @@ from .._video.cameras import Composer
 from .._video.frames import Grid
 
 
+class NoPictures(ValueError):
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return (
+            f'the env can\'t be filmed: {self.cause}. Make it with render_mode="rgb_array", or '
+            "pass frames= a function that turns an observation into a picture."
+        )
+
+
 def camera_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Camera:
     """Raises ValueError if the env can't supply `frames`."""
     if callable(frames):
@@ -29,11 +41,7 @@ def camera_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Came
     if path is None:
         no_image = f"its observations hold no image ({str(space)[:200]})"
         cause = no_image if frames == "obs" else "it does not render to arrays"
-        raise ValueError(
-            f"the env can't be filmed: {cause}{f', and {no_image}' if frames == 'auto' else ''}. "
-            'Make it with render_mode="rgb_array", or pass frames= a function that turns an '
-            "observation into a picture."
-        )
+        raise NoPictures(f"{cause}, and {no_image}" if frames == "auto" else cause)
     reader = PictureReader(path)
     return observing(lambda observation: reader.newest(adapter.shown(observation)))
 

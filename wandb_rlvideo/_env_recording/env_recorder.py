@@ -21,6 +21,8 @@ from .camera import camera_for, grid_camera, rendered
 
 
 class EnvRecorder(Binding):
+    recorder_class: type[StepRecorder] = StepRecorder
+
     def __init__(
         self, env: Env, options: RecordOptions, framework: Framework | None = None
     ) -> None:
@@ -37,7 +39,9 @@ class EnvRecorder(Binding):
             camera = camera_for(adapter, indices, options.frames)
             self._camera = grid_camera(adapter, camera) if options.is_grid else camera
         self.recorders = [
-            StepRecorder(options, clock, partial(self._new_video, i), i if pictures[1:] else None)
+            self.recorder_class(
+                options, clock, partial(self._new_video, i), i if pictures[1:] else None
+            )
             for i, *_ in pictures
         ]
         for shown, recorder in zip(pictures, self.recorders, strict=True):

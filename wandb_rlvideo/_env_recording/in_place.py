@@ -14,29 +14,41 @@ from .._process import process
 from .env_recorder import EnvRecorder
 
 
-class InPlace:
-    """It lasts as long as the env, or until `record()` is called on that again with its key."""
+def hear_in_place(env: Env, recorder: EnvRecorder, key: str) -> None:
+    """`recorder` replaces an earlier one with that key, as when a notebook's cell is run again."""
+    by_key = process.heard_in_place.setdefault(beneath_proxies(env), dict)
+    if earlier := by_key.get(key):
+        earlier.stop()
+    by_key[key] = InPlace(env, recorder)
 
-    def __init__(self, env: Env, recorder: EnvRecorder, key: str) -> None:
+
+class InPlace:
+    """It lasts as long as the env, or until it is stopped."""
+
+    def __init__(self, env: Env, recorder: EnvRecorder) -> None:
         env, api = beneath_proxies(env), recorder.adapter
-        by_key = process.heard_in_place.setdefault(env, dict)
-        if earlier := by_key.get(key):  # as when a notebook's cell is run again
-            earlier._stop()
-        by_key[key] = self
         self._recorder = recorder
         self._is_in_call = False  # a reset inside a step shows in that step's result
         self._interceptions = Interceptions()  # not the recorder's, since a closed env may work on
         recorder.count(env)
         listeners: dict[str, Method] = {"close": self._close}
-        listeners |= dict.fromkeys(api.stepping_methods(env, api.result_methods), self._step)
-        listeners |= dict.fromkeys(api.reset_methods[:1], self._reset)
+        listeners |= dict.fromkeys(api.heard_methods(env), self._step)
+        listeners |= dict.fromkeys(api.reset_methods, self._reset)
         for name, listener in listeners.items():
             if hasattr(type(env), name):
                 self._interceptions.add(env, name, partial(self._outermost, listener))
         self._dropping = weakref.finalize(env, recorder.drop)
         self._dropping.atexit = False
 
-    def _stop(self) -> None:
+    def resetting(self, reset: Method) -> Method:
+        """For a reset that began before we listened."""
+        return partial(self._outermost, self._reset, reset)
+
+    def stepping(self, step: Method) -> Method:
+        """The same for a step."""
+        return partial(self._outermost, self._step, step)
+
+    def stop(self) -> None:
         self._dropping.detach()
         self._interceptions.remove()
         self._recorder.close()

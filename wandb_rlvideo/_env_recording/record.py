@@ -12,7 +12,7 @@ from .._recorder.options import EnvIndex, Frames, Keep, Overlay, RecordOptions
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder
-from .in_place import InPlace
+from .in_place import hear_in_place
 from .proxy import NoRecorder, passive_proxy, stepping_proxy
 
 EnvT = TypeVar("EnvT")
@@ -89,7 +89,7 @@ def record(
     options, heard = RecordOptions(**keywords), heard_env(env)
     recorder = EnvRecorder(heard, options)
     if recorder.adapter.is_heard_in_place or heard is not env:
-        InPlace(heard, recorder, key)
+        hear_in_place(heard, recorder, key)
         proxy: EnvT = passive_proxy(env, recorder)
     else:
         proxy = stepping_proxy(env, recorder)

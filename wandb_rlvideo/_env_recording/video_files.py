@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import shutil
 from collections.abc import Callable
 from pathlib import Path
@@ -110,6 +111,8 @@ class VideoFiles(StepListener):
     def _hand_in(self) -> None:
         clip, self.clip = self.clip, None
         if clip and clip.video.frames:
+            if process.monitor:
+                clip.set_key(process.monitor.key_for(self._clock.counter))
             clip.keep()
         elif clip:
             clip.discard()
@@ -133,6 +136,9 @@ class _FileClip(OpenClip):
 
     def note_step(self, now: Moment) -> None:
         self.end, self.has_steps = now, True
+
+    def set_key(self, key: str) -> None:
+        self._destination = dataclasses.replace(self._destination, key=key)
 
     def read_back(self) -> list[Any]:
         video = self.video

@@ -32,6 +32,8 @@ class Adapter:
     result_methods: ClassVar[tuple[str, ...]] = ("step",)
     # "module:Class.method" for each reset at which `monitor()` starts to count such an env.
     monitored_resets: ClassVar[tuple[str, ...]] = ()
+    # "module:Class" for each base class, in whose subclasses `monitor(record=)` looks for envs.
+    base_classes: ClassVar[tuple[str, ...]] = ()
     reset_parameters: ClassVar[tuple[str, ...]] = ()  # names for `on_reset`'s options, in order
     resets_itself: ClassVar[bool] = False
     can_join: ClassVar[bool] = False  # whether `on_reset(None, {})` takes an env up as it is
@@ -67,9 +69,19 @@ class Adapter:
         return None
 
     @classmethod
+    def trains(cls, env: Env) -> bool | None:
+        """Whether its framework is using `env` to train, or else to evaluate. None if unknown."""
+        return None
+
+    @classmethod
     def stepping_methods(cls, env: Env, names: Sequence[str]) -> Sequence[str]:
         """Of `names`, enough that each step of `env` passes through one."""
         return [first_method(env, names)]
+
+    @classmethod
+    def heard_methods(cls, env: Env) -> Sequence[str]:
+        """Those whose result `on_step` is given, unless they are called within one another."""
+        return cls.result_methods
 
     @staticmethod
     def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:

@@ -31,7 +31,7 @@ class Binding(lifecycle.ClipSource):
         self._clock = clock
         clock.consult(lambda: adapter.framework_step)
         adapter.on_training = partial(_start_anew, clock, self.trackers)
-        self._was_reset = self._is_closed = False
+        self._was_reset = self.is_closed = False
 
     @property
     def is_detached(self) -> bool:
@@ -71,8 +71,8 @@ class Binding(lifecycle.ClipSource):
         """Have the steps of `outer` counted from now on."""
         with guard("counting steps"):
             lifecycle.register(self)  # a forked child may have made this env its own
-            if self._is_closed:  # many envs work on after `close`, and evaluation relies on it
-                self._is_closed = False
+            if self.is_closed:  # many envs work on after `close`, and evaluation relies on it
+                self.is_closed = False
                 self.adapter.reopen()
             self._clock.follow(outer, self.interceptions, in_reset=in_reset)
 
@@ -111,8 +111,8 @@ class Binding(lifecycle.ClipSource):
         """Leave the env and its classes as they were."""
         with guard("closing the recorder"):
             self.interceptions.remove()
-            if not self._is_closed:
-                self._is_closed = True
+            if not self.is_closed:
+                self.is_closed = True
                 self.adapter.close()
 
     def drop(self, is_exiting: Callable[[], bool] = sys.is_finalizing) -> None:

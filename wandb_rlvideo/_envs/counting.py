@@ -26,7 +26,9 @@ from .stack import callers_of_class
 from .uncounted import UncountedEnvs
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
-_ENV_CALLS = {name for api in APIS for name in (*api.reset_methods, *api.result_methods)}
+ENV_CALLS = {
+    name for api in APIS for name in (*api.reset_methods, *api.counted_methods, *api.result_methods)
+}
 
 Interception: TypeAlias = "weakref.finalize[..., Any] | None"  # None: the env counts itself
 
@@ -137,4 +139,4 @@ def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) ->
 
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
-    return callers_of_class(_ENV_CLASSES, _ENV_CALLS)
+    return callers_of_class(_ENV_CLASSES, ENV_CALLS)

@@ -17,6 +17,8 @@ from .._process import process
 Method = Callable[..., Any]
 Listeners = dict[Hashable, dict[object, Method]]  # by instance, and then by token
 
+_EVERY_INSTANCE = 0  # a key that is no object's id
+
 
 class Dispatcher:
     def __init__(self, cls: type[Any], name: str, id_: str, listeners: Listeners) -> None:
@@ -27,11 +29,11 @@ class Dispatcher:
         self._original = inspect.getattr_static(cls, name, NoneType)
         is_usual = inspect.isfunction(self._original) and not self._is_inherited
         self._plain: Method = self._original if is_usual else self._call_bound
-        self._routes = {key: self._chain(key, self._plain) for key in listeners}
+        self._route_all()
 
         @wraps(function := getattr(cls, name, NoneType), updated=())
         def dispatch(target: object, /, *args: Any, **kwargs: Any) -> Any:
-            return self._routes.get(id(target), self._plain)(target, *args, **kwargs)
+            return self._routes.get(id(target), self._default)(target, *args, **kwargs)
 
         def call(_: object, target: object, args: Any, kwargs: Any) -> Any:
             return dispatch(*(args if target is None else (target, *args)), **kwargs)
@@ -40,8 +42,14 @@ class Dispatcher:
         # What the class shows. Wrapping it wraps us, and IPython's autoreload can change its code.
         self._unbound = _Unbound(function, call, cls, name)
 
+    @property
+    def hears_every_instance(self) -> bool:
+        return _EVERY_INSTANCE in self.listeners
+
     def add(self, target: object, token: object, listener: Method) -> Hashable:
-        key = _key(target, vars(target).get(self._name))
+        """`target` is an instance, or the class itself to stand for every instance."""
+        is_class = target is self._cls
+        key = _EVERY_INSTANCE if is_class else _key(target, vars(target).get(self._name))
         self._set_listeners(key, {**self.listeners.get(key, {}), token: listener})
         self._install()
         return key
@@ -64,12 +72,13 @@ class Dispatcher:
     def hand_over(self) -> None:
         """Give the listeners to a new dispatcher. What has replaced this one may still call it."""
         successor = Dispatcher(self._cls, self._name, self.id, self.listeners)
-        self.listeners, self._routes = {}, {}
+        self.listeners = {}
+        self._route_all()
         if successor.listeners:
             successor._install()
 
     def __get__(self, target: object, owner: object = None) -> Any:
-        if id(target) in self._routes:
+        if id(target) in self._routes or (self._default is not self._plain and target is not None):
             return MethodType(self._dispatch, target)
         return self._unbound if target is None else self._bind(target)
 
@@ -111,9 +120,16 @@ class Dispatcher:
 
     def _set_listeners(self, key: Hashable, listeners: dict[object, Method]) -> None:
         self.listeners[key] = listeners
-        self._routes[key] = self._chain(key, self._plain)
+        self._routes[key] = self._chain(key, self._default)
         if not listeners:
             del self._routes[key], self.listeners[key]
+        if key == _EVERY_INSTANCE:
+            self._route_all()
+
+    def _route_all(self) -> None:
+        self._default = self._chain(_EVERY_INSTANCE, self._plain)
+        instances = self.listeners.keys() - {_EVERY_INSTANCE}
+        self._routes = {key: self._chain(key, self._default) for key in instances}
 
     def _chain(self, key: Hashable, method: Method) -> Method:
         for listener in self.listeners.get(key, {}).values():

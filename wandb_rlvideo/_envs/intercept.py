@@ -34,7 +34,16 @@ class Interceptions:
         target = beneath_proxies(target)
         if not (name == "__del__" or hasattr(type(target), name) or name in vars(target)):
             target = getattr(target, name).__self__  # a wrapper that forwards it
-        cls, token = type(target), object()
+        return self._add(type(target), target, name, listener)
+
+    def add_to_class(self, cls: type, name: str, listener: Method) -> None:
+        """Like `add`, for every instance whose method this is. Their own listeners hear first."""
+        self._add(cls, cls, name, listener)
+
+    def _add(
+        self, cls: type, target: object, name: str, listener: Method
+    ) -> weakref.finalize[..., Any]:
+        token = object()
         with process.lock:
             reinstall()
             dispatcher = vars(cls).get(name)

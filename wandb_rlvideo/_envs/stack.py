@@ -10,13 +10,17 @@ from typing import Any
 from .layers import is_a
 
 
-def frames_in(functions: Collection[str]) -> Iterator[FrameType]:
-    """The calls of `functions` that this thread is in, innermost first."""
-    frame: FrameType | None = sys._getframe()
+def call_stack() -> Iterator[FrameType]:
+    """The calls that this thread is in, innermost first."""
+    frame: FrameType | None = sys._getframe(1)
     while frame:
-        if frame.f_code.co_name in functions:
-            yield frame
+        yield frame
         frame = frame.f_back
+
+
+def frames_in(functions: Collection[str]) -> Iterator[FrameType]:
+    """Those of the stack that are calls of `functions`."""
+    return (frame for frame in call_stack() if frame.f_code.co_name in functions)
 
 
 def callers_in(methods: Collection[str]) -> Iterator[Any]:

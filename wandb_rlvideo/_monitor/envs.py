@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
+from .._auto.auto_recorder import AutoRecorder
 from .._envs.counting import EnvClock, envs_on_stack
 from .._envs.dispatcher import Method
 from .._envs.layers import Env, attribute, is_plumbing, wrapped
@@ -22,6 +24,21 @@ def _count(monitor: Monitor, env: Env) -> EnvClock:
     clock = monitor.clocks.setdefault(env, lambda: EnvClock(lambda: monitor.destination))
     clock.follow(env, monitor.interceptions)
     return clock
+
+
+def counter_of(monitor: Monitor, env: Env) -> StepCounter:
+    counter = _count(monitor, env).counter
+    assert counter
+    return counter
+
+
+def env_base_class(resets: Sequence[str], auto: AutoRecorder, _: Monitor, base: type) -> type:
+    """For an env API's base class. It stays as it is, and its subclasses are listened to."""
+    if names := [name for name in resets if hasattr(base, name)]:
+        auto.classes.listen(base, names, auto.on_reset)
+    else:
+        auto.classes.listen(base, ["__init__"], auto.on_init)
+    return base
 
 
 def counted_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
@@ -78,8 +95,12 @@ def _is_env(thing: object) -> bool:
 
 def _start_episode(monitor: Monitor, env: Env) -> None:
     if not inside_recorder():
-        now, group = _count(monitor, env).now, monitor.interceptions
-        monitor.logs.setdefault(env, lambda: EpisodeLog(_made(env), now, group)).start()
+        clock, group = _count(monitor, env), monitor.interceptions
+
+        def key() -> str:
+            return monitor.key_for(clock.counter)
+
+        monitor.logs.setdefault(env, lambda: EpisodeLog(_made(env), clock.now, key, group)).start()
 
 
 def _made(env: Env) -> Env:

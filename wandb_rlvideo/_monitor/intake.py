@@ -46,7 +46,7 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, identify: Identi
     if not destination.admits(session, draft, size):
         return
     describe: Callable[[], Clip | None]
-    describe = partial(_describe, draft, file.path, destination.key, moment, identify)
+    describe = partial(_describe, draft, file.path, monitor.key_for(), moment, identify)
     try:
         draft.fill(file.path)
     except OSError as error:
@@ -93,11 +93,11 @@ def _describe(
             f"logging {original} with no return or length, since no one episode is known "
             "to fit it. To leave such files out, pass exclude= a path glob.",
         )
-    episodes, end, number, start = shown or Shown([], moment)
+    episodes, end, number, start, own_key = shown or Shown([], moment)
     draft.set_span(end.span(start))
     clip = Clip(
         path=draft.path,
-        key=key,
+        key=own_key or key,
         frames=frames,
         episode=number,
         global_step=end.step,

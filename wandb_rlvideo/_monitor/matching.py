@@ -26,6 +26,7 @@ class Shown(NamedTuple):
     end: Moment
     number: int | None = None  # of the episode in which it begins
     start: Moment | None = None
+    key: str | None = None  # if it is known which env they are of
 
 
 # Given a file and its number of frames. Returns None if no episode is known to fit.
@@ -48,7 +49,7 @@ def matcher(session: Session, lossy: bool) -> Identify:
         if not (found and found.end):
             return None
         originals[found].is_taken = True
-        return Shown([found.episode], found.end, found.episode.number)
+        return Shown([found.episode], found.end, found.episode.number, key=found.key)
 
     return identify
 

@@ -8,11 +8,13 @@ from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
 
+from .._auto.auto_recorder import AutoRecorder
 from .._background import TaskQueue
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.intercept import Interceptions
 from .._identity_map import IdentityMap
+from .._messages import guard
 from .._process import process
 from .._steps.clock import Clock
 from .._steps.counter import StepCounter
@@ -28,6 +30,8 @@ class Monitor:
 
     def __init__(self, targets: Sequence[Target]) -> None:
         self.closed = False
+        self.closers: list[Callable[[], None]] = []
+        self.auto: AutoRecorder | None = None
         self.interceptions = Interceptions()
         self.bindings: weakref.WeakSet[Binding] = weakref.WeakSet()
         self.clocks: IdentityMap[EnvClock] = IdentityMap()  # of envs that have no recorder
@@ -52,6 +56,11 @@ class Monitor:
         self.destination, self.start_in_worker = destination, start_in_worker
         self._include, self._exclude = include, exclude
 
+    def set_auto(self, auto: AutoRecorder | None) -> None:
+        if self.auto:
+            self.auto.close()
+        self.auto = auto
+
     def patch_extras(self, targets: Sequence[Target]) -> None:
         """Patch `targets` too, in the place of earlier extras."""
         if targets != self._extras.targets:
@@ -60,6 +69,13 @@ class Monitor:
 
     def close(self) -> None:
         """Undo the patches. Videos that are already written still reach their run."""
+        if self.closed:
+            return
+        if self.auto:
+            self.auto.close()
+        for closer in self.closers:
+            with guard("closing the monitor"):
+                closer()
         with process.lock:
             if not self.closed:
                 self.closed = True
@@ -75,6 +91,11 @@ class Monitor:
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+    def key_for(self, counter: StepCounter | None = None) -> str:
+        """The key for a video of the env of `counter`, or else of the env that was reset last."""
+        key = self.destination.key
+        return self.auto.key_for(key, counter) if self.auto else key
 
     def wants(self, file: Path) -> bool:
         included = self._include is None or _matches(file, self._include)

@@ -31,6 +31,7 @@ class RecentEpisode:
     episode: Episode
     has_pictures: bool  # whether its observations could have been the frames
     end: Moment | None = None
+    key: str | None = None  # for its video; known at its end
     renders: int = 0
     thumbnails: list[Thumbnail] = field(default_factory=list)  # of what it rendered
     last_observation: Thumbnail | None = None
@@ -44,9 +45,16 @@ class RecentEpisode:
 class EpisodeLog:
     """Follows one env's episodes."""
 
-    def __init__(self, made: Env, now: Callable[[], Moment], interceptions: Interceptions) -> None:
+    def __init__(
+        self,
+        made: Env,
+        now: Callable[[], Moment],
+        key: Callable[[], str],
+        interceptions: Interceptions,
+    ) -> None:
         self._now = now
         self._current: RecentEpisode | None = None
+        self._key = key
         self._unsaved = self._files_seen = (
             0  # frames rendered since the last file, and which that was
         )
@@ -75,6 +83,7 @@ class EpisodeLog:
         if ending[0] or ending[1]:
             current.episode = current.episode.with_ending(*ending)
             current.end, current.ended_time = self._now(), time.perf_counter_ns()
+            current.key = self._key()
             if reader := self._reader:
                 current.last_observation = _thumbnail_of(lambda: reader.newest(observation))
         if current.end or current.episode.length == 1:

@@ -116,7 +116,7 @@ class _Follower(StepListener):
         self._is_explained = False
         names = file_names(kind.folder(recorder), vars(recorder).get("name_prefix"))
         clock = EnvClock(lambda: monitor.destination, files=names)
-        self._now = clock.now
+        self._now, self._clock = clock.now, clock
         self._binding = binding = Binding(adapter_for(_filmed_env(recorder)), clock)
         binding.follow(kind.shown(recorder), self)
         monitor.bindings.add(binding)
@@ -163,7 +163,7 @@ class _Follower(StepListener):
             self._call(_stop, recorder)
         if not self._is_explained:
             self._is_explained = True
-            why = f"{type(recorder).__name__} wrote no video"
+            why = f"{type(recorder).__name__} wrote no video. See whether its trigger fires"
             self.session().account.explain(why, overrule=False)
 
     def forget(self) -> None:
@@ -237,7 +237,7 @@ class _Follower(StepListener):
         files, ended, moment = self._files, self._ended, self._end()
         self._files, self._ended, self._opened, self._is_explained = [], [], None, True
 
-        shown = Shown(ended, moment, episode, start)
+        shown = Shown(ended, moment, episode, start, self._monitor.key_for(self._clock.counter))
         for file in files:
             if self._has_steps or ended or file.failure:
                 take_in(self._monitor, file, moment, lambda *_: shown)

@@ -2,19 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
+from typing import Any
 
 from .. import _checks, _torch_compile
+from .._auto.auto_recorder import AutoRecorder
 from .._off import is_off
 from .._process import process
+from .._recorder.options import RecordOptions
 from .._steps.counter import start_training
 from .._video import ffmpeg
 from .._wandb import lifecycle
 from .._wandb.destination import Destination, StepOption
 from .._wandb.runs import Run
-from . import stock
+from . import envs, stock
 from .monitor import Globs, Monitor, NoMonitor, parse_globs
-from .targets import FAST_TARGETS, TARGETS
+from .no_clip import NoClipNotice
+from .targets import FAST_TARGETS, TARGETS, auto_targets
 
 
 def monitor(
@@ -27,6 +32,7 @@ def monitor(
     exclude: Globs = None,
     fast: bool = False,
     max_disk_mb: float | None = None,
+    record: bool | Mapping[str, Any] | None = None,
 ) -> Monitor:
     """Log every video that this process or its workers write, with its episode's numbers.
 
@@ -43,6 +49,9 @@ def monitor(
         exclude: Log no file that matches.
         fast: Make each `gymnasium.wrappers.RecordVideo` a `wandb_rlvideo.RecordVideo` too.
         max_disk_mb: Keep the clip store under this size, by removing clips that a run holds.
+        record: Also find the training env, and film it unless it has a recorder. Pass True, or a
+            dict of `record()`'s keywords. Evaluation goes under "eval/" and the key. By default
+            it is off, unless the script was started with `wandb-rlvideo run --record`.
 
     Returns:
         A handle. `close()` it, or use it in `with`, to undo the patches.
@@ -56,18 +65,42 @@ def monitor(
     destination = Destination(key, step, run, commit, None, max_disk_mb)
     included, excluded = parse_globs("include", include), parse_globs("exclude", exclude) or ()
     _checks.flag("fast", fast)
+    shared: dict[str, Any] = {"key": key, "commit": commit, "max_disk_mb": max_disk_mb}
+    keywords = _record_keywords(process.record_flags if record is None else record)
+    inherited = {**shared, "step": step, "run": run}
+    options = None if keywords is None else RecordOptions.from_keywords(inherited | keywords)
     ffmpeg.executable()
     _torch_compile.stay_out()
     start_training(destination.session())
     # A worker gets its run and its step from this process.
-    in_worker = partial(monitor, key=key, commit=commit, max_disk_mb=max_disk_mb, fast=fast)
+    in_worker = partial(monitor, **shared, fast=fast, include=included, exclude=excluded)
+    if keywords is not None:
+        in_worker.keywords["record"] = {
+            k: v for k, v in keywords.items() if k not in ("run", "step")
+        }
     with process.lock:
         if process.monitor is None:
             stock.undo_wandb_hook()
             process.monitor = Monitor(TARGETS)
+            NoClipNotice(process.monitor)
             lifecycle.arm_exit()
-        process.monitor.configure(
-            destination, included, excluded, partial(in_worker, include=included, exclude=excluded)
+        handle = process.monitor
+    count, may_replay = partial(envs.counter_of, handle), "replay" not in (keywords or ())
+    auto = AutoRecorder(options, count, may_replay=may_replay) if options else None
+    handle.set_auto(auto)  # not under the lock, since an earlier one waits for its clips
+    with process.lock:
+        handle.configure(destination, included, excluded, in_worker)
+        handle.patch_extras(
+            [*(FAST_TARGETS if fast else ()), *(auto_targets(auto) if auto else ())]
         )
-        process.monitor.patch_extras(FAST_TARGETS if fast else ())
-        return process.monitor
+    return handle
+
+
+def _record_keywords(record: object) -> dict[str, Any] | None:
+    if isinstance(record, Mapping):
+        return dict(record)
+    if record is None or isinstance(record, bool):
+        return {} if record else None
+    raise TypeError(
+        f"record must be True, False, or a dict such as {{'every_steps': 10_000}}, got {record!r}"
+    )

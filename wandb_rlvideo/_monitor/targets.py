@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
+from .._auto.auto_recorder import AutoRecorder
 from .._envs.registry import APIS
 from . import encoders, envs, ffmpeg_pipes, stock, workers
 from .encoders import WriterClose, writer_exit
@@ -131,3 +133,11 @@ TARGETS = [
 FAST_TARGETS = [
     stock.fast_recorder(f"gymnasium.wrappers.{module}") for module in ("rendering", "record_video")
 ]
+
+
+def auto_targets(auto: AutoRecorder) -> list[Target]:
+    return [
+        Target(module, name, partial(envs.env_base_class, api.reset_methods, auto))
+        for api in APIS
+        for module, name in (base.split(":") for base in api.base_classes)
+    ]

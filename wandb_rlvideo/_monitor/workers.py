@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import pickle
 import shutil
 import threading
 import time
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from multiprocessing import util
 from typing import Any
+
+import cloudpickle
 
 from .. import _background
 from .._envs.dispatcher import Method
@@ -96,30 +100,39 @@ def _channel_for_workers(monitor: Monitor) -> WorkerChannel:
 class _StartMonitor:
     """Travels with a spawned Process. Unpickling it there turns the monitor on."""
 
-    def __init__(self, folder: str, start_monitor: Callable[[], object]) -> None:
+    def __init__(self, folder: str, start_monitor: Callable[..., object]) -> None:
         self._arguments = (folder, start_monitor)
 
     def __reduce__(self) -> tuple[object, ...]:
-        return _start_monitor, self._arguments
+        """A function among the keywords of `record=` may not survive the trip."""
+        folder, start_monitor = self._arguments
+        try:
+            return _start_monitor, (folder, cloudpickle.dumps(start_monitor))
+        except Exception:
+            return _start_monitor, (folder, cloudpickle.dumps(partial(start_monitor, record=False)))
 
 
-def _start_monitor(folder: str, start_monitor: Callable[[], object]) -> None:
+def _start_monitor(folder: str, start_monitor: bytes) -> None:
     with guard("starting the monitor in a worker"):
         process.parent_channel = WorkerChannel(folder)
-        start_monitor()
+        pickle.loads(start_monitor)()
 
 
 def process_start(monitor: Monitor, start: Method, worker: Any) -> Any:
     if monitor.start_in_worker:
         with guard("preparing a worker process"):
             folder = str(_channel_for_workers(monitor).folder)
+            if monitor.auto:
+                monitor.auto.before_worker_starts()
             worker.wandb_rlvideo_boot = _StartMonitor(folder, monitor.start_in_worker)
     return start(worker)
 
 
 def wandb_init(monitor: Monitor, init: Method, /, *args: Any, **kwargs: Any) -> Any:
-    """Workers that were started before the run need to hear of it."""
+    """Each run gets its closing line, and workers that were started before it hear of it."""
     run = init(*args, **kwargs)
+    with guard("following a new run"):
+        monitor.destination.session()
     if process.broadcaster:
         process.broadcaster.post()
     return run

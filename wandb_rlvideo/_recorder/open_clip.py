@@ -110,6 +110,10 @@ class OpenClip:
         """Like `keep`, but the clip goes to its run only after `keep`, or after a crash."""
         self._submit(replacing, held=True)
 
+    def withdraw(self) -> None:
+        """Remove a clip that is held."""
+        self.video.then(self._remove)
+
     def discard(self) -> None:
         self.video.discard()
 
@@ -145,14 +149,18 @@ class OpenClip:
                 self.video.complete()
         if self.is_lost:
             session.account.settle(clip.id)
-        elif self._entry:
+        elif self._entry and not held:
             session.release(self._draft.store, self._entry)
-        else:
+        elif not self._entry:
             complete, own_row = partial(self._complete, clip), self._destination.commit
             self._entry = session.store(self._draft, complete, own_row=own_row, held=held)
             self.is_lost = held and self._entry is None
-        if replacing and replacing._entry and self._entry:
-            replacing._entry.remove()
+        if replacing and self._entry:
+            replacing._remove()
+
+    def _remove(self) -> None:
+        if self._entry:
+            self._entry.remove()
 
     def _complete(self, clip: Clip) -> Clip | None:
         if self.video.is_blank and self.video.frames > 1:

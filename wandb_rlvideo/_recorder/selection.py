@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 
 from .episode import mean_return
 from .open_clip import OpenClip
 from .options import Keep
 
+Deliver = Callable[[OpenClip, OpenClip | None], None]  # a chosen clip, and one that it replaces
+
 
 class Selection:
-    def __init__(self, keep: Keep) -> None:
+    def __init__(self, keep: Keep, deliver: Deliver = OpenClip.keep) -> None:
+        self._deliver = deliver
         self.ranks = keep in ("best", "worst")
         self.leader: OpenClip | None = None  # of this window of the schedule, so far
         self._keep = keep
@@ -27,7 +31,7 @@ class Selection:
             clip.lose("the keep= function", error)
             return True
         if wanted:
-            clip.keep()
+            self._deliver(clip, None)
         else:
             clip.discard()
         return wanted
@@ -40,7 +44,15 @@ class Selection:
     def close_window(self) -> None:
         leader, saved, self.leader, self._saved = self.leader, self._saved, None, None
         if leader:
-            leader.keep(replacing=None if saved is leader else saved)
+            self._deliver(leader, None if saved is leader else saved)
+
+    def discard(self) -> None:
+        """Close the window, and keep nothing from it."""
+        leader, saved, self.leader, self._saved = self.leader, self._saved, None, None
+        if saved:
+            saved.withdraw()
+        if leader and leader is not saved:
+            leader.discard()
 
     def _rank(self, clip: OpenClip) -> None:
         if self.leader and self._merit(clip) <= self._merit(self.leader):

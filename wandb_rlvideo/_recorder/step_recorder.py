@@ -26,6 +26,7 @@ class StepRecorder(StepListener):
     """A fault costs the open clip, and nothing else."""
 
     _WHY_UNUSED = "the recorded env was never reset; a copy of it, as in a worker, is not filmed"
+    _STARTS_TRAINING = True  # with no run, whether making one starts the count of steps anew
 
     def __init__(
         self,
@@ -40,7 +41,7 @@ class StepRecorder(StepListener):
         options.store(session).check_writable()
         if session.reference:  # a resumed run may have clips there already
             session.watch(options.store(session))
-        if not names_evaluation(options.key):
+        if self._STARTS_TRAINING and not names_evaluation(options.key):
             start_training(session)
         self.schedule, self.info_keys = options.schedule(), options.info_keys
         self._clip: OpenClip | None = None

@@ -19,7 +19,7 @@ import cloudpickle
 
 from .. import _background
 from .._envs.adapter import Adapter
-from .._envs.layers import Env, wrapped
+from .._envs.layers import Env, is_a, wrapped
 from .._envs.tape import Tape, snapshot
 from .._messages import describe
 from .._process import process
@@ -84,12 +84,12 @@ class Replayer:
 
 
 def _blueprint(env: Env) -> bytes:
-    from gymnasium import Env as GymnasiumEnv
     from gymnasium.envs.registration import load_env_creator
 
     base = wrapped(env)[-1]
     problem = f"replay=True can't rebuild {type(base).__name__}"
-    if not isinstance(base, GymnasiumEnv) or base.spec is None or base.spec.entry_point is None:
+    is_gyms = is_a(base, "gymnasium.Env", "gym.Env") and hasattr(base, "render_mode")
+    if not is_gyms or base.spec is None or base.spec.entry_point is None:
         raise ValueError(f"{problem}: it has no spec. Register it, and use gymnasium.make().")
     if "rgb_array" not in base.metadata.get("render_modes", ()):
         raise ValueError(f'{problem} for filming: it has no render_mode="rgb_array".')
@@ -112,7 +112,7 @@ class ReplayVideo(Video):
         self.frames = 0
         self._replayer, self._job = replayer, replayer.new_job(path)
         self.needs_every_step = self._job.most_frames is not None  # to see where it is cut
-        self._episode = 0
+        self._episode, self._is_queued = 0, False
         self._outcome: Outcome | None = None
 
     def add(self, step: Step, global_step: int | None) -> None:
@@ -125,9 +125,13 @@ class ReplayVideo(Video):
             self.frames = sum(len(tape.frames_after) for tape, _, _ in self._job.episodes)
 
     def then(self, task: Callable[[], None]) -> None:
-        if len(process.waiting_replays) >= MOST_WAITING:
-            raise RuntimeError(f"{MOST_WAITING} replays are waiting already; ask for fewer clips")
-        process.waiting_replays.add(self)
+        if not self._is_queued:  # a clip that is held comes again, to be released
+            if len(process.waiting_replays) >= MOST_WAITING:
+                raise RuntimeError(
+                    f"{MOST_WAITING} replays are waiting already; ask for fewer clips"
+                )
+            process.waiting_replays.add(self)
+            self._is_queued = True
         with process.lock:  # one queue, so one worker at a time for all recorders
             process.replay_queue = process.replay_queue or _background.TaskQueue()
         process.replay_queue.submit(task)

@@ -8,6 +8,7 @@ import pickle
 import sys
 import threading
 from collections.abc import Iterator
+from ctypes.util import find_library
 from pathlib import Path
 
 from .. import _background
@@ -47,8 +48,17 @@ def watch_parent() -> threading.Thread:
     return thread
 
 
+def choose_opengl() -> None:
+    """MuJoCo's default needs a display, and a script that never renders has chosen no other."""
+    is_settled = any(map(os.environ.get, ("MUJOCO_GL", "DISPLAY", "WAYLAND_DISPLAY")))
+    if sys.platform == "linux" and not is_settled:
+        for library in filter(find_library, ("EGL", "OSMesa")):
+            os.environ.setdefault("MUJOCO_GL", library.lower())
+
+
 def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
     parent = watch_parent()
+    choose_opengl()
     create, keywords = pickle.loads(job.blueprint)
     env, labeller = create(**keywords), Labeller(job.overlay)
     for tape, number, global_step in job.episodes:

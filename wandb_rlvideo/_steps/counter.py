@@ -85,6 +85,11 @@ class StepCounter:
             self.is_evaluation, self.is_nested = marks
             self.set(self.steps)
 
+    def restart(self) -> None:
+        """Its env begins to train, after steps that were a check's or an evaluation's."""
+        self.leave()
+        self.steps, self.is_evaluation = 0, False
+
     def set_closed(self, is_closed: bool) -> None:
         self.is_closed = is_closed
 

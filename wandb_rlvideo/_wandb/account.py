@@ -13,6 +13,7 @@ class Account:
         self._lost: Counter[str] = Counter()
         self._why_no_clip: str | None = None
         self._stepless = 0
+        self.has_clips = False  # of this process, whatever became of them
 
     @property
     def underway(self) -> int:
@@ -20,6 +21,7 @@ class Account:
 
     def expect(self, clip_id: str) -> None:
         self._underway.add(clip_id)
+        self.has_clips = True
 
     def settle(self, clip_id: str) -> None:
         self._underway.discard(clip_id)
@@ -31,10 +33,12 @@ class Account:
 
     def add_losses(self, lost: dict[str, int]) -> None:
         self._lost.update(lost)
+        self.has_clips |= bool(lost)
 
     def skip_stepless(self) -> None:
         """Count a recorder's file that holds only a reset."""
         self._stepless += 1
+        self.has_clips = True
 
     def take_losses(self) -> dict[str, int]:
         lost, self._lost = self._lost, Counter()
@@ -45,9 +49,14 @@ class Account:
         if overrule or self._why_no_clip is None:
             self._why_no_clip = why_no_clip
 
+    def say_why_no_clip(self) -> None:
+        why, self._why_no_clip = self._why_no_clip, None
+        if why:
+            say(f"0 clips recorded, 0 logged: {why}.")
+
     def close(self, logged: int, kept: int, why_kept: str, origins: list[str]) -> None:
         """Print the account, and start a new one. `origins` are those of the clips' steps."""
-        lost, why_no_clip, self._why_no_clip = self.take_losses(), self._why_no_clip, None
+        lost, self.has_clips = self.take_losses(), False
         reasons = [f"{number:,} lost: {why}." for why, number in lost.items()]
         if self.underway:
             reasons.append(f"{self.underway:,} not encoded before the wait ran out.")
@@ -61,5 +70,5 @@ class Account:
         recorded = logged + kept + self.underway + sum(lost.values())
         if recorded or stepless:
             say(" ".join([f"{count(recorded, 'clip')} recorded, {logged:,} logged.", *reasons]))
-        elif why_no_clip:
-            say(f"0 clips recorded, 0 logged: {why_no_clip}.")
+            self._why_no_clip = None
+        self.say_why_no_clip()

@@ -22,15 +22,19 @@ from .session import Session
 class ClipSource:
     """Something that may be in the middle of a clip."""
 
+    outlives_fork = False  # whether a forked child has it too, without registering it again
+
     def wrap_up(self, session: Session | None) -> None:
         """End the open clip if it belongs to `session`. None stands for every session."""
-        raise NotImplementedError
 
     def catch_up(self) -> None:
         """Wait for steps that have been taken, and are still on their way to a recorder."""
 
     def save_best(self) -> None:
         """Have the clip that `keep=` prefers so far put on disk."""
+
+    def explain_no_clip(self, session: Session) -> None:
+        """Every source has wrapped up, and given the account any reason that it has."""
 
     def forget(self) -> None:
         """In a forked child, drop the open clip, which is the parent's."""
@@ -140,6 +144,8 @@ def _finish(session: Session) -> None:
     if session in sessions():
         with guard("finishing the run's clips"):  # an exception would abort run.finish()
             wrap_up(session)
+            for source in _caught_up_sources():
+                source.explain_no_clip(session)
             session.finish()
         if session in process.unfinished_sessions:
             process.unfinished_sessions.remove(session)

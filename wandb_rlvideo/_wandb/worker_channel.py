@@ -13,7 +13,9 @@ from pathlib import Path
 
 from .. import _files
 from .._axis.position import SLOTS, Position
+from .._process import process
 from .._store.format import RunRef
+from .._store.liveness import is_locked_elsewhere
 from .._store.store import Store
 
 LONGEST_NAME_BYTES = 255
@@ -58,6 +60,17 @@ class WorkerChannel:
     def run(self) -> tuple[RunRef | None, Store]:
         message = json.loads(_files.read(self.folder / "run.json"))
         return message["run"] and RunRef(**message["run"]), Store(Path(message["store"]))
+
+    def claim(self, task: str) -> bool:
+        """Whether `task` falls to this process. If it does, that lasts until the process ends."""
+        with process.files_lock:
+            if (path := self.folder / f"{task}.lock") not in process.claims:
+                process.keep_from_forks(file := path.open("a+b"))
+                if is_locked_elsewhere(file):
+                    process.close_file(file)
+                    return False
+                process.claims.add(path)
+        return True
 
     def post_store(self, store: Store) -> None:
         file = self.folder / f"{hashlib.sha256(os.fsencode(store.root)).hexdigest()}.store"

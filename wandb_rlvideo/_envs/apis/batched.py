@@ -36,6 +36,7 @@ def _is_mani_skills(simulator: Env) -> bool:
 
 class BatchedAdapter(VectorAdapter):
     description = "a batched simulator such as Isaac Lab or ManiSkill, or an rsl-rl VecEnv"
+    base_classes = ("rsl_rl.env.vec_env:VecEnv",)  # the others are Gymnasium's
     counted_methods = result_methods = ("step",)
     reset_methods = ("reset",)
     reset_parameters = ("seed", "env_ids")

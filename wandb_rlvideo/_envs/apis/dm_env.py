@@ -82,6 +82,7 @@ class DmEnvAdapter(Adapter):
 
     description = "a dm_env Environment, such as dm_control's"
     class_names = (ENVIRONMENT,)
+    base_classes = ("dm_env._environment:Environment",)
     is_heard_in_place = True
 
     @classmethod

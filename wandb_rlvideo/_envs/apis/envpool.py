@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..._video.frames import to_array
+from ..dispatcher import Method
 from ..layers import Env, is_a
+from ..stack import callers_in
 from ..vector import VectorAdapter, info_of, row_of, unwrap
 from .gymnasium_vector import autoreset_mode
 
@@ -16,6 +18,7 @@ class PoolAdapter(VectorAdapter):
 
     description = "envpool, or ale-py's AtariVectorEnv"
     class_names = ("EnvPoolMixin", "AtariVectorEnv")
+    base_classes = ("envpool.python.envpool:EnvPoolMixin",)
     reset_methods = (*VectorAdapter.reset_methods, "async_reset")
     counted_methods = (*VectorAdapter.counted_methods, "recv")
     result_methods = (*VectorAdapter.result_methods, "recv")
@@ -29,6 +32,18 @@ class PoolAdapter(VectorAdapter):
         base = unwrap(env)
         size = getattr(base, "config", {}).get("batch_size") or getattr(base, "batch_size", None)
         return int(size or super().batch_size(env))
+
+    @classmethod
+    def stepping_methods(cls, env: Env, names: Sequence[str]) -> Sequence[str]:
+        """A script calls either `step`, or `send` and `recv`."""
+        return [*super().stepping_methods(env, names), *["recv"] * hasattr(env.__class__, "recv")]
+
+    @staticmethod
+    def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:
+        """Its own `step` and `reset` call `recv`."""
+        if not any(caller is a[0] for caller in callers_in(("step", "reset"))):
+            advance(size)
+        return step(*a, **k)
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         self._resets_next.update(self.trackers if options.get("reset_mask") is None else ())

@@ -15,6 +15,7 @@ class Gym3Adapter(Adapter):
     """gym3's interface: `act` returns nothing, and there is no reset."""
 
     description = "a gym3 env"
+    base_classes = ("gym3.env:Env",)
     reset_methods = ()
     counted_methods = result_methods = ("act",)
     resets_itself = can_join = True

@@ -18,6 +18,7 @@ from ..tracker import EpisodeTracker
 class GymnasiumAdapter(Adapter):
     description = "a Gymnasium or gym env"
     class_names = ("Env",)
+    base_classes = ("gymnasium.core:Env", "gym.core:Env", "crafter.env:Env")
 
     @classmethod
     def matches(cls, env: Env) -> bool:

@@ -10,6 +10,7 @@ from ..vector import VectorAdapter
 class GymnasiumVectorAdapter(VectorAdapter):
     description = "a Gymnasium or gym vector env"
     class_names = ("VectorEnv",)
+    base_classes = ("gymnasium.vector.vector_env:VectorEnv",)
     monitored_resets = tuple(
         f"{gym}.vector.{method}"
         for gym in ("gymnasium", "gym")

@@ -37,6 +37,7 @@ class TeamAdapter(Adapter):
 class ParallelAdapter(TeamAdapter):
     description = "a PettingZoo parallel env, or RLlib's MultiAgentEnv"
     class_names = ("ParallelEnv", "MultiAgentEnv")
+    base_classes = ("pettingzoo.utils.env:ParallelEnv",)
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         self.trackers[0].reset(observation_in(result))
@@ -55,6 +56,7 @@ class TurnAdapter(TeamAdapter):
 
     description = "a PettingZoo AEC env"
     class_names = ("AECEnv",)
+    base_classes = ("pettingzoo.utils.env:AECEnv",)
 
     def __init__(self, env: Env) -> None:
         super().__init__(env)

@@ -12,6 +12,11 @@ class SkrlAdapter(Adapter):
 
     description = "an skrl wrapper around one of these"
     class_names = ("skrl.Wrapper", "skrl.MultiAgentEnvWrapper")
+    base_classes = tuple(
+        f"skrl.envs.wrappers.{framework}.base:{name}"
+        for framework in ("torch", "jax", "warp")
+        for name in ("Wrapper", "MultiAgentEnvWrapper")
+    )
 
     @classmethod
     def matches(cls, env: Env) -> bool:

@@ -17,6 +17,7 @@ from ..vector import VectorAdapter
 class TianshouAdapter(VectorAdapter):
     description = "a Tianshou vector env"
     class_names = ("tianshou.BaseVectorEnv",)
+    base_classes = ("tianshou.env.venvs:BaseVectorEnv",)
     counted_methods = result_methods = ("step",)
     reset_methods = ("reset",)
     reset_parameters = ("env_id",)
@@ -35,6 +36,13 @@ class TianshouAdapter(VectorAdapter):
     @classmethod
     def batch_size(cls, env: Env) -> int:
         return len(env)
+
+    @classmethod
+    def trains(cls, env: Env) -> bool | None:
+        collector = getattr(getattr(_trainer(), "params", None), "training_collector", None)
+        if any(frames_in(("_collect_test_episodes",))):
+            return False
+        return None if collector is None else collector.env is env
 
     @staticmethod
     def find_base(env: Env) -> Env:
@@ -65,8 +73,7 @@ class TianshouAdapter(VectorAdapter):
 
     def _read_trainer(self, steps: int) -> None:
         """Its step moves once for each collection, and stands still during a test."""
-        trainers = callers_of_class(("tianshou.Trainer",), ("run", "reset", "execute_epoch"))
-        if trainer := next(trainers, None):
+        if trainer := _trainer():
             if self.framework_step is None:
                 self.on_training()
             if trainer._env_step != self._trainers_step:
@@ -88,6 +95,10 @@ class TianshouAdapter(VectorAdapter):
         if is_a(workers[0], "SubprocEnvWorker"):
             return [_Worker(self.base, index) for index in range(len(workers))]
         return []
+
+
+def _trainer() -> Any:
+    return next(callers_of_class(("tianshou.Trainer",), ("run", "reset", "execute_epoch")), None)
 
 
 class _Worker(WorkerEnv):

@@ -21,7 +21,7 @@ from ..layers import Env, attribute, is_a, wrapped
 from ..pictures import space_of
 from ..probe import Follow, Probe
 from ..probed_tracker import ProbedTracker
-from ..stack import callers_in, frames_in
+from ..stack import call_stack, callers_in, frames_in
 from ..sub_envs import SubEnv, WorkerEnv
 from ..tracker import EpisodeTracker
 from ..vector import view_of
@@ -82,6 +82,7 @@ def _metadata_of(native: Env) -> Mapping[str, Any]:
 class TorchRLAdapter(Adapter):
     description = "a TorchRL env"
     class_names = ("torchrl.EnvBase",)
+    base_classes = ("torchrl.envs.common:EnvBase",)
     reset_methods = ("_reset",)
     reset_parameters = ("tensordict",)
     counted_methods = result_methods = ("_step", "step_and_maybe_reset")
@@ -112,9 +113,21 @@ class TorchRLAdapter(Adapter):
         return int(env.batch_size.numel())
 
     @classmethod
+    def trains(cls, env: Env) -> bool | None:
+        """An env's collector trains. Whatever else resets that env, as a rollout does, doesn't."""
+        modules = (frame.f_globals.get("__name__", "") for frame in call_stack())
+        if any(module.startswith("torchrl.collectors") for module in modules):
+            return True
+        return False if _has_collector(env) else None
+
+    @classmethod
     def stepping_methods(cls, env: Env, names: Sequence[str]) -> Sequence[str]:
         """A ParallelEnv with shared buffers has its workers step and reset in one request."""
         return names if is_a(env, "ParallelEnv") and env._use_buffers else names[:1]
+
+    @classmethod
+    def heard_methods(cls, env: Env) -> Sequence[str]:
+        return cls.stepping_methods(env, cls.result_methods)
 
     @staticmethod
     def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:

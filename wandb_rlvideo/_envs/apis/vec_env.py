@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from ..layers import Env, is_a, wrapped
+from ..stack import frames_in
 from ..sub_envs import SubEnv, WorkerEnv
 from ..vector import VectorAdapter
 
@@ -13,6 +14,11 @@ from ..vector import VectorAdapter
 class VecEnvAdapter(VectorAdapter):
     description = "an SB3 or baselines VecEnv, such as procgen"
     class_names = ("VecEnv", "ToBaselinesVecEnv")
+    base_classes = (
+        "stable_baselines3.common.vec_env.base_vec_env:VecEnv",
+        "baselines.common.vec_env.vec_env:VecEnv",
+        "gym3.interop:ToBaselinesVecEnv",
+    )
     monitored_resets = (
         "stable_baselines3.common.vec_env.subproc_vec_env:SubprocVecEnv.reset",
         "gym3.interop:ToBaselinesVecEnv.reset",
@@ -22,6 +28,10 @@ class VecEnvAdapter(VectorAdapter):
     def matches(cls, env: Env) -> bool:
         base = wrapped(env)[-1]  # baselines' envs need not have a base class
         return hasattr(base.__class__, "step_wait") and hasattr(base, "num_envs")
+
+    @classmethod
+    def trains(cls, env: Env) -> bool | None:
+        return any(frames_in(("_setup_learn",))) or None
 
     def can_render(self, indices: Sequence[int]) -> bool:
         if is_a(self.base, "ToBaselinesVecEnv"):

@@ -1,0 +1,1 @@
+"""`monitor(record=True)`: finding the env that trains, and filming it."""

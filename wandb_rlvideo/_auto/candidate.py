@@ -1,0 +1,126 @@
+"""One outermost env that has been reset, and that may turn out to be worth filming."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .._env_recording.camera import NoPictures
+from .._env_recording.in_place import InPlace
+from .._envs.adapter import Adapter
+from .._envs.dispatcher import Method
+from .._envs.intercept import Interceptions
+from .._envs.layers import Env
+from .._envs.registry import api_of, heard_env
+from .._messages import guard
+from .._recorder.options import RecordOptions
+from .._steps.counter import StepCounter
+from .._wandb import runs
+from .inspection import survey
+from .purpose import Purpose
+from .recorders import StandbyRecorder
+
+
+class Candidate:
+    def __init__(
+        self,
+        env: Env,
+        purpose: Purpose,
+        counter: StepCounter,
+        options: RecordOptions,
+        may_replay: bool,
+    ) -> None:
+        self.api = api_of(env) or Adapter
+        self.purpose, self.counter, self.options = purpose, counter, options
+        self.name, self.has_own_recorder = "an env", False
+        self.recorder: StandbyRecorder | None = None
+        self.why_not: str | None = None  # if it has no recorder though we tried
+        self.steps = 0  # its counter may carry another env's on
+        self.is_released = False
+        self._may_replay = may_replay
+        self._in_place: InPlace | None = None
+        self._interceptions = Interceptions()
+        self._is_watched, self._run = True, runs.live_run()
+
+    @property
+    def is_gone(self) -> bool:
+        return self.is_released or self.counter.is_gone
+
+    def survey(self, env: Env) -> None:
+        self.name, self.has_own_recorder = survey(env)
+        if self.has_own_recorder:
+            self._detach()
+
+    def attach(self, env: Env) -> InPlace | None:
+        """Returns the listener, if this call has put one on `env` itself."""
+        if self.recorder or self.why_not or self.has_own_recorder:
+            return None
+        try:
+            self.recorder = StandbyRecorder.with_any_pictures(
+                heard := heard_env(env), self.options, may_replay=self._may_replay
+            )
+        except NoPictures as lack:
+            self.why_not = f'{lack.cause}. Make it with render_mode="rgb_array"'
+        except (OSError, TypeError, ValueError) as error:
+            self.why_not = str(error).rstrip(".")
+        else:
+            self._in_place = InPlace(heard, self.recorder)
+            return self._in_place if heard is env else None
+        return None
+
+    def listen(self, env: Env, before_step: Callable[[Candidate, Env], bool]) -> None:
+        """`before_step` is called until it returns False, and again after `watch` or a new run."""
+        api = self.api
+        counted = api.stepping_methods(env, api.counted_methods)[0]
+        for name in {*api.counted_methods, *api.result_methods, "send"}:
+            if hasattr(type(env), name):
+                size = api.batch_size(env) if name == counted else 0
+                has_result = name in api.heard_methods(env)
+                listener = partial(self._step, before_step, size, has_result)
+                self._interceptions.add(env, name, listener)
+
+    def watch(self) -> None:
+        self._is_watched = True
+
+    def update(self, purpose: Purpose) -> None:
+        self.purpose = purpose
+
+    def release(self) -> None:
+        """Leave the env as it was. A clip that is open is handed in."""
+        self.is_released = True
+        self._interceptions.remove()
+        self._stop()
+
+    def _detach(self) -> None:
+        if self.recorder:
+            self.recorder.discard()
+        self._stop()
+        self.recorder = None
+
+    def _stop(self) -> None:
+        if self._in_place and self.recorder:
+            self.recorder.set_paused(True)
+            self._in_place.stop()
+            self._in_place = None
+
+    def _step(
+        self,
+        before: Method,
+        size: int,
+        has_result: bool,
+        step: Method,
+        env: Env,
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        if self._is_watched or runs.live_run() is not self._run:
+            self._is_watched, self._run = False, runs.live_run()
+            with guard("looking for the training env"):
+                recorder = self.recorder
+                self._is_watched = before(self, env)
+                if has_result and self._in_place and self.recorder is not recorder:
+                    step = self._in_place.stepping(step)
+        self.steps += size
+        return step(env, *args, **kwargs)

@@ -1,0 +1,113 @@
+"""The recorder that an env gets unasked: it waits to be told that its env is the one to film."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+from .._env_recording.camera import NoPictures, rendered
+from .._env_recording.env_recorder import EnvRecorder
+from .._envs.layers import Env
+from .._recorder.episode import Episode
+from .._recorder.options import RecordOptions
+from .._recorder.selection import Deliver, Selection
+from .._recorder.step_recorder import StepRecorder
+from .._wandb.session import Session
+
+
+class _PausingRecorder(StepRecorder):
+    """Its window of `keep=` outlasts its env, since a script may make one for each episode."""
+
+    _STARTS_TRAINING = False
+
+    def __init__(self, *args: Any) -> None:
+        super().__init__(*args)
+        self._is_paused, self._why_no_clip = True, None
+
+    def deliver_to(self, deliver: Deliver, earlier: _PausingRecorder | None) -> None:
+        self._selection = earlier._selection if earlier else Selection(self._options.keep, deliver)
+        self._why_no_clip = earlier._why_no_clip if earlier else "the filmed env ended no episode"
+
+    def set_paused(self, is_paused: bool) -> None:
+        self._is_paused = is_paused
+
+    def discard(self) -> None:
+        with self._lock:
+            self._discard_clip()
+            self._selection.discard()
+            self._why_no_clip = None
+
+    def end_clips(self) -> None:
+        with self._lock:
+            self._end_clip()
+
+    def wrap_up(self, session: Session | None) -> None:
+        with self._lock:
+            if session in (None, self.session()):
+                super().end_clips()
+                self.schedule.request()
+
+    def forget(self) -> None:
+        super().forget()
+        self._is_paused = True
+
+    def _start_clip_if_due(self, episode: Episode) -> None:
+        if not self._is_paused:
+            super()._start_clip_if_due(episode)
+
+
+class StandbyRecorder(EnvRecorder):
+    """It follows its env from the first reset on, and renders nothing while it is paused."""
+
+    recorder_class = _PausingRecorder
+    recorders: list[_PausingRecorder]  # type: ignore[assignment]
+
+    @classmethod
+    def with_any_pictures(
+        cls, env: Env, options: RecordOptions, *, may_replay: bool
+    ) -> StandbyRecorder:
+        """From `render()`, or else from observations, or else by replay. Raises if it can't."""
+        try:
+            return cls(env, options)
+        except NoPictures as lack:
+            if not may_replay:
+                raise
+            try:
+                return cls(env, dataclasses.replace(options, replay=True))
+            except ValueError as error:
+                raise NoPictures(f"{lack.cause}, and {str(error).rstrip('.')}") from None
+
+    @property
+    def how(self) -> str:
+        if self._options.replay:
+            return "by replaying its episodes in another process"
+        return "from its render()" if self._camera is rendered else "from its observations"
+
+    def deliver_to(self, deliver: Deliver, earlier: StandbyRecorder | None) -> None:
+        """`earlier` is that of the env whose place this one takes."""
+        if earlier and len(earlier.recorders) == len(self.recorders):
+            self.continue_from(earlier)
+            for recorder, before in zip(self.recorders, earlier.recorders, strict=True):
+                recorder.deliver_to(deliver, before)
+        else:
+            for recorder in self.recorders:
+                recorder.deliver_to(deliver, None)
+
+    def set_paused(self, is_paused: bool) -> None:
+        for recorder in self.recorders:
+            recorder.set_paused(is_paused)
+
+    def begin(self) -> None:
+        """Call before the env's first step, while it still shows its reset."""
+        for tracker in self.trackers:
+            if tracker.is_running:
+                tracker.listener.on_step(tracker.current(first=True))
+
+    def discard(self) -> None:
+        for recorder in self.recorders:
+            recorder.discard()
+
+    def save_best(self) -> None:
+        if self.is_closed:  # as after `record()`, a flush finds the window's clip in the store
+            self.wrap_up(None)
+        super().save_best()
