@@ -52,7 +52,7 @@ def drive(envs, steps):
     ("build", "how"),
     [
         (made, "Painted-v0, from its render()"),
-        (PaintedEnv, "PaintedEnv, from its render()"),
+        (partial(PaintedEnv, render_mode="debug_rgb_array"), "PaintedEnv, from its render()"),
         (partial(made, render_mode=None, pixels=True), "Painted-v0, from its observations"),
     ],
 )

@@ -238,6 +238,8 @@ class AutoRecorder(lifecycle.ClipSource):
 
     def _before_step(self, candidate: Candidate, env: Env) -> bool:
         """Returns whether to be called at the next step too."""
+        if _thread.resetting is env:  # envpool's reset ends as a step does
+            return True
         with self._lock:
             found = self._found.get(env)
             if found is None or found.candidate is not candidate:  # it was found before a fork

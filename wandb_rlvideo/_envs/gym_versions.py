@@ -18,7 +18,8 @@ ARRAY_MODES: dict[object, tuple[str, ...]] = {
 
 
 def can_render(env: Env) -> bool:
-    return attribute(env, "render_mode") in ARRAY_MODES or takes_mode(env)
+    mode = attribute(env, "render_mode")  # an env may have more, such as "debug_rgb_array"
+    return mode in ARRAY_MODES or str(mode).endswith("rgb_array") or takes_mode(env)
 
 
 def takes_mode(env: Env) -> bool:

@@ -12,7 +12,7 @@ from .._envs.counting import EnvClock, envs_on_stack
 from .._envs.dispatcher import Method
 from .._envs.layers import Env, attribute, is_plumbing, wrapped
 from .._envs.stack import callers_in
-from .._messages import guard
+from .._messages import guard, say_once
 from .._process import process
 from .._steps.counter import StepCounter
 from .monitor import Monitor
@@ -39,6 +39,16 @@ def env_base_class(resets: Sequence[str], auto: AutoRecorder, _: Monitor, base: 
     else:
         auto.classes.listen(base, ["__init__"], auto.on_init)
     return base
+
+
+def xla_handles(_: Monitor, xla: Method, /, *args: Any, **kwargs: Any) -> Any:
+    """For a pool's `xla`. Otherwise the user would learn only at the end of the job."""
+    say_once(
+        "xla",
+        "an env that is stepped through xla() can't be filmed from outside, since its steps are "
+        "taken inside jit. Pass one env's observations and rewards to a wandb_rlvideo.Recorder.",
+    )
+    return xla(*args, **kwargs)
 
 
 def counted_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:

@@ -137,7 +137,11 @@ FAST_TARGETS = [
 
 def auto_targets(auto: AutoRecorder) -> list[Target]:
     return [
-        Target(module, name, partial(envs.env_base_class, api.reset_methods, auto))
-        for api in APIS
-        for module, name in (base.split(":") for base in api.base_classes)
+        *(
+            Target(module, name, partial(envs.env_base_class, api.reset_methods, auto))
+            for api in APIS
+            for module, name in (base.split(":") for base in api.base_classes)
+        ),
+        Target("envpool.python.lax", "XlaMixin.xla", envs.xla_handles),
+        Target("ale_py.vector_env", "AtariVectorEnv.xla", envs.xla_handles),
     ]
