@@ -86,6 +86,13 @@ def test_with_neither_the_episode_is_replayed(run, kind, capsys):
     assert "Walk-v0, by replaying" in notices(capsys.readouterr().err)[0]
 
 
+def test_the_first_episode_of_a_single_env_is_replayed():
+    monitor(record=True)
+    play(gym.make("Walk-v0"))
+    (clip,) = stored()
+    assert len(stamps(clip.path)) == clip.episode_length + 1 == clip.global_step + 1
+
+
 def test_it_films_what_record_would_on_the_outermost_env():
     def train(wrap):
         factories = [lambda n=n: Skip(made(lengths=[8, 12], lane=n)) for n in range(3)]
@@ -214,7 +221,7 @@ def test_one_env_for_both():
     play(env)
     shown = [(clip.key, stamps(clip.path)[0][1]) for clip in stored()]
     assert shown == [("eval/videos", 0), ("videos", 1), ("videos", 2), ("videos", 5)]
-    assert [clip.global_step for clip in stored()[1:3]] == [5, 10]
+    assert [clip.global_step for clip in stored()] == [0, 5, 10, 15]
 
 
 @pytest.mark.parametrize("way", ["stock", "drop-in", "by hand"])

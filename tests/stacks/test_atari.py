@@ -10,7 +10,7 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 from support.contract import whole
 from support.painted import decode
 from support.runs import numbers, stored
-from wandb_rlvideo import record
+from wandb_rlvideo import monitor, record
 
 gym.register_envs(ale_py)
 
@@ -88,3 +88,27 @@ def test_ales_vector_env(options):
     (clip,) = whole(stored())
     assert (clip.episode_return, clip.episode_length) == (sum(rewards), len(rewards))
     assert decode(clip.path).shape == (len(rewards) + 1, 84, 84, 3)
+
+
+@pytest.mark.parametrize("is_async", [False, True])
+def test_unasked_envpool(is_async):
+    monitor(record=True)
+    pool = envpool.make_gymnasium("MsPacman-v5", num_envs=2, episodic_life=True, reward_clip=True)
+    pool.async_reset() if is_async else pool.reset()
+    score, steps, info = 0, 0, {"terminated": [False]}
+    while not info["terminated"][0]:
+        info = (pool.recv() if is_async else pool.step(np.array([3, 3])))[-1]
+        score, steps = score + info["reward"][0], steps + 2
+        if is_async:
+            pool.send(np.array([3, 3]))
+    (clip,) = stored()
+    assert numbers([clip]) == [(steps, 0, score, info["elapsed_step"][0])]
+    assert clip.frames == clip.episode_length + 1
+
+
+def test_unasked_a_pool_that_is_stepped_inside_jit(capsys):
+    with monitor(record=True):
+        (pool := envpool.make_gymnasium("CartPole-v1", num_envs=2)).xla()
+        assert "xla() can't be filmed" in capsys.readouterr().err
+        pool.reset()
+    assert "no env was stepped from Python" in capsys.readouterr().err

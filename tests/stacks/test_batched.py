@@ -277,3 +277,17 @@ def test_the_step_is_that_of_skrls_curves(run):
             writer.add_scalar(tag="Reward / Total reward (mean)", value=1, timestep=timestep)
     writer.close()
     assert finish(run).numbers() == [(5, 0, 10, 5)]
+
+
+def test_unasked_an_env_that_has_no_reset():
+    monitor(record=True)
+    step(OwnVecEnv([PaintedEnv(), PaintedEnv()]), 7)
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+
+
+def test_unasked_under_rsl_rl():
+    learn(record(ForRslRl(simulator([5], [3])), "by hand", every_steps=16), 3)
+    wanted = numbers(stored("by hand"))
+    monitor(record={"every_steps": 16, "directory": "found"})
+    learn(ForRslRl(simulator([5], [3])), 3)
+    assert numbers(stored("found")) == wanted != []

@@ -86,3 +86,11 @@ def test_a_recorder_that_is_dropped_in_mid_episode_keeps_its_numbers():
     env.step(0)
     del env
     assert numbers(stored()) == [(length, 0, length, length), (length + 1, 1, None, None)]
+
+
+def test_unasked_with_no_render_mode():
+    monitor(record=True)
+    length = play_gym(gym.make("CartPole-v1"))
+    (clip,) = stored()
+    assert numbers([clip]) == [(length, 0, length, length)]
+    assert len(decode(clip.path)) == length + 1

@@ -67,3 +67,23 @@ def test_gym3_envs(run, ours):
 def test_the_example():
     python(ROOT / "examples/procgen_grid.py")
     assert decode(history().clips()[0].path).shape[1:] == (512, 512, 3)
+
+
+@pytest.mark.parametrize("api", ["gym3", "baselines"])
+def test_unasked(api):
+    def film(wrap):
+        options = {"env_name": "starpilot", "rand_seed": 0}
+        if api == "gym3":
+            step = wrap(gym3.ExtractDictObWrapper(ProcgenGym3Env(2, **options), "rgb")).act
+        else:
+            (env := wrap(ProcgenEnv(2, **options))).reset()
+            step = env.step
+        for _ in range(300):
+            step(np.zeros(2, np.int32))
+
+    film(lambda env: record(env, "by hand"))
+    monitor(record={"directory": "found"})
+    film(lambda env: env)
+    (wanted,), (found,) = stored("by hand"), stored("found")
+    assert not found.partial
+    assert (found.caption, found.frames) == (wanted.caption, wanted.frames)

@@ -8,7 +8,7 @@ from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 import wandb_rlvideo
 from support.painted import decode
-from support.runs import python, stored
+from support.runs import python, script, stored
 from wandb_rlvideo import record
 
 gym.register_envs(ale_py)
@@ -59,3 +59,17 @@ def film_both(name):
                 env.reset()
         env.close()
     wandb_rlvideo.flush()
+
+
+def test_mujoco_is_replayed_unasked_where_no_renderer_was_chosen(monkeypatch):
+    for name in ("MUJOCO_GL", "PYOPENGL_PLATFORM", "DISPLAY"):
+        monkeypatch.delenv(name, raising=False)
+    script("""
+        wandb_rlvideo.monitor(record=True)
+        env = gym.make("Hopper-v5", width=64, height=64, max_episode_steps=4)
+        env.reset(seed=0)
+        for _ in range(4):
+            env.step(np.ones(3))
+    """)
+    (clip,) = stored()
+    assert len(np.unique(decode(clip.path), axis=0)) == 5

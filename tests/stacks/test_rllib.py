@@ -153,3 +153,18 @@ def test_the_released_options_and_their_defaults():
     released = {"training": True, "evaluation": True, "evaluation_key": None, "runners": 1}
     assert all(options[name] == f"KEYWORD_ONLY {default}" for name, default in released.items())
     assert issubclass(VideoCallback.using(**released), VideoCallback)
+
+
+def test_switched_off(monkeypatch):
+    monkeypatch.setenv("WANDB_RLVIDEO_DISABLED", "1")
+    script("""
+        from ray.rllib.algorithms.ppo import PPOConfig
+        from wandb_rlvideo.rllib import VideoCallback
+
+        config = PPOConfig().environment("CartPole-v1").env_runners(num_env_runners=0)
+        config.training(train_batch_size_per_learner=40, minibatch_size=20, num_epochs=1)
+        config.evaluation(evaluation_interval=1, evaluation_duration=1)
+        config.callbacks([VideoCallback, VideoCallback.using(every_episodes=1)])
+        assert "videos" not in config.build_algo().train()
+    """)
+    assert list(Path().rglob("*.mp4")) == []

@@ -10,6 +10,7 @@ import torch
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.callbacks import EvalCallback, EveryNTimesteps
 from stable_baselines3.common.env_util import make_vec_env
+from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
@@ -250,3 +251,35 @@ def test_a_new_callback_can_be_sent_to_another_process():
     video = cloudpickle.loads(cloudpickle.dumps(VideoCallback(every_steps=100)))
     ppo(painted_vector()).learn(32, callback=video)
     assert numbers(stored()) == [(10, 0, 10, 5)]
+
+
+def test_unasked_training_and_each_kind_of_evaluation(run):
+    def train():
+        model = ppo(painted_vector(lengths=[7]))
+        evaluate_policy(model, model.get_env(), 2)
+        model.learn(64, EvalCallback(painted_vector(1, lane=9), n_eval_episodes=1, eval_freq=16))
+        return model.policy.parameters_to_vector().tolist()
+
+    plain = train()
+    monitor(record={"every_steps": 28})
+    assert train() == plain
+    history = finish(run)
+    assert [numbers[::2] for numbers in history.numbers()] == [(14, 14), (42, 14), (64, None)]
+    seen = [(c["global_step"], stamps(c.path)[0][0]) for c in history.clips("eval/videos")]
+    assert seen == [(0, 0), (32, 9), (64, 9)]
+
+
+def test_unasked_a_callbacks_env_is_left_to_it():
+    monitor(record=True)
+    ppo(painted_vector()).learn(32, VideoCallback())
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+
+
+def test_switched_off(monkeypatch):
+    monkeypatch.setenv("WANDB_RLVIDEO_DISABLED", "1")
+    callbacks = [VideoCallback(), VideoCallback(env := made())]
+    model = ppo(painted_vector()).learn(32, callbacks)
+    for callback in callbacks:
+        callback.request_clip()
+        callback.film(model)
+    assert (stored(), env.unwrapped.episode) == ([], -1)

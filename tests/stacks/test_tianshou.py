@@ -137,3 +137,14 @@ def test_monitor_counts_subsets(kind, run):
     Collector(dqn(), envs).collect(n_episode=2, reset_before_collect=True)
     envs.close()
     assert finish(run).numbers() == [(9, 0, 14, 7)]
+
+
+def test_unasked_a_trainers_envs_are_told_apart(run, capsys):
+    monitor(record={"every_steps": 20})
+    first, second = painted([5], [3]), painted([30])
+    Collector(dqn(), first).collect(n_step=40, random=True, reset_before_collect=True)
+    train(first, second)
+    history = finish(run)
+    assert history.numbers() == [(10, 0, 10, 5), (24, 2, None, None)]
+    assert [numbers[::2] for numbers in history.numbers("eval/videos")] == [(0, 60), (24, 60)]
+    assert len(notices(capsys.readouterr().err)) == 3

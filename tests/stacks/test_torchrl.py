@@ -168,3 +168,21 @@ def test_dm_control_under_torchrl():
     score = env.rollout(9)["next", "reward"].sum().item()
     assert numbers(stored()) == [(3, 0, pytest.approx(score), 3)]
     assert stored()[0].frames == 4
+
+
+def test_unasked_only_a_collectors_steps_are_filmed_as_training(run, capsys):
+    monitor(record={"every_episodes": 1})
+    env = TransformedEnv(wrapped(partial(made, lengths=[6])), StepCounter())
+    check_env_specs(env)
+    env.rollout(99)
+    ended = []
+    for batch in Collector(env, None, frames_per_batch=6, total_frames=12):
+        ended.append(int(batch["next", "observation"][-1, 0]))
+        env.rollout(99)
+        env.reset()
+    clips = finish(run).clips()
+    assert [(c["global_step"], stamps(c.path)[-1][1]) for c in clips] == [
+        (6, ended[0]),
+        (12, ended[1]),
+    ]
+    assert len(notices(capsys.readouterr().err)) == 2

@@ -15,7 +15,7 @@ from support.painted import (
     whole_episode,
 )
 from support.runs import numbers, stored
-from wandb_rlvideo import record
+from wandb_rlvideo import monitor, record
 
 
 def whole(clips):
@@ -57,6 +57,16 @@ class Contract:
         assert [n[1:] for n in numbers(clips)] == [(0, 10, 5), (1, 6, 3), (2, 10, 5)]
         assert clips[0].global_step == 5 * self.num_envs
         assert all(clip.terminated and not clip.truncated for clip in clips)
+
+    def test_monitor_finds_it_and_films_it_as_record_does(self):
+        wanted = self.film(self.painted(), 16)
+        with monitor(record={"every_episodes": 1, "directory": "found"}):
+            self.drive(env := self.painted(), 16)
+            env.close()
+        found = whole(stored("found"))
+        assert numbers(found) == numbers(wanted) != []
+        for ours, theirs in zip(found, wanted, strict=True):  # a sub-env may show one frame more
+            assert stamps(ours.path)[: theirs.frames] == stamps(theirs.path)
 
     def test_only_the_scheduled_episodes(self):
         clips = self.film(self.painted(), 20, every_episodes=3)[:2]

@@ -10,7 +10,7 @@ from .._env_recording.camera import NoPictures
 from .._env_recording.in_place import InPlace
 from .._envs.adapter import Adapter
 from .._envs.dispatcher import Method
-from .._envs.intercept import Interceptions
+from .._envs.intercept import CallUnderWay, Interceptions
 from .._envs.layers import Env
 from .._envs.registry import api_of, heard_env
 from .._messages import guard
@@ -52,10 +52,9 @@ class Candidate:
         if self.has_own_recorder:
             self._detach()
 
-    def attach(self, env: Env) -> InPlace | None:
-        """Returns the listener, if this call has put one on `env` itself."""
+    def attach(self, env: Env) -> None:
         if self.recorder or self.why_not or self.has_own_recorder:
-            return None
+            return
         try:
             self.recorder = StandbyRecorder.with_any_pictures(
                 heard := heard_env(env), self.options, may_replay=self._may_replay
@@ -66,29 +65,31 @@ class Candidate:
             self.why_not = str(error).rstrip(".")
         else:
             self._in_place = InPlace(heard, self.recorder)
-            return self._in_place if heard is env else None
-        return None
 
     def listen(self, env: Env, before_step: Callable[[Candidate, Env], bool]) -> None:
         """`before_step` is called until it returns False, and again after `watch` or a new run."""
-        api = self.api
+        api, self._before_step = self.api, before_step
         counted = api.stepping_methods(env, api.counted_methods)[0]
         for name in {*api.counted_methods, *api.result_methods, "send"}:
             if hasattr(type(env), name):
                 size = api.batch_size(env) if name == counted else 0
-                has_result = name in api.heard_methods(env)
-                listener = partial(self._step, before_step, size, has_result)
-                self._interceptions.add(env, name, listener)
+                self._interceptions.add(env, name, partial(self._step, name, size))
 
     def watch(self) -> None:
         self._is_watched = True
 
-    def update(self, purpose: Purpose) -> None:
+    def set_purpose(self, purpose: Purpose) -> None:
         self.purpose = purpose
+
+    def set_filmed(self, is_filmed: bool) -> None:
+        """A clip that is open goes on to its end."""
+        if self.recorder:
+            self.recorder.set_paused(self.is_released or not is_filmed)
 
     def release(self) -> None:
         """Leave the env as it was. A clip that is open is handed in."""
         self.is_released = True
+        self.counter.set_paused(False)
         self._interceptions.remove()
         self._stop()
 
@@ -104,23 +105,12 @@ class Candidate:
             self._in_place.stop()
             self._in_place = None
 
-    def _step(
-        self,
-        before: Method,
-        size: int,
-        has_result: bool,
-        step: Method,
-        env: Env,
-        /,
-        *args: Any,
-        **kwargs: Any,
-    ) -> Any:
+    def _step(self, name: str, size: int, step: Method, env: Env, /, *args: Any, **kw: Any) -> Any:
         if self._is_watched or runs.live_run() is not self._run:
             self._is_watched, self._run = False, runs.live_run()
             with guard("looking for the training env"):
-                recorder = self.recorder
-                self._is_watched = before(self, env)
-                if has_result and self._in_place and self.recorder is not recorder:
-                    step = self._in_place.stepping(step)
+                call = CallUnderWay(env, name)
+                self._is_watched = self._before_step(self, env)
+                step = call.with_newcomers(step)
         self.steps += size
-        return step(env, *args, **kwargs)
+        return step(env, *args, **kw)

@@ -45,7 +45,7 @@ class Choice:
     def succession_of(self, candidate: Candidate) -> Succession | None:
         return self._by_site.get(candidate.purpose)
 
-    def enter(self, candidate: Candidate) -> None:
+    def enter(self, candidate: Candidate) -> Succession:
         """For the first env of its site, as it is about to take a step."""
         role = candidate.purpose.role
         succession = Succession(candidate, self.session.axis.heard)
@@ -55,13 +55,14 @@ class Choice:
             self._await_training(candidate if role is Role.EVALUATION else None)
         if role is Role.EVALUATION:
             self._film(succession)
-            return
+            return succession
         self._contenders.append(succession)
         # A worker may be ended at any moment, so it can't wait.
         if role is Role.TRAINING or (self.session.is_in_worker and not self._is_decided):
             self._choose(succession)
         elif self._is_decided or self.is_idle_rank:
             succession.reject()
+        return succession
 
     def review(self, stepping: Succession) -> bool:
         """Call before a step. Returns False once there is no more to learn from its steps."""

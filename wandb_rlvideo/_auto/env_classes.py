@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Iterable
+from functools import partial
 from typing import Any
 
 from .._envs.dispatcher import Dispatcher, Method
@@ -19,10 +20,12 @@ class EnvClasses:
         self._bases: dict[type, Any] = {}  # each with the `__init_subclass__` that it had
 
     def listen(self, base: Any, names: Iterable[str], listener: Method) -> None:
+        """`listener` is given the method's name, before the usual arguments."""
+
         def listen_in(cls: type[object]) -> None:
             for name in names:
                 if _needs_listener(cls, name):
-                    self._interceptions.add_to_class(cls, name, listener)
+                    self._interceptions.add_to_class(cls, name, partial(listener, name))
             for subclass in cls.__subclasses__():
                 listen_in(subclass)
 

@@ -98,7 +98,7 @@ class StandbyRecorder(EnvRecorder):
             recorder.set_paused(is_paused)
 
     def begin(self) -> None:
-        """Call before the env's first step, while it still shows its reset."""
+        """Call before a step, while the env still shows a reset that came during a pause."""
         for tracker in self.trackers:
             if tracker.is_running:
                 tracker.listener.on_step(tracker.current(first=True))

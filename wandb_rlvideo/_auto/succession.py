@@ -52,8 +52,7 @@ class Succession:
 
     def _set_filmed(self, is_filmed: bool) -> None:
         self.is_filmed = is_filmed
-        if self.current.recorder:
-            self.current.recorder.set_paused(not is_filmed or self.current.is_released)
+        self.current.set_filmed(is_filmed)
 
     def _deliver(self, clip: OpenClip, replacing: OpenClip | None) -> None:
         if self._held is None:

@@ -40,14 +40,6 @@ class InPlace:
         self._dropping = weakref.finalize(env, recorder.drop)
         self._dropping.atexit = False
 
-    def resetting(self, reset: Method) -> Method:
-        """For a reset that began before we listened."""
-        return partial(self._outermost, self._reset, reset)
-
-    def stepping(self, step: Method) -> Method:
-        """The same for a step."""
-        return partial(self._outermost, self._step, step)
-
     def stop(self) -> None:
         self._dropping.detach()
         self._interceptions.remove()

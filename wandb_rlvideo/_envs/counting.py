@@ -20,9 +20,9 @@ from .._wandb.session import Session
 from .adapter import Adapter
 from .dispatcher import Method
 from .intercept import Interceptions, reinstall
-from .layers import Env, layers
+from .layers import Env, is_a, layers
 from .registry import APIS, api_of
-from .stack import callers_of_class
+from .stack import callers_in
 from .uncounted import UncountedEnvs
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
@@ -139,4 +139,9 @@ def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) ->
 
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
-    return callers_of_class(_ENV_CLASSES, ENV_CALLS)
+    return filter(_is_env, callers_in(ENV_CALLS))
+
+
+def _is_env(thing: object) -> bool:
+    """A vector env in the style of baselines need not have a base class."""
+    return is_a(thing, *_ENV_CLASSES) or hasattr(type(thing), "step_wait")

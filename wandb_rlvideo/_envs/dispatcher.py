@@ -54,6 +54,9 @@ class Dispatcher:
         self._install()
         return key
 
+    def listeners_of(self, target: object) -> dict[object, Method]:
+        return self.listeners.get(_key(target, vars(target).get(self._name)), {})
+
     def remove(self, key: Hashable, token: object) -> None:
         self._set_listeners(key, {t: f for t, f in self.listeners[key].items() if t is not token})
         if not self.listeners:

@@ -10,6 +10,7 @@ import secrets
 import weakref
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 from .._process import process
@@ -66,6 +67,25 @@ class Interceptions:
         self._removers.pop(token, None)
         with process.lock:
             process.dispatchers[dispatcher_id].remove(key, token)
+
+
+class CallUnderWay:
+    """A call of `target.name` that has begun, so that listeners which are added now miss it."""
+
+    def __init__(self, target: object, name: str) -> None:
+        self._target, self._name = target, name
+        self._earlier = self._listeners()
+
+    def with_newcomers(self, method: Method) -> Method:
+        """`method` is the rest of the call. Returns it with those listeners around it."""
+        for token, listener in self._listeners().items():
+            if token not in self._earlier:
+                method = partial(listener, method)
+        return method
+
+    def _listeners(self) -> dict[object, Method]:
+        dispatcher = vars(type(self._target)).get(self._name)
+        return dispatcher.listeners_of(self._target) if isinstance(dispatcher, Dispatcher) else {}
 
 
 def reinstall() -> None:

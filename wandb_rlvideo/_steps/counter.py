@@ -37,6 +37,7 @@ class StepCounter:
         self.is_evaluation = False
         self.is_nested = False  # whether its env has since been wrapped in another
         self.is_closed = False
+        self._is_paused = False
         self.role = Role()
         self.slot: int | None = None  # on the axis of its session, from its first step on
         self._env: Callable[[], object] = (lambda: True) if env is None else weakref.ref(env)
@@ -54,6 +55,8 @@ class StepCounter:
         return self.is_closed or self._env() is None
 
     def advance(self, steps: int) -> None:
+        if self._is_paused:
+            return
         if self._live_run is not _ANY_RUN and self._live_run is not runs.live_run():
             self._live_run = runs.live_run()
             with guard("counting steps"):
@@ -89,6 +92,10 @@ class StepCounter:
         """Its env begins to train, after steps that were a check's or an evaluation's."""
         self.leave()
         self.steps, self.is_evaluation = 0, False
+
+    def set_paused(self, is_paused: bool) -> None:
+        """While an env that trains is being evaluated on."""
+        self._is_paused = is_paused
 
     def set_closed(self, is_closed: bool) -> None:
         self.is_closed = is_closed
