@@ -24,7 +24,7 @@ def test_shell_sample_uses_real_commands_and_options(code):
     for line in re.findall(r"wandb-rlvideo (?:[^\n#\"]|\"\$[^\"]*\")*", code):
         _, name, *arguments = shlex.split(line)
         options = {option for parameter in cli.commands[name].params for option in parameter.opts}
-        ours = itertools.takewhile(lambda word: not word.endswith(".py"), arguments)
+        ours = itertools.takewhile(lambda word: not re.search(r"\.py$|^-m$", word), arguments)
         assert {word for word in ours if word.startswith("-")} <= options
     for target in re.findall(r"^make (\S+)", code, re.M):
         assert re.search(rf"^([\w-]+ )*{target}[ :]", (ROOT / "Makefile").read_text(), re.M)

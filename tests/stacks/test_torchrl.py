@@ -175,6 +175,7 @@ def test_unasked_only_a_collectors_steps_are_filmed_as_training(run, capsys):
     env = TransformedEnv(wrapped(partial(made, lengths=[6])), StepCounter())
     check_env_specs(env)
     env.rollout(99)
+    wrapped(partial(made, lengths=[50])).rollout(99)
     ended = []
     for batch in Collector(env, None, frames_per_batch=6, total_frames=12):
         ended.append(int(batch["next", "observation"][-1, 0]))

@@ -23,9 +23,10 @@ def blocks(language):
 
 # What the README's opening lines take for granted.
 SCRIPT_AROUND = """
-import gymnasium as gym, wandb
+import gymnasium as gym, numpy as np, wandb
 wandb.init()
 env = gym.make("CartPole-v1", render_mode="rgb_array")
+frames, rewards = [np.full((8, 8), 99 * n, np.uint8) for n in range(2)], [1.0, 1.0]
 {}
 env.reset()
 env.step(0)
@@ -39,11 +40,13 @@ def python_samples(*, of_frameworks):
 
 
 def assert_that_it_runs(code):
-    is_fragment = "record(env" in code and not re.search("gym.make|GymEnv", code)
+    is_fragment = re.search(r"record\(env|Recorder\(\)\.", code) and not re.search(
+        "gym.make|GymEnv", code
+    )
     Path("sample.py").write_text(SCRIPT_AROUND.format(code) if is_fragment else code)
     with FakeWandbServer() as server:
         result = python("sample.py", env=server.env)
     assert bool(stored()) == bool(
-        re.search(r"record\(|Recorder\(|RecordVideo\(|VideoCallback\(", code)
+        re.search(r"record[(=]|Recorder\(|RecordVideo\(|VideoCallback\(", code)
     )
     assert "lost" not in result.stderr

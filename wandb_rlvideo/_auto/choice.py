@@ -61,7 +61,7 @@ class Choice:
         if role is Role.TRAINING or (self.session.is_in_worker and not self._is_decided):
             self._choose(succession)
         elif self._is_decided or self.is_idle_rank:
-            succession.reject()
+            self._set_aside(succession)
         return succession
 
     def review(self, stepping: Succession) -> bool:
@@ -110,10 +110,16 @@ class Choice:
         earlier, self._winner, self._is_decided = self._winner, winner, True
         for other in self._contenders:
             if other is not winner:
-                other.reject()
+                self._set_aside(other)
         if earlier:
             earlier.current.watch()
         self._film(winner)
+
+    def _set_aside(self, loser: Succession) -> None:
+        """Beside the env that a framework trains on, its steps can't be those of training."""
+        loser.reject()
+        is_sure = self._winner and self._winner.current.purpose.role is Role.TRAINING
+        loser.current.counter.mark(evaluation=bool(is_sure))
 
     def _film(self, succession: Succession) -> None:
         candidate = succession.current
@@ -150,7 +156,8 @@ def announce(candidate: Candidate, session: Session) -> None:
 
 def _mention_unfilmed(candidate: Candidate) -> None:
     if candidate.recorder and "unfilmed env" not in process.said:
-        file, line = next(iter(candidate.purpose.site), ("?", 0))
+        site = sorted(candidate.purpose.site, key=lambda place: "site-packages" in place[0])
+        file, line = site[0] if site else ("?", 0)
         say_once(
             "unfilmed env",
             f"another env, {candidate.name}, reset at {os.path.basename(file)}:{line}, is not "
