@@ -19,6 +19,8 @@ _BROWSERS_GIF_DELAY_MS = 100
 _GUESSED_FROM_HEIGHT = 720  # from here on, browsers guess BT.709, where ffmpeg has used BT.601
 # What ffmpeg says of a file that was cut short. It exits with 0 all the same.
 _CUT_SHORT = r"partial file|File ended prematurely|Packet corrupt|corrupt input packet"
+# ffmpeg 4 gives the last frame no duration, and an edit list would then leave that frame out.
+_NO_EDITS = ("-use_editlist", "0")
 _PRINT_RANGES = ("-map", "0:v:0", "-vf", "signalstats,metadata=print", "-f", "null")
 
 
@@ -72,7 +74,11 @@ def make_playable(path: Path, original: Path) -> int:
         output = ["-c", "copy", "-bsf:v", tags, *ffmpeg.mp4_output(rewritten)]
     else:
         colours = "scale=out_range=tv:out_color_matrix=bt601"  # MJPEG, for one, is full range
-        output = [*ffmpeg.keeping_timestamps(), *ffmpeg.h264_output(rewritten, [colours])]
+        output = [
+            *ffmpeg.keeping_timestamps(),
+            *_NO_EDITS,
+            *ffmpeg.h264_output(rewritten, [colours]),
+        ]
     try:
         streams = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0", "-map", "0:a:0?"]
         ffmpeg.run([*streams, *output], ffmpeg.seconds_for(contents.frames))
