@@ -43,7 +43,7 @@ STACKS = {
     "cleanrl": Stack(
         "3.11",
         f"{TORCH} gymnasium==0.29.1 gym==0.23.1 moviepy==1.0.3 numpy<2 pygame tensorboard",
-        "cleanrl_style gym core/encoders core/matching core/monitor",
+        "cleanrl_style gym core/auto core/encoders core/matching core/monitor",
     ),
     "gym023": Stack("3.11", "gym==0.23.1 numpy<2 pygame", "gym gym_image_encoder"),
     "gym026": Stack("3.11", "gym==0.26.2 numpy<2 pygame", "gym"),
@@ -56,7 +56,8 @@ STACKS = {
         f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/global_step core/keep core/monitor core/outcomes
-        core/publishing core/record core/recorder core/server_faults core/shared_keys core/sync""",
+        core/publishing core/record core/recorder core/server_faults core/shared_keys core/sync
+        core/tutorial_encoders""",
         workers=4,  # the old wandb leaves a worker waiting half of the time
     ),
 }

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from ._background import Task, TaskQueue
     from ._env_recording.in_place import InPlace
     from ._envs.dispatcher import Dispatcher
+    from ._envs.global_random import GlobalDraws
     from ._envs.rendering import Leftovers
     from ._envs.uncounted import UncountedEnvs
     from ._monitor.ffmpeg_pipes import FedProcess
@@ -53,6 +54,7 @@ class Process:
         self.env_counters = IdentityMap()
         self.heard_in_place: IdentityMap[dict[str, InPlace]] = IdentityMap()  # by key
         self.render_leftovers: IdentityMap[Leftovers] = IdentityMap()
+        self.global_draws: IdentityMap[GlobalDraws] = IdentityMap()
         self.renderer_closers: IdentityMap[object] = IdentityMap()
         self.last_store: Store | None = None  # where a clip was last put
         # For each working directory's store, those of the runs that were started there with dir=.

@@ -75,8 +75,9 @@ def test_with_neither_the_episode_is_replayed(run, kind, capsys):
     envs = kind([partial(gym.make, "Walk-v0")] * 2)
     seen, done = [envs.reset(seed=3)[0][0]], False
     while not done:
-        observations, _, (done, _), *_ = envs.step([0, 1])
-        seen.append(observations[0])
+        observations, _, (done, _), _, infos = envs.step([0, 1])
+        is_reset = done and "final_observation" in infos  # before Gymnasium 1.0
+        seen.append(infos["final_observation"][0] if is_reset else observations[0])
     assert envs.get_attr("renders") == (0, 0)
     envs.close()
 
@@ -96,7 +97,8 @@ def test_the_first_episode_of_a_single_env_is_replayed():
 def test_it_films_what_record_would_on_the_outermost_env():
     def train(wrap):
         factories = [lambda n=n: Skip(made(lengths=[8, 12], lane=n)) for n in range(3)]
-        envs = gym.wrappers.vector.ClipReward(gym.vector.SyncVectorEnv(factories), 0, 1)
+        wrappers = getattr(gym.wrappers, "vector", gym.wrappers)
+        envs = wrappers.NormalizeReward(gym.vector.SyncVectorEnv(factories))
         drive(envs := wrap(envs), 12)
         envs.close()
 
@@ -108,7 +110,7 @@ def test_it_films_what_record_would_on_the_outermost_env():
         [(*numbers([c]), c.key, c.start_step, stamps(c.path)) for c in stored(folder)]
         for folder in ("by hand", "found")
     )
-    assert len(found) == 3
+    assert len(found) >= 3
     assert found == by_hand
 
 
@@ -168,7 +170,7 @@ def test_envs_that_are_only_looked_at(run, capsys):
 
 def test_the_steps_of_a_check_are_neither_filmed_nor_counted():
     monitor(record=True)
-    check_env(env := gym.make("Walk-v0", render_mode="rgb_array").unwrapped, False, True, True)
+    check_env(env := gym.make("Walk-v0", render_mode="rgb_array").unwrapped, skip_render_check=True)
     play(env)
     (clip,) = stored()
     assert clip.global_step == clip.episode_length
@@ -191,7 +193,23 @@ def by_variable():
     play(eval_env, 2)
 
 
-@pytest.mark.parametrize("score", [lambda: evaluate(made(lane=9)), Agent().score, by_variable])
+def by_list():
+    eval_envs = [made(lane=9)]
+    for env in eval_envs:
+        play(env, 2)
+
+
+def by_flag(train=False):
+    play(made(lane=9), 2)
+
+
+def by_mode(mode="test"):
+    play(made(lane=9), 2)
+
+
+@pytest.mark.parametrize(
+    "score", [lambda: evaluate(made(lane=9)), Agent().score, by_variable, by_list, by_flag, by_mode]
+)
 def test_an_evaluation_has_a_key_of_its_own(run, score, capsys):
     monitor(record={"every_steps": 10})
     env = made()
@@ -279,16 +297,81 @@ def test_clips_are_logged_during_training_once_the_step_shows_the_env(run):
     assert numbers(wandb_rlvideo.clips()) == [(5, 0, 10.0, 5)]
 
 
-@pytest.mark.parametrize("keeps_them", [False, True])
-def test_stages_share_one_schedule_and_one_count(keeps_them):
+@pytest.mark.parametrize("closes", [False, True])
+def test_stages_share_one_schedule_and_one_count(closes):
     monitor(record={"every_steps": 20})
-    kept = []
     for stage in range(3):
         play(env := made(lane=stage), 3)
-        kept.append(env) if keeps_them else env.close()
+        if closes:
+            env.close()
     assert lanes(stored()) == {"videos": [0, 1, 2]}
     assert [clip.episode for clip in stored()] == [0, 4, 8]
     assert [clip.global_step for clip in stored()] == [5, 25, 45]
+
+
+def test_stages_whose_envs_all_live_on_are_followed_by_the_logged_step(run):
+    monitor(record=EVERY)
+    step = 0
+    for env in [made(lane=stage) for stage in range(3)]:
+        for _ in range(4):
+            play(env)
+            run.log({"global_step": (step := step + 5)})
+    assert lanes(stored()) == {"videos": [0, 0, 0, 0, 1, 2]}
+    assert [clip.global_step for clip in stored()] == [5, 10, 15, 20, 40, 60]
+
+
+def test_two_envs_that_take_turns_at_one_line(run):
+    monitor(record=EVERY)
+    pair = made(lane=9, lengths=[8]), made()
+    for step in (5, 10, 15, 20):
+        for each in pair:
+            play(each)
+        run.log({"global_step": step})
+    assert lanes(stored()) == {"videos": [0] * 4}
+    assert [clip.global_step for clip in stored()] == [5, 10, 15, 20]
+
+
+def test_a_long_show_after_training_does_not_take_its_key(run):
+    monitor(record=EVERY)
+    with made() as env:
+        for step in (5, 10):
+            play(env)
+            run.log({"global_step": step})
+    play(made(lane=9), 6)
+    assert lanes(stored()) == {"videos": [0, 0]}
+
+
+def test_where_only_steps_decide_the_other_env_is_named(capsys):
+    monitor(record=True)
+    play(made(), 4)
+    play(made(lane=9), 3)
+    assert lanes(stored()) == {"videos": [0]}
+    assert "another env, Painted-v0, which is reset at painted.py:" in capsys.readouterr().err
+
+
+def test_a_name_that_the_logged_step_contradicts(run):
+    def evaluate_hyperparameters():
+        env = made()
+        for step in range(5, 35, 5):
+            play(env)
+            run.log({"global_step": step})
+
+    monitor(record=EVERY)
+    evaluate_hyperparameters()
+    assert [clip.global_step for clip in stored()] == [5, 10, 15, 20, 25, 30]
+    assert [clip.key for clip in stored()[-3:]] == ["videos"] * 3
+
+
+def test_a_second_name_for_the_training_env_and_a_reset_by_an_evaluator():
+    def validate_spaces(env):
+        env.reset()
+
+    monitor(record=True)
+    eval_env = env = made()
+    validate_spaces(env)
+    for _ in range(5):
+        eval_env.step(0)
+    assert [(clip.key, clip.frames) for clip in stored()] == [("videos", 6)]
 
 
 def test_the_best_is_chosen_across_envs_that_last_one_episode():

@@ -22,6 +22,11 @@ def test_a_script_with_no_clip(flags, source, advice):
     assert advice in line
 
 
+def test_a_script_that_fails_gets_no_advice():
+    (line,) = notices(command("run", "--record", write_script("1 / 0"), code=1).stderr)
+    assert line.endswith("ended with an error before there was one.")
+
+
 def test_closing_the_monitor_says_it_at_once_and_only_once(run, capsys):
     with monitor():
         play(made())

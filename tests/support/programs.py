@@ -44,6 +44,14 @@ def program_an_env_whose_render_draws_from_its_generator(wrap):
     return roll(wrap(Flickering("rgb_array")))
 
 
+def program_an_env_whose_render_draws_from_the_global_generators(wrap):
+    class Starry(Walk):
+        def render(self):
+            return super().render() // (np.random.randint(1, 3) * random.randint(1, 2))
+
+    return roll(wrap(Starry("rgb_array")), 90)
+
+
 def program_copies(wrap):
     seen = []
     for clone in (copy.copy, copy.deepcopy, lambda e: pickle.loads(cloudpickle.dumps(e))):

@@ -5,13 +5,12 @@ from __future__ import annotations
 import dataclasses
 import threading
 import weakref
-from collections.abc import Callable
 from typing import Any
 
 from .._envs.adapter import Adapter
-from .._envs.counting import ENV_CALLS
+from .._envs.counting import ENV_CALLS, EnvClock
 from .._envs.dispatcher import Method
-from .._envs.intercept import CallUnderWay
+from .._envs.intercept import CallUnderWay, Interceptions
 from .._envs.layers import Env
 from .._envs.registry import api_of
 from .._envs.stack import callers_in
@@ -21,14 +20,13 @@ from .._recorder.options import RecordOptions
 from .._steps.counter import StepCounter
 from .._wandb import lifecycle
 from .._wandb.session import Session
-from .candidate import Candidate
-from .choice import Choice, claim, is_idle_rank
+from .candidate import Candidate, evaluation_key
+from .choice import STEPS_OF_A_GLANCE, Choice, claim, is_idle_rank
 from .env_classes import EnvClasses
 from .found_env import FoundEnv
-from .purpose import Purpose, Role, functions_on_stack, purpose_of
+from .purpose import Purpose, PurposeReader, Role
 
 _DOING = "looking for the training env"
-_STEPS_OF_A_GLANCE = 10  # a script may step an env a few times just to see what it returns
 
 
 class _Thread(threading.local):
@@ -42,13 +40,12 @@ class AutoRecorder(lifecycle.ClipSource):
     outlives_fork = True
 
     def __init__(
-        self, options: RecordOptions, count: Callable[[Env], StepCounter], *, may_replay: bool
+        self, options: RecordOptions, counting: Interceptions, *, may_replay: bool
     ) -> None:
-        """`count` is called at each reset, and has that env's steps counted."""
+        """`counting` takes the interceptions that count steps, which have to outlast this."""
         self._options = options
-        self._evaluation_options = dataclasses.replace(options, key=f"eval/{options.key}")
         self._may_replay = may_replay and options.frames in ("auto", "render")
-        self._count, self._neutral = count, functions_on_stack()
+        self._counting, self._reader = counting, PurposeReader()
         self.classes = EnvClasses()
         self._lock = threading.RLock()
         self._start_afresh()
@@ -58,6 +55,7 @@ class AutoRecorder(lifecycle.ClipSource):
         self._found: IdentityMap[FoundEnv] = IdentityMap()
         self._by_counter: weakref.WeakValueDictionary[StepCounter, FoundEnv]
         self._by_counter = weakref.WeakValueDictionary()
+        self._clocks: IdentityMap[EnvClock] = IdentityMap()
         self._latest: FoundEnv | None = None  # the last to be reset
         self._choice: Choice | None = None
 
@@ -92,17 +90,18 @@ class AutoRecorder(lifecycle.ClipSource):
     def key_for(self, key: str, counter: StepCounter | None) -> str:
         """For a video that the script makes, of the env of `counter` or else of the latest one."""
         found = self._by_counter.get(counter) if counter else self._latest
-        counter = counter or (found.candidate.counter if found else None)
+        is_apart = self._is_apart(found) if found else counter and counter.is_evaluation
+        return evaluation_key(key) if is_apart and key == self._options.key else key
+
+    def _is_apart(self, found: FoundEnv) -> bool:
+        """Whether its episode is known not to be one of training."""
         leader = self._choice.leader if self._choice else None
-        is_apart = bool(counter and counter.is_evaluation) or bool(
-            found and found.is_borrowed and not found.candidate.has_own_recorder
-        )
-        if found and found.succession and leader and leader.current.recorder:
-            is_apart |= found.succession is not leader
-        return self._evaluation_options.key if is_apart and key == self._options.key else key
+        is_other = leader and leader.current.recorder and found.succession not in (None, leader)
+        is_borrowed = found.is_borrowed and not found.candidate.has_own_recorder
+        return bool(found.candidate.counter.is_evaluation or is_other or is_borrowed)
 
     def before_worker_starts(self) -> None:
-        if (choice := self._choice) and choice.leader and choice.leader.steps > _STEPS_OF_A_GLANCE:
+        if (choice := self._choice) and choice.leader and choice.leader.steps > STEPS_OF_A_GLANCE:
             claim(Role.TRAINING, choice.session)
 
     def why_no_clip(self) -> str:
@@ -129,7 +128,6 @@ class AutoRecorder(lifecycle.ClipSource):
         self._lock = threading.RLock()
         if callable(self._options.step):
             self._options = dataclasses.replace(self._options, step=None)
-            self._evaluation_options = dataclasses.replace(self._evaluation_options, step=None)
         self._start_afresh()
 
     def close(self) -> None:
@@ -153,43 +151,52 @@ class AutoRecorder(lifecycle.ClipSource):
         session = self._options.session()
         if self._choice is None or self._choice.session is not session:
             self.wrap_up(None)
-            self._choice = Choice(session, self._options.step_name)
+            self._choice = Choice(self._options)
         return self._choice
+
+    def _count(self, env: Env) -> StepCounter:
+        clock = self._clocks.setdefault(env, lambda: EnvClock(lambda: self._options))
+        clock.follow(env, self._counting)
+        assert clock.counter
+        return clock.counter
 
     def _before_reset(self, env: Env) -> None:
         counter, found = self._count(env), self._found.get(env)
         if found:
             purpose = found.purpose_now(env)
         else:
-            purpose = purpose_of(env, api_of(env) or Adapter, self._neutral)
+            purpose = self._reader.purpose_of(env, api_of(env) or Adapter)
         if found is None or found.is_outdated(purpose, self._choice):
-            if found:
-                found.candidate.release()
-            if found and purpose.role > max(found.candidate.purpose.role, Role.EVALUATION):
-                counter.restart()
-                self._count(env)
-            found = self._add(env, counter, purpose)
+            found = self._add(env, counter, purpose, found.candidate if found else None)
         found.before_reset(purpose, self._choice)
         self._latest = found
 
-    def _add(self, env: Env, counter: StepCounter, purpose: Purpose) -> FoundEnv:
+    def _add(
+        self, env: Env, counter: StepCounter, purpose: Purpose, before: Candidate | None
+    ) -> FoundEnv:
         """A recorder has to hear the reset, though only the first step shows that it is needed."""
-        counter.mark(evaluation=(is_evaluation := purpose.role is Role.EVALUATION))
-        options = self._evaluation_options if is_evaluation else self._options
-        candidate = Candidate(env, purpose, counter, options, self._may_replay)
-        found = self._by_counter[counter] = FoundEnv(candidate, self._neutral)
+        if before:
+            before.release()
+        known = before.purpose if before else purpose
+        candidate = Candidate(env, known, counter, self._options, self._may_replay)
+        candidate.set_purpose(purpose)
+        found = self._by_counter[counter] = FoundEnv(candidate, self._reader)
         self._found.set(env, found)
         if purpose.role is not Role.CHECK:
             candidate.survey(env)
-            if not (self._is_next_in_list(purpose) or is_idle_rank(options.session())):
+            if self._is_likely_filmed(purpose):
                 candidate.attach(env)
             candidate.listen(env, self._before_step)
         return found
 
-    def _is_next_in_list(self, purpose: Purpose) -> bool:
-        """Of a thousand envs that are reset in one loop, only the first is likely to be filmed."""
-        latest = self._latest.candidate if self._latest else None
-        return bool(latest and latest.purpose == purpose and not (latest.steps or latest.is_gone))
+    def _is_likely_filmed(self, purpose: Purpose) -> bool:
+        """Of a thousand envs that are reset in one loop, only the first is."""
+        latest, session = self._latest and self._latest.candidate, self._options.session()
+        if latest and latest.purpose == purpose and not (latest.steps or latest.is_gone):
+            return False
+        choice = self._choice
+        is_chosen = choice is None or choice.session is not session or choice.may_film(purpose)
+        return is_chosen and not is_idle_rank(session)
 
     def _before_step(self, candidate: Candidate, env: Env) -> bool:
         """Returns whether to be called at the next step too."""

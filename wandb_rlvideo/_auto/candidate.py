@@ -18,8 +18,12 @@ from .._recorder.options import RecordOptions
 from .._steps.counter import StepCounter
 from .._wandb import runs
 from .inspection import survey
-from .purpose import Purpose
+from .purpose import Purpose, Role
 from .recorders import StandbyRecorder
+
+
+def evaluation_key(key: str) -> str:
+    return f"eval/{key}"
 
 
 class Candidate:
@@ -32,7 +36,7 @@ class Candidate:
         may_replay: bool,
     ) -> None:
         self.api = api_of(env) or Adapter
-        self.purpose, self.counter, self.options = purpose, counter, options
+        self.purpose, self.counter, self._options = purpose, counter, options
         self.name, self.has_own_recorder = "an env", False
         self.recorder: StandbyRecorder | None = None
         self.why_not: str | None = None  # if it has no recorder though we tried
@@ -47,24 +51,32 @@ class Candidate:
     def is_gone(self) -> bool:
         return self.is_released or self.counter.is_gone
 
+    @property
+    def key(self) -> str:
+        key = self._options.key
+        return evaluation_key(key) if self.purpose.role is Role.EVALUATION else key
+
     def survey(self, env: Env) -> None:
         self.name, self.has_own_recorder = survey(env)
         if self.has_own_recorder:
             self._detach()
 
-    def attach(self, env: Env) -> None:
+    def attach(self, env: Env) -> bool:
+        """Give it a recorder if it can have one. Returns False if that was settled before."""
         if self.recorder or self.why_not or self.has_own_recorder:
-            return
+            return False
         try:
             self.recorder = StandbyRecorder.with_any_pictures(
-                heard := heard_env(env), self.options, may_replay=self._may_replay
+                heard := heard_env(env), self._options, may_replay=self._may_replay
             )
         except NoPictures as lack:
             self.why_not = f'{lack.cause}. Make it with render_mode="rgb_array"'
         except (OSError, TypeError, ValueError) as error:
             self.why_not = str(error).rstrip(".")
         else:
+            self.recorder.set_key(self.key)
             self._in_place = InPlace(heard, self.recorder)
+        return True
 
     def listen(self, env: Env, before_step: Callable[[Candidate, Env], bool]) -> None:
         """`before_step` is called until it returns False, and again after `watch` or a new run."""
@@ -79,7 +91,26 @@ class Candidate:
         self._is_watched = True
 
     def set_purpose(self, purpose: Purpose) -> None:
+        """Steps that it has taken for a lesser purpose are not those of training."""
+        if purpose.role > max(self.purpose.role, Role.EVALUATION):
+            self.counter.restart()
+            self.counter.join(self._options.session(), self._options)
         self.purpose = purpose
+        self.counter.mark(evaluation=purpose.role is Role.EVALUATION)
+        if self.recorder:
+            self.recorder.set_key(self.key)
+
+    def promote(self, purpose: Purpose) -> None:
+        """The steps that it has taken were those of training after all."""
+        self.purpose = purpose
+        self.counter.promote()
+        self.set_purpose(purpose)
+        if self.recorder:
+            self.recorder.request_clip()
+
+    def begin(self) -> None:
+        if self.recorder:
+            self.recorder.begin()
 
     def set_filmed(self, is_filmed: bool) -> None:
         """A clip that is open goes on to its end."""

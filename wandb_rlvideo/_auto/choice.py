@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-import os
 import time
 
-from .._messages import say_once
 from .._process import process
-from .._steps.counter import StepCounter
+from .._steps.counter import SEVERAL_ENVS, StepCounter
 from .._steps.ranks import number_of_ranks
+from .._wandb.destination import Destination
 from .._wandb.session import Session
+from . import notices
 from .candidate import Candidate
-from .purpose import Role, Site
+from .purpose import Purpose, Role
 from .succession import Succession
 
 TRIAL_SECONDS = 60
+STEPS_OF_A_GLANCE = 10  # a script may step an env a few times just to see what it returns
+_MOST_AT_ONE_SITE = 3
 
 
 class Choice:
@@ -24,15 +26,14 @@ class Choice:
     a minute or at the run's end, it is the one that has taken the most steps.
     """
 
-    def __init__(self, session: Session, step_name: str | None) -> None:
-        self.session, self._step_name = session, step_name
-        self.is_idle_rank = is_idle_rank(session)
-        self._by_site: dict[tuple[Role, Site], Succession] = {}
+    def __init__(self, destination: Destination) -> None:
+        self.session, self._destination = destination.session(), destination
+        self.is_idle_rank = is_idle_rank(self.session)
+        self._by_site: dict[Purpose, list[Succession]] = {}
         self._contenders: list[Succession] = []
         self._winner: Succession | None = None
-        self._is_decided = False
-        self._trial_ends, self._heard = 0.0, -1
-        self._untrained: StepCounter | None = None  # gives step 0 to an evaluation that is first
+        self._trial_ends = 0.0
+        self._early_evaluation: tuple[Succession, StepCounter] | None = None  # before any other env
 
     @property
     def leader(self) -> Succession | None:
@@ -40,74 +41,121 @@ class Choice:
         return self._winner or max(self._contenders, key=lambda each: each.steps, default=None)
 
     def successions(self) -> list[Succession]:
-        return list(self._by_site.values())
+        return [each for site in self._by_site.values() for each in site]
 
-    def succession_of(self, candidate: Candidate) -> Succession | None:
-        return self._by_site.get(candidate.purpose)
+    def steps_at(self, purpose: Purpose) -> int:
+        return sum(each.steps for each in self._by_site.get(purpose, ()))
+
+    def may_film(self, purpose: Purpose) -> bool:
+        """Whether a new env with this purpose stands a chance of being filmed from its start."""
+        has_place = any(each.is_filmed for each in self._by_site.get(purpose, ()))
+        return has_place or purpose.role is not Role.UNKNOWN or not self._winner
+
+    def has_turn(self, purpose: Purpose, steps_at_reset: int | None) -> bool:
+        """An env that is stepped side by side with one from its own site has none."""
+        site = self._by_site.get(purpose, [])
+        if not site or any(each.current.is_gone for each in site):
+            return True
+        has_room = purpose.role is not Role.UNKNOWN or len(site) < _MOST_AT_ONE_SITE
+        return has_room and self.steps_at(purpose) == steps_at_reset
 
     def enter(self, candidate: Candidate) -> Succession:
-        """For the first env of its site, as it is about to take a step."""
-        role = candidate.purpose.role
-        succession = Succession(candidate, self.session.axis.heard)
-        self._by_site[candidate.purpose] = succession
+        """For an env that has a turn, as it is about to take a step."""
+        role, site = candidate.purpose.role, self._by_site.setdefault(candidate.purpose, [])
+        # Two envs that both live on may be used in turn, one of them to evaluate.
+        vacant = [each for each in site if each.current.is_gone or role is not Role.UNKNOWN]
+        if vacant:
+            succession = max(vacant, key=lambda each: each.is_filmed)
+            succession.pass_to(candidate)
+            return succession
+        site.append(succession := Succession(candidate, self.session.axis.heard))
         if not self._contenders:
             self._trial_ends = time.monotonic() + TRIAL_SECONDS
-            self._await_training(candidate if role is Role.EVALUATION else None)
+            self._stop_waiting()
         if role is Role.EVALUATION:
-            self._film(succession)
+            is_early = not (self._contenders or self.session.is_in_worker or self.is_idle_rank)
+            (self._await_training if is_early else self._film)(succession)
             return succession
         self._contenders.append(succession)
         # A worker may be ended at any moment, so it can't wait.
-        if role is Role.TRAINING or (self.session.is_in_worker and not self._is_decided):
+        if role is Role.TRAINING or (self.session.is_in_worker and not self._winner):
             self._choose(succession)
-        elif self._is_decided or self.is_idle_rank:
+        elif self._winner or self.is_idle_rank:
             self._set_aside(succession)
+        return succession
+
+    def is_training_after_all(self, stepping: Succession) -> bool:
+        """For the first evaluation, whose name may be like `evaluate_hyperparameters`."""
+        return self._early_evaluation is not None and self._moves_the_step(stepping)
+
+    def promote(self, evaluation: Succession, purpose: Purpose) -> Succession:
+        """The clips that it has so far stay under the key for evaluation."""
+        self._stop_waiting()
+        del self._by_site[Purpose(Role.EVALUATION)]
+        evaluation.current.promote(purpose)
+        self._choose(succession := self.enter(evaluation.current))
         return succession
 
     def review(self, stepping: Succession) -> bool:
         """Call before a step. Returns False once there is no more to learn from its steps."""
+        winner, is_late = self._winner, time.monotonic() > self._trial_ends
         if stepping.current.purpose.role is Role.EVALUATION:
-            if self._untrained and time.monotonic() > self._trial_ends:
+            if self._early_evaluation and is_late:
                 self.decide()
-            return self._untrained is not None
-        if stepping is self._winner:
+            return self._early_evaluation is not None
+        if stepping is winner:
             return False
-        winner = self._winner
-        if self._heard != self.session.axis.heard:
-            self._heard = self.session.axis.heard
-            if self._moves_the_step(stepping) and not (winner and self._moves_the_step(winner)):
-                self._choose(stepping)
-        if not self._is_decided:
-            if time.monotonic() > self._trial_ends:
+        if winner is None:
+            if is_late or self._moves_the_step(stepping):
                 self.decide()
-        elif winner and winner.current.is_gone and stepping.steps > winner.steps:
+        elif self._outdoes(stepping, winner):
+            notices.mention_new_winner(stepping.current)
             self._choose(stepping)
-        elif winner and winner is self._winner and winner.is_filmed:
-            _mention_unfilmed(stepping.current)
+        elif winner.is_filmed and stepping.steps > STEPS_OF_A_GLANCE:
+            notices.mention_unfilmed(stepping.current)
         return True
 
     def decide(self) -> None:
-        if self._untrained:
-            self._await_training(None)
+        if self._early_evaluation:
+            self._stop_waiting()
             self.session.axis.doubt_count("only an evaluation env has been stepped")
-        if not self._is_decided and self._contenders:
-            self._choose(
-                max(self._contenders, key=lambda each: (self._moves_the_step(each), each.steps))
-            )
+        if self._contenders and not self._winner:
+            winner = max(self._contenders, key=lambda e: (self._moves_the_step(e), e.steps))
+            self._choose(winner)
+            is_guess = winner.is_filmed and not self._moves_the_step(winner)
+            for loser in self._contenders:
+                if is_guess and loser is not winner and loser.steps > STEPS_OF_A_GLANCE:
+                    notices.mention_unfilmed(loser.current)
 
-    def _await_training(self, evaluation: Candidate | None) -> None:
-        if self._untrained:
-            self._untrained.leave()
-        self._untrained = StepCounter() if evaluation else None
-        if self._untrained and evaluation:
-            self._untrained.join(self.session, evaluation.options)
+    def announce(self, succession: Succession) -> None:
+        """Unless it is on trial."""
+        if not succession.is_on_trial:
+            notices.announce(succession.current, self.session)
 
-    def _moves_the_step(self, succession: Succession) -> bool:
-        slots = self.session.axis.moving_slots(self._step_name, since=succession.heard)
+    def _outdoes(self, challenger: Succession, winner: Succession) -> bool:
+        """The logged step may show a better one. Steps count only against a guess that has gone."""
+        if self._moves_the_step(challenger):
+            return not self._moves_the_step(winner, since=challenger)
+        is_guess = winner.current.purpose.role is Role.UNKNOWN and winner.current.is_gone
+        return is_guess and challenger.steps > winner.steps and not self.session.axis.now(None)
+
+    def _moves_the_step(self, succession: Succession, since: Succession | None = None) -> bool:
+        slots = (since or succession).moving_slots(self.session.axis, self._destination.step_name)
         return succession.current.counter.slot in slots
 
+    def _await_training(self, evaluation: Succession) -> None:
+        """It is on trial too, and has step 0, which is that of a counter that nothing advances."""
+        self._early_evaluation = evaluation, (counter := StepCounter())
+        counter.join(self.session, self._destination)
+
+    def _stop_waiting(self) -> None:
+        if self._early_evaluation:
+            (evaluation, counter), self._early_evaluation = self._early_evaluation, None
+            counter.leave()
+            self._film(evaluation)
+
     def _choose(self, winner: Succession) -> None:
-        earlier, self._winner, self._is_decided = self._winner, winner, True
+        earlier, self._winner = self._winner, winner
         for other in self._contenders:
             if other is not winner:
                 self._set_aside(other)
@@ -118,17 +166,19 @@ class Choice:
     def _set_aside(self, loser: Succession) -> None:
         """Beside the env that a framework trains on, its steps can't be those of training."""
         loser.reject()
-        is_sure = self._winner and self._winner.current.purpose.role is Role.TRAINING
-        loser.current.counter.mark(evaluation=bool(is_sure))
+        winner, counter = self._winner and self._winner.current, loser.current.counter
+        if winner and winner.purpose.role is Role.TRAINING and counter is not winner.counter:
+            counter.mark(evaluation=True)
+            self.session.axis.drop_doubt(SEVERAL_ENVS)
 
     def _film(self, succession: Succession) -> None:
-        candidate = succession.current
-        is_known = candidate.purpose.role is Role.TRAINING and not self.session.is_in_worker
-        if self.is_idle_rank or not (claim(candidate.purpose.role, self.session) or is_known):
+        role = succession.current.purpose.role
+        is_known = role is Role.TRAINING and not self.session.is_in_worker
+        if self.is_idle_rank or not (claim(role, self.session) or is_known):
             succession.reject()
         else:
             succession.accept()
-            announce(candidate, self.session)
+            self.announce(succession)
 
 
 def is_idle_rank(session: Session) -> bool:
@@ -139,28 +189,3 @@ def claim(role: Role, session: Session) -> bool:
     """Of a run's processes, only one films training, and one evaluation."""
     channel = process.parent_channel if session.logged_elsewhere else process.own_channel
     return channel is None or channel.claim("evaluation" if role is Role.EVALUATION else "training")
-
-
-def announce(candidate: Candidate, session: Session) -> None:
-    is_evaluation = candidate.purpose.role is Role.EVALUATION
-    env = f"the {'evaluation' if is_evaluation else 'training'} env, {candidate.name},"
-    if candidate.recorder:
-        text = f'filming {env} {candidate.recorder.how}, under "{candidate.options.key}".'
-    elif candidate.has_own_recorder:
-        text = f"{env} has a recorder of its own, and gets no second one."
-    else:
-        text = f"{env} can't be filmed: {candidate.why_not}."
-        session.account.explain(text.removesuffix("."), overrule=not is_evaluation)
-    say_once(text, text)
-
-
-def _mention_unfilmed(candidate: Candidate) -> None:
-    if candidate.recorder and "unfilmed env" not in process.said:
-        site = sorted(candidate.purpose.site, key=lambda place: "site-packages" in place[0])
-        file, line = site[0] if site else ("?", 0)
-        say_once(
-            "unfilmed env",
-            f"another env, {candidate.name}, reset at {os.path.basename(file)}:{line}, is not "
-            "filmed, since it doesn't seem to be the one that trains. To film it, wrap it in "
-            "record(env, key=...).",
-        )

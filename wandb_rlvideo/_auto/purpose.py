@@ -1,23 +1,32 @@
-"""What an env is being reset for, as far as the names on the call stack tell."""
+"""What an env is being used for, as far as the names on the call stack tell."""
 
 from __future__ import annotations
 
 import enum
-import functools
 import os
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
+from functools import partial
 from types import CodeType, FrameType
 from typing import NamedTuple
 
 from .._envs.adapter import Adapter
 from .._envs.layers import Env
 from .._envs.stack import call_stack
+from .._identity_map import IdentityMap
 
 Site = tuple[tuple[str, int], ...]  # files and lines, innermost first
 
 _OUR_FOLDER = os.path.dirname(os.path.dirname(__file__)) + os.sep
-_EVALUATION_VARIABLE = re.compile(r"(?<![a-z])(eval|test|valid|val(?![a-z]))")
+_WORD = "(?<![a-z])"
+_FOR_EVALUATION = rf"{_WORD}(eval|test|valid|val(?![a-z]))"
+_FOR_TRAINING = rf"{_WORD}train|^_?v?envs?$"
+_MODES = ("mode", "phase", "split")
+# Parameters that mean evaluation if they have this value.
+_FLAGS = {
+    False: r"(is_)?(train|training|learn|learning|explore)(_mode)?",
+    True: r"(is_)?(eval|evaluate|evaluating|evaluation|test|testing)(_mode)?",
+}
 
 
 class Role(enum.IntEnum):
@@ -29,67 +38,109 @@ class Role(enum.IntEnum):
     TRAINING = enum.auto()  # by a framework's word; a function called "train" may evaluate too
 
 
-_FUNCTIONS = {
-    Role.TRAINING: r"(?<![a-z])(train|learn)(?!ed)",
-    # Not every "test_", or no test suite could train.
-    Role.EVALUATION: r"^(?!test_).*(?<![a-z])(eval|validat)"
-    r"|^_?(run_)?test(_(agent|policy|model|episode|step)s?)?$",
-    Role.CHECK: r"^(check_env(_specs)?|(parallel_)?api_test|init_stats)$",
-}
-
-
 class Purpose(NamedTuple):
     role: Role
     site: Site = ()  # envs that are reset from one site are used alike, as the stages of a loop are
 
 
-def _frames() -> Iterator[FrameType]:
-    """Less our own, which differ with the listeners that an env has."""
-    return (frame for frame in call_stack() if not frame.f_code.co_filename.startswith(_OUR_FOLDER))
+class _Names(NamedTuple):
+    """Those of one function that could tell."""
+
+    role: Role  # by its own name
+    for_evaluation: list[str]  # variables
+    for_training: list[str]
+    modes: list[str]
+    flags: dict[str, bool]
 
 
-def functions_on_stack() -> frozenset[CodeType]:
-    return frozenset(frame.f_code for frame in _frames())
+class PurposeReader:
+    def __init__(self) -> None:
+        """The functions that are running now hold all that the script does, whatever their name."""
+        self._names: IdentityMap[_Names] = IdentityMap()  # a code object is slow to hash
+        for frame, names in self._frames():
+            self._names.set(frame.f_code, names._replace(role=Role.UNKNOWN))
+
+    def distrust_running_functions(self) -> None:
+        for frame, _ in self._frames():
+            self._names.set(frame.f_code, _Names(Role.UNKNOWN, [], [], [], {}))
+
+    def purpose_of(self, env: Env, api: type[Adapter]) -> Purpose:
+        """The innermost function that has a telling name decides."""
+        site: list[tuple[str, int]] = []
+        is_in_training = False
+        for frame, names in self._frames():
+            if names.for_evaluation and _holds_for_evaluation(frame, names, env):
+                return Purpose(Role.EVALUATION)
+            if not is_in_training:
+                site.append((frame.f_code.co_filename, frame.f_lineno))
+                if _is_set_to_evaluate(frame, names):
+                    return Purpose(Role.EVALUATION)
+                if names.role <= Role.EVALUATION:
+                    return Purpose(names.role)
+                is_in_training = names.role is Role.TRAINING
+        if (trains := api.trains(env)) is not None:
+            return Purpose(Role.TRAINING if trains else Role.EVALUATION)
+        return Purpose(Role.UNKNOWN, tuple(site))
+
+    def _frames(self) -> Iterator[tuple[FrameType, _Names]]:
+        """Less our own, which differ with the listeners that an env has."""
+        for frame in call_stack():
+            if not (code := frame.f_code).co_filename.startswith(_OUR_FOLDER):
+                yield frame, self._names.setdefault(code, partial(_names_in, code))
 
 
-def purpose_of(env: Env, api: type[Adapter], neutral: Collection[CodeType]) -> Purpose:
-    """The innermost function that has a telling name decides, unless it is one of `neutral`."""
-    site: list[tuple[str, int]] = []
-    is_in_training = False
-    for frame in _frames():
-        code = frame.f_code
-        if _holds_for_evaluation(frame, env):
-            return Purpose(Role.EVALUATION)
-        if not is_in_training:
-            site.append((code.co_filename, frame.f_lineno))
-            role = Role.UNKNOWN if code in neutral else _role_in(code.co_name)
-            if role <= Role.EVALUATION:
-                return Purpose(role)
-            is_in_training = role is Role.TRAINING
-    if (trains := api.trains(env)) is not None:
-        return Purpose(Role.TRAINING if trains else Role.EVALUATION)
-    return Purpose(Role.UNKNOWN, tuple(site))
+def _names_in(code: CodeType) -> _Names:
+    names = {*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names}
+    for_evaluation = [name for name in names if re.search(_FOR_EVALUATION, _words(name))]
+    others = names.difference(for_evaluation)
+    # `main(evaluate=True)` more likely asks for evaluations besides training.
+    parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    parameters = () if code.co_name == "main" else parameters
+    return _Names(
+        _role_by_name(code),
+        for_evaluation,
+        [name for name in others if re.search(_FOR_TRAINING, _words(name))],
+        [name for name in _MODES if name in names],
+        {n: value for n in parameters for value, flag in _FLAGS.items() if re.fullmatch(flag, n)},
+    )
 
 
-@functools.lru_cache(maxsize=1024)
-def _role_in(function: str) -> Role:
-    found = (role for role, name in _FUNCTIONS.items() if re.search(name, _words(function)))
-    return next(found, Role.UNKNOWN)
+def _role_by_name(code: CodeType) -> Role:
+    name, file = _words(code.co_name), os.path.basename(code.co_filename)
+    if re.search(rf"{_WORD}(train|learn)(?!ed)", name):
+        return Role.TRAINING
+    if re.fullmatch(r"check_env(_specs)?|(parallel_)?api_test|init_stats", name):
+        return Role.CHECK
+    if name.startswith("test_") and re.search(r"^test_|_test\.py$", file):  # it may be a suite's
+        is_evaluation = re.fullmatch(r"test_(agent|policy|model|episode)", name)
+    else:
+        is_evaluation = re.search(rf"{_WORD}(eval|validat)|^_?(run_)?test(_|$)", name)
+    return Role.EVALUATION if is_evaluation else Role.UNKNOWN
 
 
-def _holds_for_evaluation(frame: FrameType, env: Env) -> bool:
-    """Whether `env` is in a variable such as `eval_env` or `self.test_envs`."""
-    if not (names := _evaluation_variables(frame.f_code)):
+def _is_set_to_evaluate(frame: FrameType, names: _Names) -> bool:
+    """As in `run_episode(env, train=False)`, or `for phase in ("train", "eval")`."""
+    if not (names.flags or names.modes):
         return False  # reading a function's locals would keep them alive for longer
+    scope = frame.f_locals
+    modes = (scope.get(name) for name in names.modes)
+    return any(scope.get(name) is value for name, value in names.flags.items()) or any(
+        type(mode) is str and re.fullmatch(f"{_FOR_EVALUATION}[a-z]*", mode) for mode in modes
+    )
+
+
+def _holds_for_evaluation(frame: FrameType, names: _Names, env: Env) -> bool:
+    """Whether `env` is in a variable such as `eval_env`, which is not just a second name for it."""
     scopes = frame.f_locals, frame.f_globals, getattr(frame.f_locals.get("self"), "__dict__", {})
-    values = (scope[name] for scope in scopes for name in names if name in scope)
-    return any(value is env for value in values)
 
+    def values(wanted: list[str]) -> list[object]:
+        return [scope[name] for scope in scopes for name in wanted if name in scope]
 
-@functools.lru_cache(maxsize=1024)
-def _evaluation_variables(code: CodeType) -> list[str]:
-    names = (*code.co_varnames, *code.co_cellvars, *code.co_freevars, *code.co_names)
-    return [name for name in names if _EVALUATION_VARIABLE.search(_words(name))]
+    held = values(names.for_evaluation)
+    if any(value is env for value in held):
+        return not any(value is env for value in values(names.for_training))
+    lists = (each for each in held if isinstance(each, list | tuple) and each)
+    return any(type(each[0]) is type(env) and any(e is env for e in each) for each in lists)
 
 
 def _words(name: str) -> str:

@@ -68,7 +68,7 @@ class StandbyRecorder(EnvRecorder):
     ) -> StandbyRecorder:
         """From `render()`, or else from observations, or else by replay. Raises if it can't."""
         try:
-            return cls(env, options)
+            return cls(env, dataclasses.replace(options))  # a copy, for `set_key`
         except NoPictures as lack:
             if not may_replay:
                 raise
@@ -92,6 +92,9 @@ class StandbyRecorder(EnvRecorder):
         else:
             for recorder in self.recorders:
                 recorder.deliver_to(deliver, None)
+
+    def set_key(self, key: str) -> None:
+        self._options.key = key
 
     def set_paused(self, is_paused: bool) -> None:
         for recorder in self.recorders:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+from .._axis.axis import Axis
 from .._recorder.open_clip import OpenClip
 from .candidate import Candidate
+from .purpose import Role
 from .recorders import StandbyRecorder
 
 
@@ -12,22 +14,35 @@ class Succession:
 
     def __init__(self, first: Candidate, heard: int) -> None:
         self.current = first
-        self.heard = heard  # how many steps the script had logged when it began
+        self._began = heard  # how many steps the script had logged by then
+        self._moving: tuple[int, tuple[int, ...]] = heard, ()  # with the `heard` that it is for
         self.is_filmed = True
         self._held: list[OpenClip] | None = []
         self._earlier_steps = -first.steps
         self._recorder: StandbyRecorder | None = None  # the latest
+        if first.purpose.role is Role.UNKNOWN and not first.has_own_recorder:
+            first.counter.succeed(None)
         self.pass_to(first)
 
     @property
     def steps(self) -> int:
         return self._earlier_steps + self.current.steps
 
+    @property
+    def is_on_trial(self) -> bool:
+        return self._held is not None
+
+    def moving_slots(self, axis: Axis, name: str | None) -> tuple[int, ...]:
+        """Of the envs that the logged step has risen with since this began."""
+        if self._moving[0] != axis.heard:
+            self._moving = axis.heard, axis.moving_slots(name, since=self._began)
+        return self._moving[1]
+
     def pass_to(self, candidate: Candidate) -> None:
         if candidate is not self.current:
             self._earlier_steps = self.steps - candidate.steps
             self.current.release()
-            self.current.counter.set_closed(True)  # so that a new env carries its count on
+            candidate.counter.succeed(self.current.counter)
             self.current = candidate
         if recorder := candidate.recorder:
             recorder.deliver_to(self._deliver, self._recorder)

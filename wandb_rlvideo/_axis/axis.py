@@ -12,7 +12,7 @@ from .choice import DEFAULT_NAME, Choice, Rank
 from .lines import Line
 from .placing import Firmness, Placing
 from .position import Position
-from .series import LOGGED, TENSORBOARD, Point, Series
+from .series import LOGGED, TENSORBOARD, Point, Series, around
 from .slots import Slots
 
 _MOST_SERIES = 256
@@ -71,6 +71,9 @@ class Axis:
     def doubt_count(self, why: str) -> None:
         if why not in self.doubts_on_count:
             self.doubts_on_count.append(why)
+
+    def drop_doubt(self, why: str) -> None:
+        self.doubts_on_count = [each for each in self.doubts_on_count if each != why]
 
     def names_in(self, row: Set[str]) -> list[str]:
         """The names to listen for in a row of wandb's."""
@@ -152,13 +155,15 @@ class Axis:
             return bool(series and series.source == TENSORBOARD and self._choice.is_slow(series))
 
     def moving_slots(self, name: str | None, *, since: int) -> tuple[int, ...]:
-        """The envs that the step rises with, once it has risen since `heard` was `since`."""
+        """The envs that the step has risen with, between values logged after the `since`-th."""
         with self._lock:
             series, line, _ = self._follow(name)
             if not (series and line and line.is_steady and line.agreeing and line.rate >= 1):
                 return ()
-            later = {point.value for point in series.points if point.heard > since}
-            return line.slots if len(later) > 1 else ()
+            first, last = around(series.points, since)[1], series.points[-1]
+            if first is None or last.value <= first.value:
+                return ()
+            return tuple(slot for slot in line.slots if last.counts[slot] > first.counts[slot])
 
     def _follow(self, name: str | None) -> _Followed:
         followed = self._followed.get(name)

@@ -14,6 +14,7 @@ from typing import Any
 from .._process import process
 from .._torch_compile import uncompiled
 from .dispatcher import Method
+from .global_random import GlobalDraws
 from .gym_versions import ARRAY_MODES, takes_mode
 from .intercept import Interceptions
 from .layers import Env, attribute, beneath_proxies, is_a, layers
@@ -28,7 +29,8 @@ def render(env: Env) -> Any:
     random_state = generator and generator.state
     note_takers = [_note_taker(layer) for layer in stack if _has_attributes(layer)]
     try:
-        return plain_render(env)
+        draws = process.global_draws.setdefault(beneath_proxies(stack[-1]), GlobalDraws)
+        return draws.undone(partial(plain_render, env))
     finally:
         if generator:
             generator.state = random_state

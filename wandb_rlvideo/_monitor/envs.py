@@ -26,12 +26,6 @@ def _count(monitor: Monitor, env: Env) -> EnvClock:
     return clock
 
 
-def counter_of(monitor: Monitor, env: Env) -> StepCounter:
-    counter = _count(monitor, env).counter
-    assert counter
-    return counter
-
-
 def env_base_class(resets: Sequence[str], auto: AutoRecorder, _: Monitor, base: type) -> type:
     """For an env API's base class. It stays as it is, and its subclasses are listened to."""
     if names := [name for name in resets if hasattr(base, name)]:

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import sys
+import threading
+
 from .._envs.binding import Binding
 from .._process import process
 from .._recorder.feed import Feed
@@ -43,11 +46,14 @@ class NoClipNotice(lifecycle.ClipSource):
             session.account.say_why_no_clip()
 
     def _why(self) -> str:
+        is_exiting = not threading.main_thread().is_alive()
+        if is_exiting and hasattr(sys, "last_value") and not hasattr(sys, "ps1"):  # not a prompt
+            return "the script ended with an error before there was one"
         if self._monitor.auto:
             return self._monitor.auto.why_no_clip()
         return (
-            "the script wrote no video that we could see. To have its training env filmed, use "
-            "`wandb-rlvideo run --record`, or monitor(record=True)"
+            "the script wrote no video file that we could see. To have its training env filmed, "
+            "use `wandb-rlvideo run --record`, or monitor(record=True)"
         )
 
 

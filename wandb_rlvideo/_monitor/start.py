@@ -16,7 +16,7 @@ from .._video import ffmpeg
 from .._wandb import lifecycle
 from .._wandb.destination import Destination, StepOption
 from .._wandb.runs import Run
-from . import envs, stock
+from . import stock
 from .monitor import Globs, Monitor, NoMonitor, parse_globs
 from .no_clip import NoClipNotice
 from .targets import FAST_TARGETS, TARGETS, auto_targets
@@ -85,8 +85,8 @@ def monitor(
             NoClipNotice(process.monitor)
             lifecycle.arm_exit()
         handle = process.monitor
-    count, may_replay = partial(envs.counter_of, handle), "replay" not in (keywords or ())
-    auto = AutoRecorder(options, count, may_replay=may_replay) if options else None
+    may_replay = "replay" not in (keywords or ())
+    auto = AutoRecorder(options, handle.interceptions, may_replay=may_replay) if options else None
     handle.set_auto(auto)  # not under the lock, since an earlier one waits for its clips
     with process.lock:
         handle.configure(destination, included, excluded, in_worker)

@@ -17,6 +17,7 @@ from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .ranks import number_of_ranks
 
+SEVERAL_ENVS = "several envs have been stepped, and the highest count is used"
 _ANY_RUN = object()
 
 
@@ -93,6 +94,21 @@ class StepCounter:
         self.leave()
         self.steps, self.is_evaluation = 0, False
 
+    def promote(self) -> None:
+        """Its env was taken for an evaluation's, and has been training all along."""
+        self.is_evaluation = False
+        if self._candidates and self.slot is not None:
+            self._candidates.axis.slots.evaluating.discard(self.slot)
+        self.set(self.steps)
+
+    def succeed(self, earlier: StepCounter | None) -> None:
+        """Before its first step, for a caller who knows whose count it carries on, if any."""
+        if self.slot is None and (candidates := self._candidates):
+            if earlier and earlier.slot is not None and earlier._candidates is candidates:
+                self._carry_on(earlier, candidates)
+            else:
+                self.slot = candidates.assign_slot(self, may_reuse=False)
+
     def set_paused(self, is_paused: bool) -> None:
         """While an env that trains is being evaluated on."""
         self._is_paused = is_paused
@@ -129,11 +145,14 @@ class StepCounter:
         """At its first step. If it succeeds the env that was training, it carries that count on."""
         last = candidates.leader
         if last and last.slot is not None and last.is_gone and self.is_like(last):
-            self.steps += last.steps
-            self.slot = candidates.assign_slot(self, last.slot)
-            last.leave()
+            self._carry_on(last, candidates)
         else:
             self.slot = candidates.assign_slot(self)
+
+    def _carry_on(self, earlier: StepCounter, candidates: Candidates) -> None:
+        self.steps += earlier.steps
+        self.slot = candidates.assign_slot(self, earlier.slot)
+        earlier.leave()
 
     def is_like(self, other: StepCounter) -> bool:
         kind = attrgetter("role", "is_evaluation", "is_fed")
@@ -175,12 +194,14 @@ class Candidates:
         elif _can_lead(counter) and (self.leader is None or counter.rank > self.leader.rank):
             self.leader = counter
 
-    def assign_slot(self, counter: StepCounter, inherited: int | None = None) -> int:
+    def assign_slot(
+        self, counter: StepCounter, inherited: int | None = None, *, may_reuse: bool = True
+    ) -> int:
         owners, slots, slot = self._owners, self.axis.slots, inherited
         if slot is None:
             self._note_doubts(counter)
             free = (n for n, each in owners.items() if each.is_gone and each.is_like(counter))
-            slot = next(free, min(len(owners), SLOTS - 1))
+            slot = next(free if may_reuse else iter(()), min(len(owners), SLOTS - 1))
         if slot not in owners and counter.is_evaluation:
             slots.evaluating.add(slot)
         if slot not in owners and counter.is_fed:
@@ -191,7 +212,7 @@ class Candidates:
     def _note_doubts(self, newcomer: StepCounter) -> None:
         rivals = (e for e in self._owners.values() if e.slot is not None and _may_train(e))
         if _may_train(newcomer) and any(rivals):
-            self.axis.doubt_count("several envs have been stepped, and the highest count is used")
+            self.axis.doubt_count(SEVERAL_ENVS)
         with guard("counting steps"):
             if (ranks := number_of_ranks()) > 1:
                 self.axis.doubt_count(f"only the steps of one of {ranks} ranks are known")

@@ -1,0 +1,54 @@
+"""Putting back what an env's `render` draws from the global generators of Python and numpy."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import random
+import sys
+import sysconfig
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+_RENDERS_WATCHED = 30  # saving both states takes longer than the quickest renders do
+_LIBRARIES = (
+    *(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")),
+    os.path.dirname(os.path.dirname(__file__)),
+    "<frozen",
+)
+
+
+class GlobalDraws:
+    """Those of one env. If its first renders draw nothing, we take it that none will."""
+
+    def __init__(self) -> None:
+        self._quiet_renders, self._has_drawn = 0, False
+
+    def undone(self, render: Callable[[], Any]) -> Any:
+        if self._quiet_renders >= _RENDERS_WATCHED and not self._has_drawn:
+            return render()
+        before = _states()
+        try:
+            return render()
+        finally:
+            if _states() == before or _has_other_threads():
+                self._quiet_renders += 1
+            else:
+                self._has_drawn = True
+                random.setstate(before[0])
+                np.random.set_state(pickle.loads(before[1]))
+
+
+def _states() -> tuple[Any, bytes]:
+    return random.getstate(), pickle.dumps(np.random.get_state(legacy=False))
+
+
+def _has_other_threads() -> bool:
+    """Of the script's own. The draws may be theirs, and they must not get the same ones again."""
+    others = (top for id_, top in sys._current_frames().items() if id_ != threading.get_ident())
+    files = (frame.f_code.co_filename for top in others for frame, _ in traceback.walk_stack(top))
+    return not all(file.startswith(_LIBRARIES) for file in files)
