@@ -18,9 +18,12 @@ class EnvClasses:
     def __init__(self) -> None:
         self._interceptions = Interceptions()
         self._bases: dict[type, Any] = {}  # each with the `__init_subclass__` that it had
+        self._is_stopped = False
 
     def listen(self, base: Any, names: Iterable[str], listener: Method) -> None:
         """`listener` is given the method's name, before the usual arguments."""
+        if self._is_stopped:  # in a vector env's worker, which imports the library later
+            return
 
         def listen_in(cls: type[object]) -> None:
             for name in names:
@@ -39,6 +42,7 @@ class EnvClasses:
         listen_in(base)
 
     def stop(self) -> None:
+        self._is_stopped = True
         self._interceptions.remove()
         while self._bases:
             base, own = self._bases.popitem()
