@@ -22,6 +22,17 @@ def whole(clips):
     return [clip for clip in clips if not clip.partial]
 
 
+def steps_in(clip):
+    return [step for _, _, step in stamps(clip.path)]
+
+
+class Goal(gym.Wrapper):
+    def step(self, action):
+        observation, reward, _, truncated, _ = self.env.step(action)
+        arrived = self.unwrapped.steps == 2
+        return observation, reward, arrived, truncated, {"is_success": arrived}
+
+
 class Contract:
     num_envs = 1
     has_last_frame = True
@@ -68,6 +79,15 @@ class Contract:
         for ours, theirs in zip(found, wanted, strict=True):  # a sub-env may show one frame more
             assert stamps(ours.path)[: theirs.frames] == stamps(theirs.path)
 
+    @pytest.mark.parametrize("frames", ["render", "obs"])
+    def test_a_stride_takes_every_third_frame_and_the_last(self, frames):
+        env = self.painted(lengths=[(8, 4)] * 3, pixels=frames == "obs")
+        clips = self.film(env, 14, frames=frames, frame_stride=3)[:2]
+        end = None if self.has_last_frame else -1
+        assert [steps_in(clip) for clip in clips] == [[0, 3, 6, 8][:end], [0, 3, 4][:end]]
+        assert [n[1:] for n in numbers(clips)] == [(0, 16, 8), (1, 8, 4)]
+        assert clips[0].global_step == 8 * self.num_envs
+
     def test_only_the_scheduled_episodes(self):
         clips = self.film(self.painted(), 20, every_episodes=3)[:2]
         assert [stamps(clip.path) for clip in clips] == [self.expected(0, 5), self.expected(3, 3)]
@@ -82,7 +102,7 @@ class Contract:
     def test_a_clip_may_start_in_mid_episode(self):
         env = self.painted(lengths=[(99,)] * 3)
         self.film(env, 12, every_steps=7 * self.num_envs, mid_episode=True, max_frames=3)
-        assert [[stamp[2] for stamp in stamps(c.path)] for c in stored()] == [[0, 1, 2], [7, 8, 9]]
+        assert [steps_in(clip) for clip in stored()] == [[0, 1, 2], [7, 8, 9]]
 
     def test_passes_for_its_kind(self):
         plain = self.painted()
@@ -110,13 +130,15 @@ class WrappersContract(Contract):
         assert [stamps(clip.path) for clip in clips] == [whole_episode(0, 10), whole_episode(1, 7)]
         assert numbers(clips)[0] == (3 * self.num_envs, 0, 20, 10)
 
-    def test_a_wrapper_may_end_the_game(self):
-        class Goal(gym.Wrapper):
-            def step(self, action):
-                observation, reward, _, truncated, _ = self.env.step(action)
-                arrived = self.unwrapped.steps == 2
-                return observation, reward, arrived, truncated, {"is_success": arrived}
+    def test_a_stride_counts_substeps(self):
+        clips = self.film(self.painted(Skip, [(14, 7)] * 3), 8, frames="substeps", frame_stride=3)
+        assert [steps_in(clip) for clip in clips[:2]] == [[0, 3, 6, 9, 12, 14], [0, 3, 6, 7]]
 
+    def test_a_stride_ends_where_a_wrapper_ends_the_game(self):
+        clips = self.film(self.painted(Goal), 6, frame_stride=3)[:2]
+        assert [stamps(clip.path) for clip in clips] == [[(0, n, 0), (0, n, 2)] for n in (0, 1)]
+
+    def test_a_wrapper_may_end_the_game(self):
         first, second = self.film(self.painted(Goal), 6)[:2]
         assert numbers([first]) == [(2 * self.num_envs, 0, 4, 2)]
         assert (first.terminated, first.is_success) == (True, True)

@@ -23,6 +23,7 @@ _RECORD_FLAGS = (
     "every_episodes",
     "every_seconds",
     "max_frames",
+    "frame_stride",
     "keep",
     "replay",
     "overlay",
@@ -38,6 +39,7 @@ _RECORD_FLAGS = (
     "--every-seconds", type=float, metavar="N", help="Film every N seconds. Default: 300."
 )
 @click.option("--max-frames", type=float, metavar="N", help="Cut a filmed clip at N frames.")
+@click.option("--frame-stride", type=float, metavar="N", help="Render only every N-th frame.")
 @click.option(
     "--keep", type=click.Choice(["best", "worst"]), help="Film that episode of each period."
 )

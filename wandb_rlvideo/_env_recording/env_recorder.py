@@ -44,8 +44,9 @@ class EnvRecorder(Binding):
             )
             for i, *_ in pictures
         ]
+        follow = Follow(options.replay, options.frames == "substeps", options.frame_stride)
         for shown, recorder in zip(pictures, self.recorders, strict=True):
-            self.follow(shown, recorder, Follow(options.replay, options.frames == "substeps"))
+            self.follow(shown, recorder, follow)
 
     def request_clip(self) -> None:
         for recorder in self.recorders:
@@ -66,6 +67,9 @@ class EnvRecorder(Binding):
             tracker.continue_from(earlier_tracker)
 
     def close(self) -> None:
+        with guard("taking a frame"):
+            for tracker in self.trackers:
+                tracker.show_skipped_frame()
         self.end_clips()
         self.detach()
         self.wait()

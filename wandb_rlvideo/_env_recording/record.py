@@ -27,6 +27,7 @@ def record(
     every_seconds: float | None = None,
     episodes: int = 1,
     max_frames: int | None = None,
+    frame_stride: int = 1,
     mid_episode: bool = False,
     frames: Frames = "auto",
     env_index: EnvIndex = 0,
@@ -56,6 +57,8 @@ def record(
         every_seconds: A clip is due this long after the last one began.
         episodes: How many episodes a clip holds.
         max_frames: Cut a clip at this many frames.
+        frame_stride: Take every n-th frame of an episode, and its last. The others are never
+            rendered. The default `fps` is divided to match, so the clip plays as long.
         mid_episode: With `max_frames`, start a clip as soon as it is due, within an episode.
         frames: "render", "obs", a function from an observation to a picture, or "auto": render
             if the env can, else show its image observation. "substeps" renders at each step of

@@ -28,6 +28,7 @@ class Follow(NamedTuple):
 
     replay: bool = False
     substeps: bool = False
+    stride: int = 1
 
 
 NUMBERS_ONLY = Follow()
@@ -40,7 +41,7 @@ class Reading(NamedTuple):
     last_picture: object  # that game's, if it was being filmed
     tape: Tape | None  # of `previous`, or else of `current` once that is over
     has_lives: bool
-    substeps: list[tuple[Episode, object]]  # the pictures since the last, but for the newest
+    substeps: list[tuple[Episode, object]]  # since the last reading; a picture if one is wanted
 
 
 class Probe:
@@ -53,10 +54,11 @@ class Probe:
         self._resets = 0
         self._last_result: Any = None
         self._gone: tuple[Episode, object, Tape | None] | None = None
-        self._rendered_at: int | None = None  # the game's length then; None between clips
+        self._is_filmed = False  # whether the recorder has shown so, since the last reading
+        self._drawn_at: int | None = None  # the game's length at its latest picture
         # It listens beneath us, so that we can take a tape before a reset replaces it.
         self._taping = TapeRecorder(env) if follow.replay else None
-        self._films_substeps = follow.substeps
+        self._follow = follow
         self._substeps: list[tuple[Episode, object]] = []
         self._scalar: ScalarReward | None = ScalarReward(env)
         self._interceptions = Interceptions()
@@ -74,14 +76,18 @@ class Probe:
         previous, picture, tape = self._gone or (None, None, None)
         if not previous and (done or current.ended):
             tape = self.tape()
-        self._gone = self._rendered_at = None
+        self._gone, self._is_filmed = None, False
         has_lives = done and self._has_lives()
         substeps, self._substeps = self._substeps, []
         return Reading(self._resets, current, previous, picture, tape, has_lives, substeps)
 
     def render(self) -> object:
-        self._rendered_at = self._game.length
+        self._is_filmed, self._drawn_at = True, self._game.length
         return self.draw(self._env())
+
+    def skip_frame(self) -> None:
+        """In the place of `render`: the picture is wanted only if it is the game's last."""
+        self._is_filmed = self._drawn_at is not None  # or else the clip is not of rendered frames
 
     def join(self) -> None:
         """Pick up a game whose reset came just before we did."""
@@ -104,8 +110,8 @@ class Probe:
         self._interceptions.remove()
 
     def _step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
-        if self._films_substeps and (picture := self._unseen_picture()) is not None:
-            self._substeps.append((self._game, picture))
+        if self._is_filmed and self._follow.substeps:
+            self._substeps.append((self._game, self._unseen_picture(self._follow.stride)))
         result = step(*args, **kwargs)
         try:  # cheaper than a guard, which matters at every step
             if values := self.five_values(result):
@@ -142,15 +148,16 @@ class Probe:
             with guard("following the env's reset"):
                 self._gone = (self._episode(is_left=True), self._unseen_picture(), self.tape())
         self._resets += 1
-        self._last_result = self._rendered_at = None
+        self._last_result, self._is_filmed, self._drawn_at = None, False, None
         self._game = Episode()
         if self._scalar:
             self._scalar.restart()
 
-    def _unseen_picture(self) -> object:
+    def _unseen_picture(self, stride: int = 1) -> object:
         """That of a filmed game which is about to step on, or to be reset by a vector env."""
-        if self._rendered_at in (None, self._game.length):
+        if not self._is_filmed or self._game.length < (self._drawn_at or 0) + stride:
             return None
+        self._drawn_at = self._game.length
         try:
             return {
                 name: np.array(each) for name, each in cameras_in(self.draw(self._env())).items()

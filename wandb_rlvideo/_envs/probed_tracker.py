@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 from .._recorder.episode import Episode
+from .._recorder.inputs import snapshot
 from .._recorder.step import Step, StepListener
 from .probe import Follow, Probe
 from .sub_envs import SubEnv, WorkerGone
@@ -81,7 +83,8 @@ class ProbedTracker(EpisodeTracker):
         said = Episode().with_ending(*ending, self.listener.info_keys) if ending else Episode()
         self._tape = reading.tape
         for game, picture in reading.substeps if self.is_running else ():
-            self._show_substep(game, picture)
+            if game.length > self.episode.length:
+                self._show_substep(game, picture)
         if reading.resets != self._resets:
             self._resets = reading.resets
             if self.is_running and reading.previous:
@@ -103,24 +106,34 @@ class ProbedTracker(EpisodeTracker):
                     self.listener.on_step(self.current())
             if awaits_reset:
                 self._claimed_end = game
+        if self.listener.has_skipped_frame:
+            self._probe.skip_frame()
+            if self._claimed_end:  # a reset may overwrite what would then be the last picture
+                self._observation, _ = snapshot(observation)
 
     def _show_substep(self, game: Episode, picture: object) -> None:
         self.episode, self._claimed_end = _so_far(game, self.episode.number), None
-        self.listener.on_step(Step(self.episode, self._observation, lambda: picture))
+        self.listener.on_step(Step(self.episode, self._observation, _showing(picture)))
 
     def _leave(self, game: Episode, observation: object, picture: object) -> None:
         """The base env has been reset since we last saw `game`."""
-        if game.ended:
+        self._render = _showing(picture)
+        if not (self._claimed_end and game.length == self.episode.length):
             self._observation = observation
-            self._render = None if picture is None else lambda: picture
+        if game.ended:
             self._end_game(game)
         else:
             self.episode = _so_far(game, self.episode.number)
+            self.show_skipped_frame()
 
     def _end_game(self, game: Episode) -> None:
         self._claimed_end = None
         moved = game.length > self.episode.length
         self._end(replace(game, number=self.episode.number), moved=moved)
+
+
+def _showing(picture: object) -> Callable[[], object] | None:
+    return None if picture is None else lambda: picture
 
 
 def _so_far(game: Episode, number: int) -> Episode:

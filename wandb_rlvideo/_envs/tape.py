@@ -35,6 +35,10 @@ class Tape:
             self.start, self.actions[:], self.checksums[:], self.frames_after[:], self.fault
         )
 
+    def frames(self, stride: int) -> set[int]:
+        """Of `frames_after`, every `stride`-th and the last."""
+        return {*self.frames_after[::stride], *self.frames_after[-1:]}
+
     def mark_frame(self) -> None:
         steps, marks = len(self.checksums) - 1, self.frames_after
         if steps > (marks[-1] if marks else -1):

@@ -63,6 +63,7 @@ class EpisodeTracker:
     def cut_short(self) -> None:
         """A wrapper above us has ended the episode, at the step that we saw last."""
         if self.is_running and self.episode.length:
+            self._render = self._observation = None  # the env has been reset since
             self._end(self.episode.with_ending(False, True), moved=False)
 
     def continue_from(self, earlier: EpisodeTracker) -> None:
@@ -70,6 +71,11 @@ class EpisodeTracker:
 
     def settle(self) -> None:
         """No more steps may come: end the episode if the env has said that it is over."""
+
+    def show_skipped_frame(self) -> None:
+        """The clip is about to end, while the env still shows its latest step."""
+        if self.is_running and self.listener.has_skipped_frame:
+            self.listener.on_step(self.current(moved=False))
 
     def tape(self) -> Tape | None:
         """For a replay: the episode that has just ended, or else the one under way."""

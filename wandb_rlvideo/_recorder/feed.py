@@ -77,7 +77,8 @@ class Feed(StepRecorder):
             for index, reward in enumerate(rewards):
                 episode = self.episode or self._begin_episode(self.episodes_begun)
                 if states is not None and self.wants_step:
-                    self.on_step(Step(episode, states[index]))
+                    is_last = bool(dones[index]) and last is None
+                    self.on_step(Step(episode, states[index], is_last_picture=is_last))
                 self._clock.tick()
                 episode = episode.plus(reward)
                 self.episode = None if dones[index] else episode

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from threading import current_thread, main_thread
@@ -49,12 +49,14 @@ class OpenClip:
         self.has_steps = False  # whether it holds more than a reset
 
     @uncompiled
-    def add_step(self, step: Step, now: Moment, *, past_limit: bool = False) -> None:
+    def add_step(
+        self, step: Step, now: Moment, *, past_limit: bool = False, is_skipped: bool = False
+    ) -> None:
         self.end = now
         self._is_cut |= past_limit
         if self.video.error:
             self.lose(self.video.activity, self.video.error)
-        elif not self._is_cut:
+        elif not (self._is_cut or is_skipped):
             with self._losing("taking a frame"):
                 self.video.add(step, now.step)
             if self._destination.max_disk_mb:
@@ -66,6 +68,12 @@ class OpenClip:
                     "episode ends. To cut it, pass max_frames=.",
                 )
         self.has_steps |= not step.first
+
+    @uncompiled
+    def add_last_frame(self, step: Step) -> None:
+        """For the step that was added last, and skipped."""
+        with suppress(Exception):  # the env may be closed by now, and the clip can do without
+            self.video.add(step, self.end.step)
 
     def add_episode(self, episode: Episode) -> None:
         self.episodes.append(episode)

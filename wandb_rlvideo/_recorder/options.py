@@ -28,6 +28,7 @@ class RecordOptions(Destination):
     every_seconds: float | None = None
     episodes: int = 1
     max_frames: int | None = None
+    frame_stride: int = 1
     mid_episode: bool = False
     frames: Frames = "auto"
     env_index: EnvIndex = 0
@@ -55,6 +56,7 @@ class RecordOptions(Destination):
             if getattr(self, name) is not None:
                 setattr(self, name, _checks.positive_number(name, getattr(self, name)))
         self.episodes = _checks.whole_number("episodes", self.episodes)
+        self.frame_stride = _checks.whole_number("frame_stride", self.frame_stride)
         if self.scale != "auto":
             self.scale = _checks.whole_number('scale, unless "auto",', self.scale)
         sources = ("auto", "render", "obs", "substeps")
@@ -81,7 +83,7 @@ class RecordOptions(Destination):
     def video_format(self, fps: float = DEFAULT_FPS) -> VideoFormat:
         scale = None if self.scale == "auto" else self.scale
         most_bytes = self.max_disk_mb and 0.9e6 * self.max_disk_mb  # its index comes on top
-        return VideoFormat(self.fps or fps, scale, most_bytes)
+        return VideoFormat(self.fps or fps / self.frame_stride, scale, most_bytes)
 
     @property
     def has_schedule(self) -> bool:

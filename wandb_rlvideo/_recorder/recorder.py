@@ -52,6 +52,7 @@ class Recorder:
         every_seconds: float | None = None,
         episodes: int = 1,
         max_frames: int | None = None,
+        frame_stride: int = 1,
         mid_episode: bool = False,
         fps: float | None = None,
         scale: int | Literal["auto"] = "auto",

@@ -18,6 +18,7 @@ class Step(NamedTuple):
     render: Callable[[], object] | None = None  # None likewise, or if there is no env
     first: bool = False  # whether the episode begins here
     moved: bool = True  # False if the only news is that the step before this one was the last
+    is_last_picture: bool = False  # whether the episode will end with no other
 
     @property
     def has_picture(self) -> bool:
@@ -37,6 +38,11 @@ class StepListener(ClipSource):
     def wants_info(self) -> bool:
         """Whether an episode that ends now is worth reading an info from a device for."""
         return True
+
+    @property
+    def has_skipped_frame(self) -> bool:
+        """Whether it has passed over the latest picture, which it wants if no other follows."""
+        return False
 
     def on_step(self, step: Step) -> None:
         raise NotImplementedError

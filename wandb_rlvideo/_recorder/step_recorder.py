@@ -19,6 +19,7 @@ from .open_clip import OpenClip
 from .options import RecordOptions
 from .selection import Selection
 from .step import Step, StepListener
+from .stride import Stride
 from .video import Video
 
 
@@ -48,6 +49,7 @@ class StepRecorder(StepListener):
         self._options, self._now = options, clock.now
         self._new_video, self._env_index = new_video, env_index
         self._selection = Selection(options.keep)
+        self._stride = Stride(options.frame_stride)
         self._last_due: Moment | None = None  # while its step is provisional
         self._episodes_left = 0  # for the open clip
         self._in_episode, self._episode_number = False, 0
@@ -71,6 +73,10 @@ class StepRecorder(StepListener):
     def wants_info(self) -> bool:
         return self.clip is not None
 
+    @property
+    def has_skipped_frame(self) -> bool:
+        return self._stride.has_skipped and self.clip is not None and not self._is_full(self.clip)
+
     def on_step(self, step: Step) -> None:
         with self._lock:
             if step.first:
@@ -81,6 +87,8 @@ class StepRecorder(StepListener):
                     self._start_clip_if_due(step.episode)
             if self.clip and step.moved:
                 self._add_step(self.clip, step)
+            elif self.clip and self.has_skipped_frame and not self._stride.skips(step):
+                self.clip.add_last_frame(step)
             if self._options.mid_episode and not (self.clip or step.first or step.episode.ended):
                 self._start_in_mid_episode(step)
             if step.episode.ended:
@@ -136,6 +144,7 @@ class StepRecorder(StepListener):
                 self._options, now, self._new_video, episode.number, self._env_index
             )
             self._episodes_left = self._options.episodes
+            self._stride = Stride(self._options.frame_stride)
 
     def _start_in_mid_episode(self, step: Step) -> None:
         if step.has_picture:
@@ -182,14 +191,17 @@ class StepRecorder(StepListener):
     def _has_room(self, session: Session) -> bool:
         return self._options.has_room(session)
 
-    def _add_step(self, clip: OpenClip, step: Step) -> None:
+    def _is_full(self, clip: OpenClip) -> bool:
         most = self._options.max_frames
-        is_full = clip.video.cut_at is not None or (most is not None and clip.video.frames >= most)
-        past_limit = is_full and (step.has_picture or not step.episode.ended)
+        return clip.video.cut_at is not None or (most is not None and clip.video.frames >= most)
+
+    def _add_step(self, clip: OpenClip, step: Step) -> None:
+        past_limit = self._is_full(clip) and (step.has_picture or not step.episode.ended)
         if past_limit and self._options.keep is None:  # a choice would need the outcome
             self._end_clip()
         else:
-            clip.add_step(step, self._now(), past_limit=past_limit)
+            is_skipped = self._stride.skips(step)
+            clip.add_step(step, self._now(), past_limit=past_limit, is_skipped=is_skipped)
 
     def _end_episode(self, clip: OpenClip, episode: Episode) -> None:
         self._episodes_left -= 1

@@ -44,6 +44,7 @@ class Job:
     video_format: VideoFormat
     overlay: bool
     most_frames: int | None
+    stride: int
     path: Path
     episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # number, step
 
@@ -66,9 +67,13 @@ class Replayer:
             )
         self.has_diverged = False
         self._adapter, self._index = adapter, index
-        blueprint, overlay = sub_env.run(_blueprint), bool(options.overlay)
         self.new_job = partial(
-            Job, blueprint, options.video_format(adapter.fps()), overlay, options.max_frames
+            Job,
+            blueprint=sub_env.run(_blueprint),
+            video_format=options.video_format(adapter.fps()),
+            overlay=bool(options.overlay),
+            most_frames=options.max_frames,
+            stride=options.frame_stride,
         )
 
     def tape(self) -> Tape:
@@ -110,7 +115,7 @@ class ReplayVideo(Video):
     def __init__(self, replayer: Replayer, path: Path) -> None:
         self.path = path
         self.frames = 0
-        self._replayer, self._job = replayer, replayer.new_job(path)
+        self._replayer, self._job = replayer, replayer.new_job(path=path)
         self.needs_every_step = self._job.most_frames is not None  # to see where it is cut
         self._episode, self._is_queued = 0, False
         self._outcome: Outcome | None = None
@@ -122,7 +127,8 @@ class ReplayVideo(Video):
     def end_episode(self, global_step: int | None) -> None:
         self._job.episodes.append((self._replayer.tape(), self._episode, global_step))
         if not self.needs_every_step:
-            self.frames = sum(len(tape.frames_after) for tape, _, _ in self._job.episodes)
+            job = self._job
+            self.frames = sum(len(tape.frames(job.stride)) for tape, _, _ in job.episodes)
 
     def then(self, task: Callable[[], None]) -> None:
         if not self._is_queued:  # a clip that is held comes again, to be released

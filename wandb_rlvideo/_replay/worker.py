@@ -62,7 +62,7 @@ def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
     create, keywords = pickle.loads(job.blueprint)
     env, labeller = create(**keywords), Labeller(job.overlay)
     for tape, number, global_step in job.episodes:
-        wanted = set(tape.frames_after)
+        wanted = tape.frames(job.stride)
         for episode in play(env, tape, Episode(number)):
             os.write(heartbeat, b".")
             if not parent.is_alive():

@@ -36,6 +36,7 @@ class GymnasiumAdapter(Adapter):
         return SubEnv(self.env)
 
     def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
-        if follow.replay or as_made(self.env) is not self.env:
+        # Under a stride, only a probe can still take the last picture once a reset has begun.
+        if follow.replay or follow.stride > 1 or as_made(self.env) is not self.env:
             return ProbedTracker(listener, self.sub_env(index), follow)
         return super()._new_tracker(index, listener, follow)
