@@ -46,6 +46,21 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    for unit, size in (("h", 3600), ("min", 60)):
+        if seconds >= 2 * size:
+            return f"{_two_digits(seconds / size)} {unit}"
+    return f"{_two_digits(seconds)} s"
+
+
+def percentage(share: float) -> str:
+    return f"{_two_digits(100 * share)}%"
+
+
+def _two_digits(number: float) -> str:
+    return f"{number:,.0f}" if number >= 10 else f"{round(number, 2):.2g}"
+
+
 def quoted(path: object) -> str:
     """Spell `path` so that a command can be pasted into this system's shell."""
     if sys.platform != "win32":

@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from . import _checks
 from ._video.frames import to_array
+from ._video.mujoco_quality import lower_quality
 from ._wandb import lifecycle
 
 __all__ = ["renderer"]
@@ -40,7 +41,8 @@ def renderer(
         camera: A camera's name or index, or -1 for MuJoCo's free camera. With None, the view
             follows a robot that can move away, and otherwise stands still.
         size: The picture's width and height.
-        draft: Draw coarser shadows and don't smooth edges, which is much faster without a GPU.
+        draft: Draw coarser shapes and shadows, and don't smooth edges. That is much faster
+            without a GPU.
 
     Raises:
         TypeError, ValueError: An argument is wrong. The function raises ValueError too, unless
@@ -61,14 +63,8 @@ def renderer(
     model = copy.copy(model)
     model.vis.global_.offwidth, model.vis.global_.offheight = width, height
     if draft:
-        _lower_quality(model)
+        lower_quality(model)
     return _Renderer(model, index)
-
-
-def _lower_quality(model: mujoco.MjModel) -> None:
-    """The cheapest settings that still show a shadow. A GL context reads them when it is made."""
-    model.vis.quality.shadowsize = min(model.vis.quality.shadowsize, 1024)
-    model.vis.quality.offsamples = 0
 
 
 class _Renderer:

@@ -76,13 +76,17 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             policy: A model or policy with SB3's `predict`. By default, the model being trained.
             step: The clip's global step. By default, the model's `num_timesteps`, if it has any.
         """
-        if self._is_off:
-            return
+        if not self._is_off:
+            self._film(policy, step, is_chosen=True)
+
+    def _film(self, policy: Any, step: int | None, *, is_chosen: bool) -> None:
         policy = getattr(self, "model", None) if policy is None else policy
         if self._evaluation is None or not hasattr(policy, "predict"):
             raise ValueError("film() needs eval_env=, and a policy that has a predict method")
         self._given_step = None if step is None else _checks.whole_number("step", step, least=0)
-        self._filming = policy
+        self._filming, cost = policy, self._options.session().account.cost
+        self._schedule.review(cost)
+        began = time.monotonic()
         with (
             guard("filming in eval_env"),
             _undisturbed(policy),
@@ -91,6 +95,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             act = sb3_policy(policy, self._deterministic)
             for _ in self._evaluation.play(lambda obs, *rest: act(prepare(obs), *rest)):
                 pass
+        self._schedule.charge(cost, time.monotonic() - began, is_chosen=is_chosen)
 
     def _init_callback(self) -> None:
         if self._is_off:
@@ -154,7 +159,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
 
     def _film_model(self) -> None:
         self._filmed_at = self.model.num_timesteps
-        self.film()
+        self._film(None, None, is_chosen=self.parent is not None)
 
     def _close_training(self) -> None:
         if self._training:

@@ -247,3 +247,14 @@ def holding_a_lock():
 def test_what_cannot_be_replayed_is_refused_at_set_up(make, options, words):
     with pytest.raises(ValueError, match=words):
         record(make(), replay=True, **options)
+
+
+def test_a_draft_needs_a_replay():
+    with pytest.raises(ValueError, match="draft=True needs replay=True"):
+        record(PaintedEnv(), draft=True)
+
+
+def test_a_draft_of_what_is_not_mujoco_is_mentioned(capsys):
+    play(record(gym.make("Walk-v0"), replay=True, draft=True))
+    assert len(stored()) == 1
+    assert capsys.readouterr().err.count("draft=True has no effect here") == 1

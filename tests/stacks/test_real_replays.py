@@ -7,7 +7,7 @@ import pytest
 from stable_baselines3.common.atari_wrappers import AtariWrapper
 
 import wandb_rlvideo
-from support.painted import decode
+from support.painted import decode, psnr
 from support.runs import python, script, stored
 from wandb_rlvideo import record
 
@@ -73,3 +73,23 @@ def test_mujoco_is_replayed_unasked_where_no_renderer_was_chosen(monkeypatch):
     """)
     (clip,) = stored()
     assert len(np.unique(decode(clip.path), axis=0)) == 5
+
+
+def test_a_draft_is_coarser_and_leaves_the_users_model_alone():
+    script(
+        """
+        for draft in (False, True):
+            plain = gym.make("Ant-v5", width=128, height=128, max_episode_steps=5)
+            env = wandb_rlvideo.record(plain, str(draft), replay=True, draft=draft, frame_stride=4)
+            env.reset(seed=0)
+            for _ in range(5):
+                env.step(np.ones(8))
+            wandb_rlvideo.flush()
+            quality = plain.unwrapped.model.vis.quality
+            assert (quality.offsamples, quality.shadowsize) == (4, 4096)
+        """,
+        env={"MUJOCO_GL": "osmesa"},
+    )
+    (full,), (draft,) = stored("False"), stored("True")
+    assert (draft.caption, draft.frames) == (full.caption, 3)
+    assert 18 < psnr(decode(draft.path), decode(full.path)) < 40

@@ -24,6 +24,7 @@ from support.contract import SubEnvsContract
 from support.painted import Lives, decode, made, stamps, whole_episode
 from support.released import RELEASED, check_still_there, released_names
 from support.runs import command, finish, histories, history, numbers, script, stored
+from support.slow import JumpingClock, said
 from wandb_rlvideo import monitor, record
 from wandb_rlvideo.sb3 import VideoCallback
 
@@ -201,6 +202,20 @@ def test_replay_in_the_callback():
     )
     (clip,) = stored()
     assert len(decode(clip.path)) == clip.episode_length + 1
+
+
+@pytest.mark.parametrize("evaluates", [False, True])
+def test_the_callback_takes_a_stride_and_stretches_its_default_schedule(
+    monkeypatch, capsys, evaluates
+):
+    clock = JumpingClock(monkeypatch)
+    eval_env = clock.env(render=20, step=0) if evaluates else None
+    ppo(clock.env(render=20)).learn(320, VideoCallback(eval_env, frame_stride=4))
+
+    clips = stored()  # each takes 60 s, so one is due about every 128 steps
+    assert [[stamp[2] for stamp in stamps(clip.path)] for clip in clips[:3]] == [[0, 4, 5]] * 3
+    assert 125 <= clips[1].global_step - clips[0].global_step <= 130
+    assert len(said(capsys.readouterr().err, "less often than every five minutes")) == 1
 
 
 def test_wrong_set_ups_raise():

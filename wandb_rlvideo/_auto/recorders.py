@@ -59,8 +59,10 @@ class _PausingRecorder(StepRecorder):
 class StandbyRecorder(EnvRecorder):
     """It follows its env from the first reset on, and renders nothing while it is paused."""
 
-    recorder_class = _PausingRecorder
     recorders: list[_PausingRecorder]  # type: ignore[assignment]
+
+    def __init__(self, env: Env, options: RecordOptions) -> None:
+        super().__init__(env, options, recorder_class=_PausingRecorder)
 
     @classmethod
     def with_any_pictures(

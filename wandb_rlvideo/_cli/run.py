@@ -26,6 +26,7 @@ _RECORD_FLAGS = (
     "frame_stride",
     "keep",
     "replay",
+    "draft",
     "overlay",
 )
 
@@ -44,6 +45,7 @@ _RECORD_FLAGS = (
     "--keep", type=click.Choice(["best", "worst"]), help="Film that episode of each period."
 )
 @click.option("--replay", is_flag=True, default=None, help="Render later, in another process.")
+@click.option("--draft", is_flag=True, default=None, help="With --replay: cheaper MuJoCo pictures.")
 @click.option("--overlay", is_flag=True, default=None, help="Draw step, reward and return.")
 @click.option("--key", default="videos", show_default=True, help="The W&B key.")
 @click.option("--step", metavar="NAME", help="The logged metric that holds the global step.")

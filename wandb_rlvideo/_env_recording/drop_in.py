@@ -165,8 +165,8 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
 
     def _capture_frame(self) -> None:
         """Subclasses override it, and envs such as highway-env's call it between steps."""
-        if self.recording and self._own_files().clip:
-            self._own_files().add(plain_render(self.env))
+        if self.recording:
+            self._own_files().add(lambda: plain_render(self.env))
 
     def _capture_and_cut(self, *, first: bool) -> None:
         if self.recording:

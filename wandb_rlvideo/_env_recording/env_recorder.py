@@ -21,10 +21,12 @@ from .camera import camera_for, grid_camera, rendered
 
 
 class EnvRecorder(Binding):
-    recorder_class: type[StepRecorder] = StepRecorder
-
     def __init__(
-        self, env: Env, options: RecordOptions, framework: Framework | None = None
+        self,
+        env: Env,
+        options: RecordOptions,
+        framework: Framework | None = None,
+        recorder_class: type[StepRecorder] = StepRecorder,
     ) -> None:
         """Raises if `env` can't be recorded this way."""
         clock = EnvClock(lambda: options, framework, key=options.key)
@@ -39,9 +41,7 @@ class EnvRecorder(Binding):
             camera = camera_for(adapter, indices, options.frames)
             self._camera = grid_camera(adapter, camera) if options.is_grid else camera
         self.recorders = [
-            self.recorder_class(
-                options, clock, partial(self._new_video, i), i if pictures[1:] else None
-            )
+            recorder_class(options, clock, partial(self._new_video, i), i if pictures[1:] else None)
             for i, *_ in pictures
         ]
         follow = Follow(options.replay, options.frames == "substeps", options.frame_stride)

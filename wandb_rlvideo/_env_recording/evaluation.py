@@ -13,8 +13,16 @@ from .._recorder.episode import Episode
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._steps.clock import Framework
+from .._wandb.session import Session
 from .env_recorder import EnvRecorder
 from .policies import Policy
+
+
+class _UnchargedRecorder(StepRecorder):
+    """Playing the episodes is part of the cost, so whoever has them played times it all."""
+
+    def _charge(self, session: Session, seconds: float) -> None:
+        pass
 
 
 class Evaluation:
@@ -33,7 +41,7 @@ class Evaluation:
             every_episodes=1 if films_all else sys.maxsize,
             episodes=1 if separate else options.episodes,
         )
-        self._recorder = EnvRecorder(env, options, framework)
+        self._recorder = EnvRecorder(env, options, framework, _UnchargedRecorder)
         self._stops_at_cut = not separate
         self._just_ended: list[EpisodeTracker] = []
 

@@ -36,6 +36,7 @@ def record(
     overlay: Overlay = False,
     keep: Keep = None,
     replay: bool = False,
+    draft: bool = False,
     info_keys: Sequence[str] = (),
     key: str = "videos",
     step: StepOption = None,
@@ -46,7 +47,8 @@ def record(
     """Wrap `env` so that some of its episodes are filmed and logged to the live W&B run.
 
     The first episode is filmed, and then the next one to start whenever a clip falls due: every
-    five minutes, unless you give a schedule. `env.request_clip()` makes one due now.
+    five minutes, or less often if filming would take over 5% of the time, unless you give a
+    schedule. `env.request_clip()` makes one due now.
 
     Args:
         env: A single or vector env of Gymnasium, gym, SB3, procgen, envpool, ale-py, PettingZoo,
@@ -71,6 +73,7 @@ def record(
         keep: "best" or "worst" keeps one episode, by return, from each window of the schedule.
             A function from a `Clip` to a bool keeps those that it accepts.
         replay: Render nothing during training; replay chosen episodes in another process.
+        draft: With `replay`, draw MuJoCo's pictures more cheaply. Your own model is not changed.
         info_keys: Names of numbers in an episode's last info, to log beside its return.
         key: The W&B key of the video, and the prefix of its metadata.
         step: A function that returns the global step, or the name of a metric that holds it. By

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import shutil
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -50,8 +52,12 @@ class VideoFiles(StepListener):
         if self._listed is not None:
             self.clip.use_list(self._listed)
 
-    def add(self, picture: object) -> None:
-        if clip := self.clip:
+    def add(self, render: Callable[[], object]) -> None:
+        """What `render` raises is the script's to see, as with Gymnasium's recorder."""
+        if not (clip := self.clip):
+            return
+        with self._timed():
+            picture = render()
             step = Step(self.binding.trackers[0].episode, render=lambda: picture, first=True)
             try:
                 clip.add_step(step, self._clock.now())
@@ -81,11 +87,12 @@ class VideoFiles(StepListener):
 
     def stop(self, file: Path, fps: float) -> None:
         """The script may have changed the video's name or its rate since it began."""
-        if self.clip:
-            with guard("finishing a video"):
-                self.clip.change(file, fps)
-        self._hand_in()
-        self._queue.wait()  # scripts move or upload the file at once
+        with self._timed():
+            if self.clip:
+                with guard("finishing a video"):
+                    self.clip.change(file, fps)
+            self._hand_in()
+            self._queue.wait()  # scripts move or upload the file at once
 
     def close(self) -> None:
         self.binding.detach()
@@ -107,6 +114,13 @@ class VideoFiles(StepListener):
 
     def forget(self) -> None:
         self.clip = None
+
+    @contextmanager
+    def _timed(self) -> Iterator[None]:
+        session, began = self.session(), time.monotonic()
+        yield
+        if session:
+            session.account.cost.add(time.monotonic() - began)
 
     def _hand_in(self) -> None:
         clip, self.clip = self.clip, None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -42,6 +43,7 @@ class Reading(NamedTuple):
     tape: Tape | None  # of `previous`, or else of `current` once that is over
     has_lives: bool
     substeps: list[tuple[Episode, object]]  # since the last reading; a picture if one is wanted
+    seconds: float  # that it took to draw these pictures
 
 
 class Probe:
@@ -60,6 +62,7 @@ class Probe:
         self._taping = TapeRecorder(env) if follow.replay else None
         self._follow = follow
         self._substeps: list[tuple[Episode, object]] = []
+        self._seconds = 0.0
         self._scalar: ScalarReward | None = ScalarReward(env)
         self._interceptions = Interceptions()
         self._interceptions.add(self.base(env), "step", self._step)
@@ -78,8 +81,8 @@ class Probe:
             tape = self.tape()
         self._gone, self._is_filmed = None, False
         has_lives = done and self._has_lives()
-        substeps, self._substeps = self._substeps, []
-        return Reading(self._resets, current, previous, picture, tape, has_lives, substeps)
+        substeps, seconds, self._substeps, self._seconds = self._substeps, self._seconds, [], 0.0
+        return Reading(self._resets, current, previous, picture, tape, has_lives, substeps, seconds)
 
     def render(self) -> object:
         self._is_filmed, self._drawn_at = True, self._game.length
@@ -157,13 +160,15 @@ class Probe:
         """That of a filmed game which is about to step on, or to be reset by a vector env."""
         if not self._is_filmed or self._game.length < (self._drawn_at or 0) + stride:
             return None
-        self._drawn_at = self._game.length
+        self._drawn_at, began = self._game.length, time.monotonic()
         try:
             return {
                 name: np.array(each) for name, each in cameras_in(self.draw(self._env())).items()
             }
         except Exception:  # the recorder meets it at its next render, and says so
             return None
+        finally:
+            self._seconds += time.monotonic() - began
 
     def _episode(self, is_left: bool) -> Episode:
         """`is_left`: whether the wrappers have ended the game, even if the base env has not."""

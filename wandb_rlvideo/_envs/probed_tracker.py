@@ -82,6 +82,8 @@ class ProbedTracker(EpisodeTracker):
         reading = self._probe.read(awaits_reset)
         said = Episode().with_ending(*ending, self.listener.info_keys) if ending else Episode()
         self._tape = reading.tape
+        if reading.seconds:
+            self.listener.charge(reading.seconds)
         for game, picture in reading.substeps if self.is_running else ():
             if game.length > self.episode.length:
                 self._show_substep(game, picture)

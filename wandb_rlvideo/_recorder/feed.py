@@ -55,6 +55,7 @@ class Feed(StepRecorder):
         super().__init__(options, clock, new_video)
         self._clock, self._training = clock, training
         self._may_skip, self._has_states = training is None and render is not None, True
+        self._is_traced = False  # whether the latest call came from JAX, on a thread of ours
         self.episode: Episode | None = None  # the one under way
         self.episodes_begun, self._last_step = 0, -1
         lifecycle.register(self)
@@ -62,10 +63,10 @@ class Feed(StepRecorder):
     def feed(self, call: Call, step: int | None, end: Moment | None = None) -> None:
         states, rewards, dones, last, info, is_length_known = call
         with self._lock:
+            self._has_states, self._is_traced = states is not None, end is not None
             if rewards and step is not None and not self._training:
-                self._notice_restart(step, is_traced=end is not None)
+                self._notice_restart(step)
             self._clock.begin_call(len(rewards), step, end)
-            self._has_states = states is not None
             if states is None and self.clip:
                 count_skipped(self.session())
                 self._discard_clip()
@@ -97,10 +98,18 @@ class Feed(StepRecorder):
     def resume(self, episode: Episode | None, episodes_begun: int) -> None:
         self.episode, self.episodes_begun = episode, episodes_begun
 
-    def _notice_restart(self, step: int, *, is_traced: bool) -> None:
+    def _charge(self, session: Session, seconds: float) -> None:
+        if self._is_traced:
+            return
+        if self._training:
+            self.schedule.charge(session.account.cost, seconds, is_chosen=True)
+        else:
+            super()._charge(session, seconds)
+
+    def _notice_restart(self, step: int) -> None:
         """As for the next seed, or after a call whose only purpose was to compile."""
         last, self._last_step = self._last_step, step
-        must_rise = is_traced and not names_evaluation(self._options.key)
+        must_rise = self._is_traced and not names_evaluation(self._options.key)
         if (must_rise and step <= last) or (self.episode and step < last):
             self.episode = None
             self.request_clip()

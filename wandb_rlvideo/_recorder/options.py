@@ -11,7 +11,7 @@ from .._store.clip import Clip
 from .._video.encoder import DEFAULT_FPS, VideoFormat
 from .._wandb.destination import Destination
 from .._wandb.open_row import OWN_NAMES
-from .schedule import Schedule
+from .pacing import PacedSchedule
 
 Frames = Literal["auto", "render", "obs", "substeps"] | Callable[[Any], object]
 EnvIndex = int | Sequence[int] | Literal["all"]
@@ -37,6 +37,7 @@ class RecordOptions(Destination):
     overlay: Overlay = False
     keep: Keep = None
     replay: bool = False
+    draft: bool = False
     info_keys: Sequence[str] = ()
 
     @classmethod
@@ -69,16 +70,19 @@ class RecordOptions(Destination):
         _checks.flag("replay", self.replay)
         if self.replay:
             self._check_replay()
+        _checks.flag("draft", self.draft)
+        if self.draft and not self.replay:
+            raise ValueError("draft=True needs replay=True, since we never change your own model")
         _checks.flag("mid_episode", self.mid_episode)
         if self.mid_episode:
             self._check_mid_episode()
         if self.frames == "substeps" and self.is_grid:
             raise ValueError('frames="substeps" follows one env, so it can\'t have env_index="all"')
 
-    def schedule(self) -> Schedule:
+    def schedule(self) -> PacedSchedule:
         if callable(self.keep) and not self.has_schedule:
-            return Schedule(None, 1, None)  # the predicate is the only choice that was made
-        return Schedule(self.every_steps, self.every_episodes, self.every_seconds)
+            return PacedSchedule(None, 1, None)  # the predicate is the only choice that was made
+        return PacedSchedule(self.every_steps, self.every_episodes, self.every_seconds)
 
     def video_format(self, fps: float = DEFAULT_FPS) -> VideoFormat:
         scale = None if self.scale == "auto" else self.scale

@@ -50,6 +50,9 @@ class StepListener(ClipSource):
     def on_other_episode(self, episode: Episode) -> None:
         """An episode has ended in another sub-env that shows in the same picture."""
 
+    def charge(self, seconds: float) -> None:
+        """The training thread has just spent this long on the open clip."""
+
     def request_clip(self) -> None:
         """Have the next episode filmed."""
 

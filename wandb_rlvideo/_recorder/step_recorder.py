@@ -79,22 +79,13 @@ class StepRecorder(StepListener):
 
     def on_step(self, step: Step) -> None:
         with self._lock:
-            if step.first:
-                if self._in_episode:
-                    self._end_clip()
-                self._in_episode, self._episode_number = True, step.episode.number
-                if self.clip is None:
-                    self._start_clip_if_due(step.episode)
-            if self.clip and step.moved:
-                self._add_step(self.clip, step)
-            elif self.clip and self.has_skipped_frame and not self._stride.skips(step):
-                self.clip.add_last_frame(step)
-            if self._options.mid_episode and not (self.clip or step.first or step.episode.ended):
-                self._start_in_mid_episode(step)
-            if step.episode.ended:
-                self._in_episode = False
-                if self.clip:
-                    self._end_episode(self.clip, step.episode)
+            began, earlier = time.monotonic(), self.clip
+            self._follow(step)
+            if clip := self.clip or earlier:
+                self._charge(clip.end.session, time.monotonic() - began)
+
+    def charge(self, seconds: float) -> None:
+        self._charge(self.session(), seconds)
 
     def on_other_episode(self, episode: Episode) -> None:
         if clip := self.clip:
@@ -134,12 +125,35 @@ class StepRecorder(StepListener):
         self._selection = Selection(self._options.keep)
         self._clip = self._why_no_clip = self._last_due = None
 
+    def _charge(self, session: Session, seconds: float) -> None:
+        # Under `keep=`, episodes are filmed whatever the schedule, so stretching it saves nothing.
+        self.schedule.charge(session.account.cost, seconds, is_chosen=bool(self._options.keep))
+
+    def _follow(self, step: Step) -> None:
+        if step.first:
+            if self._in_episode:
+                self._end_clip()
+            self._in_episode, self._episode_number = True, step.episode.number
+            if self.clip is None:
+                self._start_clip_if_due(step.episode)
+        if self.clip and step.moved:
+            self._add_step(self.clip, step)
+        elif self.clip and self.has_skipped_frame and not self._stride.skips(step):
+            self.clip.add_last_frame(step)
+        if self._options.mid_episode and not (self.clip or step.first or step.episode.ended):
+            self._start_in_mid_episode(step)
+        if step.episode.ended:
+            self._in_episode = False
+            if self.clip:
+                self._end_episode(self.clip, step.episode)
+
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()
         due = self._take_due(now, episode)
         if due:
             self._selection.close_window()
         if (due or self._selection.ranks) and self._has_room(now.session):
+            self.schedule.review(now.session.account.cost)
             self._clip = OpenClip(
                 self._options, now, self._new_video, episode.number, self._env_index
             )

@@ -21,7 +21,7 @@ from .. import _background
 from .._envs.adapter import Adapter
 from .._envs.layers import Env, is_a, wrapped
 from .._envs.tape import Tape, snapshot
-from .._messages import describe
+from .._messages import describe, say_once
 from .._process import process
 from .._recorder.options import RecordOptions
 from .._recorder.step import Step
@@ -45,6 +45,7 @@ class Job:
     overlay: bool
     most_frames: int | None
     stride: int
+    draft: bool
     path: Path
     episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # number, step
 
@@ -53,6 +54,7 @@ class Outcome(NamedTuple):
     frames: int
     cut_at: int | None
     is_blank: bool
+    is_draft: bool
 
 
 class Replayer:
@@ -74,6 +76,7 @@ class Replayer:
             overlay=bool(options.overlay),
             most_frames=options.max_frames,
             stride=options.frame_stride,
+            draft=options.draft,
         )
 
     def tape(self) -> Tape:
@@ -145,7 +148,9 @@ class ReplayVideo(Video):
 
     def complete(self) -> None:
         self._outcome = self._outcome or self._replayer.run(self._job)
-        self.frames, self.cut_at, self.is_blank = self._outcome
+        self.frames, self.cut_at, self.is_blank, is_draft = self._outcome
+        if self._job.draft and not is_draft:
+            say_once("draft", "draft=True has no effect here: it is for MuJoCo's pictures alone.")
 
     def discard(self) -> None:
         with suppress(OSError):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import os
 import pickle
@@ -18,6 +19,7 @@ from .._recorder.episode import Episode
 from .._recorder.labels import Labeller
 from .._recorder.step import Step
 from .._video.encoder import Encoder
+from .._video.mujoco_quality import lower_quality
 from .video import DIVERGED, Diverged, Job, Outcome
 
 
@@ -56,28 +58,43 @@ def choose_opengl() -> None:
             os.environ.setdefault("MUJOCO_GL", library.lower())
 
 
-def film(job: Job, encoder: Encoder, heartbeat: int) -> None:
+def make_draft() -> bool:
+    """Returns whether there is a MuJoCo model. Each library keeps its own in another place."""
+    if "mujoco" not in sys.modules:
+        return False
+    held = gc.get_referents(*gc.get_objects())  # the collector doesn't list models themselves
+    models = [each for each in held if type(each) is sys.modules["mujoco"].MjModel]
+    for model in models:
+        lower_quality(model)
+    return bool(models)
+
+
+def film(job: Job, encoder: Encoder, heartbeat: int) -> bool:
+    """Returns whether the pictures are drafts."""
     parent = watch_parent()
     choose_opengl()
     create, keywords = pickle.loads(job.blueprint)
-    env, labeller = create(**keywords), Labeller(job.overlay)
+    env, labeller, is_draft = create(**keywords), Labeller(job.overlay), False
     for tape, number, global_step in job.episodes:
         wanted = tape.frames(job.stride)
         for episode in play(env, tape, Episode(number)):
             os.write(heartbeat, b".")
             if not parent.is_alive():
                 sys.exit("the training process has gone")
+            if job.draft and not episode.length:  # a reset may have built a new model
+                is_draft = make_draft()
             is_full = encoder.frames == job.most_frames or encoder.cut_at
             if episode.length in wanted and not is_full:
                 step = Step(episode, first=episode.length == tape.frames_after[0])
                 encoder.write(env.render(), labeller.labels(step, global_step))
+    return is_draft
 
 
 def main(folder: Path) -> int:
     job: Job = pickle.loads((folder / "job").read_bytes())
     encoder = Encoder(job.path, job.video_format, _background.TaskQueue())
     try:
-        film(job, encoder, os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT))
+        is_draft = film(job, encoder, os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT))
         encoder.close()
     except BaseException as error:
         encoder.discard()
@@ -88,7 +105,7 @@ def main(folder: Path) -> int:
     finally:
         _background.Backlog().wait()
     encoder.complete()
-    outcome = Outcome(encoder.frames, encoder.cut_at, encoder.is_blank)
+    outcome = Outcome(encoder.frames, encoder.cut_at, encoder.is_blank, is_draft)
     (folder / "verdict").write_text(json.dumps(outcome))
     return 0
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from .._messages import count, report, say
+from .cost import Cost
 
 
 class Account:
@@ -14,6 +15,7 @@ class Account:
         self._why_no_clip: str | None = None
         self._stepless = 0
         self.has_clips = False  # of this process, whatever became of them
+        self.cost = Cost()
 
     @property
     def underway(self) -> int:
@@ -67,6 +69,9 @@ class Account:
             reasons.append(f"{count(stepless, 'file')} with no step in the video went unlogged.")
         if origins:
             reasons.append(f"Steps are from {' and '.join(origins)}.")
+        cost, self.cost = self.cost.sentence(), Cost()
+        if cost:
+            reasons.append(cost)
         recorded = logged + kept + self.underway + sum(lost.values())
         if recorded or stepless:
             say(" ".join([f"{count(recorded, 'clip')} recorded, {logged:,} logged.", *reasons]))

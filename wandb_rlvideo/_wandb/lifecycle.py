@@ -7,6 +7,7 @@ import functools
 import os
 import signal
 import sys
+import time
 import weakref
 from multiprocessing import parent_process, util
 from typing import Any
@@ -120,8 +121,11 @@ def flush() -> None:
     for source in _caught_up_sources():
         with guard("saving the best clip so far"):
             source.save_best()
+    began = time.monotonic()
     _background.Backlog().wait()
+    waited = time.monotonic() - began
     for session in sessions():
+        session.account.cost.waited += waited
         session.deliver()
 
 

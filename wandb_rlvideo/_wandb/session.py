@@ -171,6 +171,7 @@ class Session:
 
     def finish(self) -> None:
         """Wait for clips under way, and log them all. After Ctrl-C, it can be called again."""
+        self.account.cost.end_training()
         self.await_clips()
         rows = 0
         if self._publisher:
@@ -200,9 +201,12 @@ class Session:
 
     def await_clips(self, queue: _background.TaskQueue | None = None) -> None:
         """Wait for `queue`, or for all. Give up when no frame has been done for a long time."""
-        backlog = _background.Backlog(queue)
-        if backlog.wait(2):
-            return
+        backlog, began = _background.Backlog(queue), time.monotonic()
+        if not backlog.wait(2):
+            self._await_with_progress(backlog)
+        self.account.cost.waited += time.monotonic() - began
+
+    def _await_with_progress(self, backlog: _background.Backlog) -> None:
         total, queued, give_up = self.account.underway, math.inf, math.inf
         with progress_bar("finishing", total) as bar:
             done = False
