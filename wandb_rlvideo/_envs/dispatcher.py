@@ -13,6 +13,7 @@ from typing import Any
 import wrapt
 
 from .._process import process
+from .._torch_compile import pass_on
 
 Method = Callable[..., Any]
 Listeners = dict[Hashable, dict[object, Method]]  # by instance, and then by token
@@ -29,6 +30,7 @@ class Dispatcher:
         self._original = inspect.getattr_static(cls, name, NoneType)
         is_usual = inspect.isfunction(self._original) and not self._is_inherited
         self._plain: Method = self._original if is_usual else self._call_bound
+        self._routes: dict[Hashable, Method] = {}
         self._route_all()
 
         @wraps(function := getattr(cls, name, NoneType), updated=())
@@ -123,20 +125,28 @@ class Dispatcher:
 
     def _set_listeners(self, key: Hashable, listeners: dict[object, Method]) -> None:
         self.listeners[key] = listeners
-        self._routes[key] = self._chain(key, self._default)
         if not listeners:
-            del self._routes[key], self.listeners[key]
+            del self.listeners[key]
         if key == _EVERY_INSTANCE:
             self._route_all()
+        else:
+            self._route(key)
 
     def _route_all(self) -> None:
         self._default = self._chain(_EVERY_INSTANCE, self._plain)
-        instances = self.listeners.keys() - {_EVERY_INSTANCE}
-        self._routes = {key: self._chain(key, self._default) for key in instances}
+        for key in {*self._routes, *self.listeners} - {_EVERY_INSTANCE}:
+            self._route(key)
+
+    def _route(self, key: Hashable) -> None:
+        if (chain := self._chain(key, self._default)) is self._default:
+            self._routes.pop(key, None)
+        else:
+            self._routes[key] = chain
 
     def _chain(self, key: Hashable, method: Method) -> Method:
         for listener in self.listeners.get(key, {}).values():
-            method = partial(listener, method)
+            if listener is not pass_on:  # it is there only to have us stand in the class
+                method = partial(listener, method)
         return method
 
 

@@ -27,8 +27,10 @@ def values_in(info: Any, keys: Iterable[str]) -> dict[str, float]:
 
 
 def _numbers(info: Any, key: str) -> list[float]:
+    if (value := info.get(key) if hasattr(info, "get") else None) is None:
+        return []
     with suppress(ValueError):  # a ragged list
-        array = to_array(info.get(key) if hasattr(info, "get") else None)
+        array = to_array(value)
         if array.dtype.kind in "biuf":
             return list(array.reshape(-1).tolist())
     return []
