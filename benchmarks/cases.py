@@ -11,20 +11,12 @@ import imageio_ffmpeg
 import measure
 import numpy as np
 import wandb
+from hopper import CHEAP, hopper_clip, long_job  # noqa: F401  # cases too
 from large_store import large_store  # noqa: F401  # a case too
 from turns import wait_for_the_start
-from workloads import GAMES, LongEpisode
+from workloads import GAMES, LongEpisode, first, log_files
 
 import wandb_rlvideo
-
-
-def log_files(run):
-    for file in Path("videos").glob("*.mp4"):
-        run.log({"videos": wandb.Video(str(file), format="mp4")})
-
-
-def first(index):
-    return index == 0
 
 
 def episode(game, length, contender):
@@ -122,8 +114,9 @@ def ppo(game, steps, contender):
     env = DummyVecEnv([build])
     if contender == "ours":
         env = wandb_rlvideo.record(env)
-    elif contender == "replay":
-        env = wandb_rlvideo.record(env, keep="best", replay=True, every_steps=steps // 2)
+    elif contender in ("replay", "draft"):
+        how = CHEAP if contender == "draft" else {"replay": True}
+        env = wandb_rlvideo.record(env, keep="best", every_steps=steps // 2, **how)
     is_atari = game == "MsPacman"
     options = {"n_steps": 256, "n_epochs": 4} if is_atari else {}
     model = PPO("CnnPolicy" if is_atari else "MlpPolicy", env, seed=0, **options)

@@ -123,8 +123,11 @@ def episodes(options):
                 least=3,
             )
         if game != "Hopper":
-            ceiling = stock["total"] / rows["rendering alone"]["total"]
-            target(f"{game}: the same, for rendering alone", ceiling)
+            floor = rows["rendering alone"]["total"]
+            target(f"{game}: the same, for rendering alone", stock["total"] / floor)
+            for name in filter(rows.get, ("ours", "ours, scale=1")):
+                share, least = floor / rows[name]["total"], 0.9 if game == "CartPole" else 0.7
+                target(f"{game}, {name}: share of the speed of rendering alone", share, least)
             freeze = ours["freeze"] / stock["freeze"]
             target(f"{game}: our freeze over RecordVideo's", freeze, most=0.01)
             target(f"{game}: extra MB", ours["memory"], most=100)
@@ -132,6 +135,21 @@ def episodes(options):
             target(f"{game}: PSNR in dB", ours["psnr"], least=36)
             target(f"{game}: RecordVideo's PSNR in dB", stock["psnr"])
             target(f"{game}: file size over RecordVideo's", ours["kB"] / stock["kB"], most=2)
+
+
+def hopper(options):
+    names = ["drafts alone", "ours", "RecordVideo"]
+    cases = {name: ["hopper_clip", 500, name] for name in names}
+    columns = {"cpu": ("CPU s", ".1f"), "training": ("Training thread s", ".2f")}
+    rows = compare("A watchable clip: Hopper, 500 steps", cases, columns, options.repeats)
+    for name, most in (("ours", 0.1), ("drafts alone", None)):
+        share = rows[name]["cpu"] / rows["RecordVideo"]["cpu"]
+        target(f"Hopper, {name}: CPU for a clip over RecordVideo's", share, most=most)
+    for name, schedule in {"default schedule": {}, "every 300 s": {"every_seconds": 300}}.items():
+        share = alone("long_job", 1000, schedule)["share"]
+        target(
+            f"A long Hopper job, {name}: share (one run)", share, most=None if schedule else 0.05
+        )
 
 
 def memory(options):
@@ -148,11 +166,12 @@ def ppo(options):
         "none": "no recording again, as a control",
         "ours": "default schedule",
         "replay": '`keep="best", replay=True`',
+        "draft": "the same, with `draft=True, frame_stride=4`",
     }
     for game, steps, contenders in (
         ("CartPole", 20_480, ["none", "ours"]),
         ("MsPacman", 2048, ["ours"]),
-        ("Hopper", 12_288, ["replay"]),
+        ("Hopper", 12_288, ["replay", "draft"]),
     ):
         cases = {"no recording": ["ppo", game, steps, "none"]}
         cases |= {labels[contender]: ["ppo", game, steps, contender] for contender in contenders}
@@ -161,8 +180,11 @@ def ppo(options):
         ).values()
         for contender, row in zip(contenders, rows, strict=True):
             what = f"PPO on {game}, {labels[contender]}: share of plain steps/s"
-            least = {"ours": 0.98, "replay": 0.95}.get(contender)
+            least = {"ours": 0.98, "replay": 0.95, "draft": 0.98}.get(contender)
             target(what, row["steps/s"] / plain["steps/s"], least)
+        if game == "Hopper":
+            wait = rows[1]["drain"] / rows[0]["drain"]
+            target("PPO on Hopper: wait at finish with drafts, over that without", wait, most=0.1)
 
 
 def jax(options):
@@ -199,15 +221,16 @@ def procgen(options):
 
 def scale(options):
     cases = {count: ["large_store", count] for count in (2000, 20_000)}
-    small, large = repeated(cases, options.repeats).values()
+    small, large = side_by_side(cases).values()
     print("\n### A large store\n\n| | 2,000 clips, s | 20,000 clips, s |\n|---|--:|--:|")
     for name in (name for name in small if name != "encoder memory"):
-        print(f"| {name} | {np.median(small[name]):.3f} | {np.median(large[name]):.3f} |")
-        target(f"{name}: time at ten times the clips", large[name] / small[name], most=15)
+        print(f"| {name} | {small[name]:.3f} | {large[name]:.3f} |")
+        growth = large[name] / small[name]
+        target(f"{name}: time at ten times the clips (one run)", growth, most=15)
 
 
 def main():
-    suites = {suite.__name__: suite for suite in (episodes, memory, ppo, jax, procgen, scale)}
+    suites = {each.__name__: each for each in (episodes, hopper, memory, ppo, jax, procgen, scale)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=suites, default=list(suites))
     parser.add_argument("--repeats", type=int, default=3)

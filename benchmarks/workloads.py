@@ -1,12 +1,24 @@
-"""The envs that the benchmarks play."""
+"""The envs that the benchmarks play, and what a user of Gymnasium's recorder adds to it."""
+
+from pathlib import Path
 
 import gymnasium as gym
+import wandb
 
 GAMES = {
     "CartPole": "CartPole-v1",
     "MsPacman": "ale_py:MsPacmanNoFrameskip-v4",
     "Hopper": "Hopper-v5",
 }
+
+
+def first(index):
+    return index == 0
+
+
+def log_files(run):
+    for file in Path("videos").glob("*.mp4"):
+        run.log({"videos": wandb.Video(str(file), format="mp4")})
 
 
 class LongEpisode(gym.Env):
