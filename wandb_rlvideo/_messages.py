@@ -58,7 +58,7 @@ def percentage(share: float) -> str:
 
 
 def _two_digits(number: float) -> str:
-    return f"{number:,.0f}" if number >= 10 else f"{round(number, 2):.2g}"
+    return f"{number:,.0f}" if number >= 10 else f"{round(number, 3):.2g}"
 
 
 def quoted(path: object) -> str:

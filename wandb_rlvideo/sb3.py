@@ -85,7 +85,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             raise ValueError("film() needs eval_env=, and a policy that has a predict method")
         self._given_step = None if step is None else _checks.whole_number("step", step, least=0)
         self._filming, cost = policy, self._options.session().account.cost
-        self._schedule.review(cost)
+        self._schedule.begin_clip(cost, self._options.key, is_chosen=is_chosen)
         began = time.monotonic()
         with (
             guard("filming in eval_env"),
@@ -95,7 +95,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             act = sb3_policy(policy, self._deterministic)
             for _ in self._evaluation.play(lambda obs, *rest: act(prepare(obs), *rest)):
                 pass
-        self._schedule.charge(cost, time.monotonic() - began, is_chosen=is_chosen)
+        self._schedule.charge(cost, time.monotonic() - began)
 
     def _init_callback(self) -> None:
         if self._is_off:
@@ -138,7 +138,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             names = ("new_obs", "rewards", "dones", "infos")
             self._training.after_step(tuple(map(self.locals.get, names)))
         elif self._is_due():
-            self._film_model()
+            self._film_model(is_chosen=self.parent is not None)
         return True
 
     def _on_training_end(self) -> None:
@@ -146,7 +146,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             return
         self._close_training()
         if self._evaluation and self._filmed_at != self.model.num_timesteps:
-            self._film_model()
+            self._film_model(is_chosen=True)
 
     def _is_due(self) -> bool:
         if self.parent is not None and not self._options.has_schedule:
@@ -157,9 +157,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self.num_timesteps, self._training_episodes, time.monotonic()
         )
 
-    def _film_model(self) -> None:
+    def _film_model(self, *, is_chosen: bool) -> None:
         self._filmed_at = self.model.num_timesteps
-        self._film(None, None, is_chosen=self.parent is not None)
+        self._film(None, None, is_chosen=is_chosen)
 
     def _close_training(self) -> None:
         if self._training:

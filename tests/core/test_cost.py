@@ -105,6 +105,7 @@ def test_in_any_order_only_the_latest_clips_are_over_the_share(costs, turns):
         for index, pause in turns:
             now, index = now + pause, index % len(costs)
             if schedules[index].take_due(0, 0, now):
+                schedules[index].begin_clip(cost, index)
                 now += costs[index]
                 schedules[index].charge(cost, costs[index])
             assert cost.seconds <= 0.05 * now + sum(costs) + 1e-6
@@ -131,6 +132,39 @@ def test_what_was_asked_for_is_obeyed_with_one_notice(clock, capsys, options, fi
 def test_a_schedule_is_judged_by_whole_periods(clock, capsys, every, notice):
     play(record(clock.env(render=10), every_episodes=every), 30)
     assert re.findall(f"{COSTLY} (\\S+)", capsys.readouterr().err) == notice
+
+
+@pytest.mark.parametrize("way", ["new recorders", "requests"])
+def test_clips_that_no_schedule_holds_back_are_reported(clock, capsys, way):
+    env = record(clock.env(render=10))
+    for _ in range(3):
+        play(env)
+        if way == "requests":
+            env.request_clip()
+        else:
+            env = record(clock.env(render=10))
+    assert len(episodes()) == 3
+    assert len(said(capsys.readouterr().err, COSTLY)) == 1
+
+
+def test_an_extra_reset_asks_for_nothing(clock, capsys):
+    (env := record(clock.env(render=10))).reset()
+    play(env, 25)
+    assert episodes() == [0]
+    assert not said(capsys.readouterr().err, COSTLY)
+
+
+def test_an_endless_clip_that_was_asked_for_is_reported(clock, capsys):
+    play_steps(record(clock.env(render=100, lengths=[999]), every_steps=10**6), 3)
+    assert len(said(capsys.readouterr().err, COSTLY)) == 1
+
+
+def test_filming_after_a_long_training_is_a_small_share(clock, capsys, run, monkeypatch):
+    monkeypatch.setattr(run, "_start_time", run._start_time - 36_000)
+    play(record(clock.env(render=2, step=0), every_episodes=1), 3)
+    finish(run)
+    assert "Filming took 36 s of 10 h (0.1%)." in (stderr := capsys.readouterr().err)
+    assert not said(stderr, COSTLY)
 
 
 def test_a_new_run_is_not_charged_for_the_last(clock, capsys, run):

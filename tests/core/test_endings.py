@@ -40,9 +40,9 @@ ONE_AND_A_PARTIAL = [(5, 0, 10, 5), (105, 1, None, None)]
 
 
 def start_until_ready(source, **options):
-    process = start(
-        write_script(source + "\nprint('ready', flush=True)\ntime.sleep(200)"), **options
-    )
+    # Short sleeps, since Python holds a signal that comes just before one until its end.
+    waiting = "\nprint('ready', flush=True)\nfor _ in range(2000): time.sleep(0.1)"
+    process = start(write_script(source + waiting), **options)
     while (line := process.stdout.readline()) != "ready\n":
         assert line, process.stderr.read()
     return process

@@ -8,7 +8,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.contract import Goal, steps_in
-from support.painted import Lives, PaintedEnv, Skip, decode, paint, play, play_steps, stamps
+from support.painted import (
+    SIDE,
+    Lives,
+    PaintedEnv,
+    Skip,
+    decode,
+    paint,
+    play,
+    play_steps,
+    read_stamp,
+    stamps,
+)
 from support.runs import command, history, numbers, stored, write_script
 from wandb_rlvideo import Recorder, record
 
@@ -74,6 +85,17 @@ def test_a_partial_clip_ends_on_its_last_step(ending):
     getattr(env, ending)()
     (clip,) = stored()
     assert (steps_in(clip), clip.global_step, clip.partial) == ([0, 4, 6], 6, True)
+
+
+def test_a_grid_that_is_reset_shows_no_tile_of_the_next_episode():
+    envs = gym.vector.SyncVectorEnv([lambda: PaintedEnv([99])] * 2)
+    envs = record(envs, env_index="all", frame_stride=4, scale=1)
+    envs.reset()
+    for _ in range(7):
+        envs.step([0, 0])
+    envs.reset()
+    frames = decode(stored()[0].path)
+    assert [read_stamp(frame[:, SIDE:]) for frame in frames] == [(0, 0, 0), (0, 0, 4)]
 
 
 def test_an_observation_that_the_next_reset_overwrites():

@@ -218,6 +218,14 @@ def test_the_callback_takes_a_stride_and_stretches_its_default_schedule(
     assert len(said(capsys.readouterr().err, "less often than every five minutes")) == 1
 
 
+def test_filming_after_each_of_many_short_trainings_is_reported(monkeypatch, capsys):
+    clock = JumpingClock(monkeypatch)
+    model, callback = ppo(clock.env(render=0, step=1)), VideoCallback(clock.env(render=20, step=0))
+    for _ in range(3):
+        model.learn(16, callback, reset_num_timesteps=False)
+    assert len(said(capsys.readouterr().err, "that you asked for has taken")) == 1
+
+
 def test_wrong_set_ups_raise():
     with pytest.raises(TypeError, match=r"unknown keyword 'every_step'.*every_steps"):
         VideoCallback(every_step=5)

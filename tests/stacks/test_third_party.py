@@ -42,6 +42,11 @@ def test_highway_env_films_between_its_decisions(wrap):
     assert "30 fps" in stream_info(clip.path)
 
 
+def test_a_stride_counts_the_frames_between_highway_envs_decisions():
+    script(HIGHWAY.format("record(env, frame_stride=4)"), env={"SDL_VIDEODRIVER": "offscreen"})
+    assert len(decode(history().clips()[0].path)) == 16
+
+
 def test_highway_env_draws_nothing_under_sdls_dummy_driver_and_we_say_so():
     result = script(HIGHWAY.format("record(env)"), env={"SDL_VIDEODRIVER": "dummy"})
     notice, _ = notices(result.stderr)

@@ -57,7 +57,9 @@ def rendered(step: Step) -> object:
 def grid_camera(adapter: Adapter, camera: Camera) -> Camera:
     composer = Composer(enlarges=False)  # one for all, so that their depths can be compared
 
-    def all_sub_envs(_: Step) -> object:
+    def all_sub_envs(step: Step) -> object:
+        if not step.moved:  # a frame that was skipped; the other sub-envs may have been reset since
+            return None
         grid = previous = None
         with adapter.one_render():
             for index, tracker in adapter.trackers.items():

@@ -17,7 +17,7 @@ from .dispatcher import Method
 from .gym_versions import five_values
 from .intercept import Interceptions
 from .layers import Env, as_made, attribute, weak_env
-from .rendering import render
+from .rendering import render, skip_render
 from .scalar_reward import ScalarReward
 from .tape import Tape, TapeRecorder
 
@@ -91,6 +91,8 @@ class Probe:
     def skip_frame(self) -> None:
         """In the place of `render`: the picture is wanted only if it is the game's last."""
         self._is_filmed = self._drawn_at is not None  # or else the clip is not of rendered frames
+        if self._is_filmed:
+            skip_render(self._env())
 
     def join(self) -> None:
         """Pick up a game whose reset came just before we did."""

@@ -38,6 +38,12 @@ def render(env: Env) -> Any:
             take_notes()
 
 
+def skip_render(env: Env) -> None:
+    """highway-env offers its recorder the frames within a step only if it was rendered before."""
+    if getattr(base := layers(env)[-1], "__dict__", {}).get("_record_video_wrapper") is not None:
+        base.enable_auto_render = True
+
+
 def _note_taker(layer: Env) -> Callable[[], None]:
     """Returns a function that notes what has been put in `layer` since now."""
     before = dict(vars(layer))

@@ -99,12 +99,11 @@ class Feed(StepRecorder):
         self.episode, self.episodes_begun = episode, episodes_begun
 
     def _charge(self, session: Session, seconds: float) -> None:
-        if self._is_traced:
-            return
-        if self._training:
-            self.schedule.charge(session.account.cost, seconds, is_chosen=True)
-        else:
+        if not self._is_traced:
             super()._charge(session, seconds)
+
+    def _films_on_demand(self) -> bool:
+        return self._training is not None or super()._films_on_demand()
 
     def _notice_restart(self, step: int) -> None:
         """As for the next seed, or after a call whose only purpose was to compile."""

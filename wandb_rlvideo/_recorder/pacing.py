@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Hashable
 
 from .._messages import duration, percentage, say_once
 from .._wandb.cost import Cost
@@ -11,19 +12,46 @@ from .schedule import Schedule
 _DEFAULT_SHARE = 0.045  # 5% is promised, and some of the cost can't be timed
 _NOTABLE_SHARE = 0.1
 _NOTABLE_SECONDS = 2.0  # a renderer's start-up alone can take one
+_ENDLESS_SECONDS = 300.0  # a clip that has cost this much is judged before it ends
 
 _ADVICE = (
-    "To make it cheaper, pass frame_stride=4 or max_frames=. For a Gymnasium env, replay=True "
-    "renders in another process, and draft=True then makes MuJoCo's pictures cheaper too."
+    "To make it cheaper, render fewer frames with frame_stride= or max_frames=. For a Gymnasium "
+    "env, replay=True renders in another process, and draft=True then makes MuJoCo cheaper too."
 )
 
 
 class PacedSchedule(Schedule):
-    def charge(self, cost: Cost, seconds: float, *, is_chosen: bool = False) -> None:
-        """`is_chosen`: whether the user asked for this filming, other than by a schedule."""
+    """A clip is "chosen" if the user asked for it. We hold back only those that are not."""
+
+    _name: Hashable = None
+    _is_chosen = _is_retry = False
+
+    def retry(self) -> None:
+        """The latest clip came to nothing, so the next takes its place."""
+        self.request()
+        self._is_retry = True
+
+    def begin_clip(self, cost: Cost, name: Hashable, *, is_chosen: bool = False) -> None:
+        """Recorders that film the same thing one after another have the same `name`."""
+        if not self._is_retry:
+            is_extra = self.was_requested and name in cost.latest_chosen  # not the run's first
+            self._is_chosen = is_chosen or is_extra or not self.is_default
+        self._name, self._is_retry = name, False
+        # Only now has the clip before this one had its share of the time.
+        latest, cost.latest_chosen[name] = cost.latest_chosen.get(name), 0.0
+        if latest:
+            cost.earlier_chosen += latest
+            _mention_if_costly(cost, cost.earlier_chosen)
+
+    def charge(self, cost: Cost, seconds: float) -> None:
+        """The latest clip has just taken this much more of the training thread's time."""
         cost.add(seconds)
-        if is_chosen or not self.is_default:
-            cost.latest_chosen[self] = cost.latest_chosen.get(self, 0.0) + seconds
+        if self._is_chosen:
+            latest = cost.latest_chosen[self._name] = (
+                cost.latest_chosen.get(self._name, 0.0) + seconds
+            )
+            if latest >= _ENDLESS_SECONDS:
+                _mention_if_costly(cost, cost.earlier_chosen + latest)
             return
         # One debt for the whole run, so that several recorders stay within the share together.
         cost.affordable_at = max(cost.affordable_at, self._due_time) + seconds / _DEFAULT_SHARE
@@ -31,20 +59,16 @@ class PacedSchedule(Schedule):
             say_once(
                 "stretched schedule",
                 f"filming is slow here: it has taken {duration(cost.seconds)} so far. To keep it "
-                "under 5% of training's time, scheduled clips will come less often than every "
-                f"five minutes. {_ADVICE} A schedule of your own, such as every_seconds=, is "
-                "always obeyed.",
+                "under 5% of the run's time, scheduled clips will come less often than every five "
+                f"minutes, unless you give a schedule of your own. {_ADVICE}",
             )
 
-    def review(self, cost: Cost) -> None:
-        """Call as a clip starts. Before that, the latest one has not had its share of the time."""
-        if self not in cost.latest_chosen:
-            return
-        cost.earlier_chosen += cost.latest_chosen.pop(self)
-        share = cost.earlier_chosen / cost.elapsed
-        if share > _NOTABLE_SHARE and cost.earlier_chosen >= _NOTABLE_SECONDS:
-            say_once(
-                "costly schedule",
-                f"filming the episodes that you asked for has taken {percentage(share)} of "
-                f"training's time so far. {_ADVICE}",
-            )
+
+def _mention_if_costly(cost: Cost, seconds: float) -> None:
+    if seconds >= _NOTABLE_SECONDS and (share := seconds / cost.elapsed) > _NOTABLE_SHARE:
+        say_once(
+            "costly schedule",
+            f"filming the episodes that you asked for has taken {percentage(share)} of the run's "
+            "time so far. A schedule, keep=, request_clip() and each new recorder all ask for "
+            f"some. {_ADVICE}",
+        )

@@ -17,7 +17,7 @@ class Schedule:
         self._next_step = self._next_episode = self._next_time = math.inf
         self._not_before = -math.inf
         self._due_time = 0.0  # of the latest clip
-        self.requested = True
+        self.requested, self.was_requested = True, False  # the next clip, and the latest
 
     def request(self) -> None:
         self.requested = True
@@ -41,7 +41,7 @@ class Schedule:
         """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
         if not self.is_due(step := step or 0, episode, time):
             return False
-        self.requested, self._due_time = False, time
+        self.requested, self.was_requested, self._due_time = False, self.requested, time
         self._next_step = _next_multiple(step, self._every_steps)
         self._next_episode = _next_multiple(episode, self._every_episodes)
         self._next_time = time + (self._every_seconds or math.inf)

@@ -126,8 +126,11 @@ class StepRecorder(StepListener):
         self._clip = self._why_no_clip = self._last_due = None
 
     def _charge(self, session: Session, seconds: float) -> None:
-        # Under `keep=`, episodes are filmed whatever the schedule, so stretching it saves nothing.
-        self.schedule.charge(session.account.cost, seconds, is_chosen=bool(self._options.keep))
+        self.schedule.charge(session.account.cost, seconds)
+
+    def _films_on_demand(self) -> bool:
+        """Whether episodes are filmed whatever the schedule, so that stretching it is no use."""
+        return self._options.keep is not None
 
     def _follow(self, step: Step) -> None:
         if step.first:
@@ -153,7 +156,8 @@ class StepRecorder(StepListener):
         if due:
             self._selection.close_window()
         if (due or self._selection.ranks) and self._has_room(now.session):
-            self.schedule.review(now.session.account.cost)
+            cost, name = now.session.account.cost, (self._options.key, self._env_index)
+            self.schedule.begin_clip(cost, name, is_chosen=self._films_on_demand())
             self._clip = OpenClip(
                 self._options, now, self._new_video, episode.number, self._env_index
             )
@@ -245,7 +249,7 @@ class StepRecorder(StepListener):
             why_not = "no step followed the recorded env's reset"
             clip.discard()
             if not self._selection.ranks:
-                self.schedule.request()
+                self.schedule.retry()
         elif self._options.keep and not clip.episodes:
             why_not = "keep= chooses among finished episodes, and none was chosen"
             clip.discard()

@@ -150,7 +150,11 @@ class ReplayVideo(Video):
         self._outcome = self._outcome or self._replayer.run(self._job)
         self.frames, self.cut_at, self.is_blank, is_draft = self._outcome
         if self._job.draft and not is_draft:
-            say_once("draft", "draft=True has no effect here: it is for MuJoCo's pictures alone.")
+            say_once(
+                "draft",
+                "draft=True has no effect here. It needs a MuJoCo env that doesn't render as it is "
+                "made or reset.",
+            )
 
     def discard(self) -> None:
         with suppress(OSError):

@@ -59,14 +59,14 @@ def choose_opengl() -> None:
 
 
 def make_draft() -> bool:
-    """Returns whether there is a MuJoCo model. Each library keeps its own in another place."""
-    if "mujoco" not in sys.modules:
+    """Returns whether it took effect. Each library keeps its MuJoCo model in another place."""
+    if (mujoco := sys.modules.get("mujoco")) is None:
         return False
     held = gc.get_referents(*gc.get_objects())  # the collector doesn't list models themselves
-    models = [each for each in held if type(each) is sys.modules["mujoco"].MjModel]
+    models = [each for each in held if type(each) is mujoco.MjModel]
     for model in models:
         lower_quality(model)
-    return bool(models)
+    return bool(models) and not any(type(each) is mujoco.MjrContext for each in held)
 
 
 def film(job: Job, encoder: Encoder, heartbeat: int) -> bool:
@@ -82,7 +82,7 @@ def film(job: Job, encoder: Encoder, heartbeat: int) -> bool:
             if not parent.is_alive():
                 sys.exit("the training process has gone")
             if job.draft and not episode.length:  # a reset may have built a new model
-                is_draft = make_draft()
+                is_draft |= make_draft()
             is_full = encoder.frames == job.most_frames or encoder.cut_at
             if episode.length in wanted and not is_full:
                 step = Step(episode, first=episode.length == tape.frames_after[0])

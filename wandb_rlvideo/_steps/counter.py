@@ -41,7 +41,7 @@ class StepCounter:
         self._is_paused = False
         self.role = Role()
         self.slot: int | None = None  # on the axis of its session, from its first step on
-        self._env: Callable[[], object] = (lambda: True) if env is None else weakref.ref(env)
+        self._env: Callable[[], object] = object if env is None else weakref.ref(env)
         self._candidates: Candidates | None = None  # of the session that it counts for
         self._runs: list[RunRef] = []  # that it has counted for
         self._live_run: object = _ANY_RUN  # `wandb.run` when it joined, if it follows that

@@ -9,13 +9,13 @@ from .cost import Cost
 
 
 class Account:
-    def __init__(self) -> None:
+    def __init__(self, cost: Cost) -> None:
         self._underway: set[str] = set()  # ids of clips that have ended but are not yet stored
         self._lost: Counter[str] = Counter()
         self._why_no_clip: str | None = None
         self._stepless = 0
         self.has_clips = False  # of this process, whatever became of them
-        self.cost = Cost()
+        self.cost = cost
 
     @property
     def underway(self) -> int:

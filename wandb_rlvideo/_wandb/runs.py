@@ -7,6 +7,7 @@ import glob
 import math
 import os
 import sys
+import time
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -37,6 +38,11 @@ def is_finished(run: Run) -> bool:
 def is_ours(run: Run) -> bool:
     """Whether this process started `run`. Media logged from any other can be lost."""
     return bool(getattr(run, "_init_pid", os.getpid()) == os.getpid())
+
+
+def age(run: Run) -> float:
+    """The seconds since `wandb.init` made it."""
+    return max(0.0, time.time() - run._start_time)
 
 
 def settings(run: Run) -> Any:

@@ -19,6 +19,7 @@ from .._store.format import RunRef
 from .._store.store import HELD, WAITING, Entry, Store
 from . import listening, runs
 from .account import Account
+from .cost import Cost
 from .publisher_thread import PublisherThread
 from .settling import Settler
 
@@ -39,7 +40,7 @@ class Session:
     ) -> None:
         self.reference = reference
         self.logged_elsewhere = logged_elsewhere
-        self.account = Account()
+        self.account = Account(Cost(0.0 if run is None else runs.age(run)))
         self._stores: set[Store] = set()
         self._home = home
         self._stored = 0
