@@ -54,6 +54,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         self._earlier: EnvRecorder | None = None  # that of the last `learn`
         self._evaluation: Evaluation | None = None
         self._schedule = self._options.schedule()
+        self._is_scheduled = False  # whether the next `film` is the schedule's, and not the user's
         self._training_episodes = 0
         self._filmed_at: int | None = None
         if eval_env is not None:
@@ -76,10 +77,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             policy: A model or policy with SB3's `predict`. By default, the model being trained.
             step: The clip's global step. By default, the model's `num_timesteps`, if it has any.
         """
-        if not self._is_off:
-            self._film(policy, step, is_chosen=True)
-
-    def _film(self, policy: Any, step: int | None, *, is_chosen: bool) -> None:
+        if self._is_off:
+            return
+        is_chosen, self._is_scheduled = not self._is_scheduled, False
         policy = getattr(self, "model", None) if policy is None else policy
         if self._evaluation is None or not hasattr(policy, "predict"):
             raise ValueError("film() needs eval_env=, and a policy that has a predict method")
@@ -138,7 +138,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             names = ("new_obs", "rewards", "dones", "infos")
             self._training.after_step(tuple(map(self.locals.get, names)))
         elif self._is_due():
-            self._film_model(is_chosen=self.parent is not None)
+            self._is_scheduled = self.parent is None
+            self._film_model()
         return True
 
     def _on_training_end(self) -> None:
@@ -146,7 +147,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             return
         self._close_training()
         if self._evaluation and self._filmed_at != self.model.num_timesteps:
-            self._film_model(is_chosen=True)
+            self._film_model()
 
     def _is_due(self) -> bool:
         if self.parent is not None and not self._options.has_schedule:
@@ -157,9 +158,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self.num_timesteps, self._training_episodes, time.monotonic()
         )
 
-    def _film_model(self, *, is_chosen: bool) -> None:
+    def _film_model(self) -> None:
         self._filmed_at = self.model.num_timesteps
-        self._film(None, None, is_chosen=is_chosen)
+        self.film()
 
     def _close_training(self) -> None:
         if self._training:
