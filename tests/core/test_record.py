@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import pickle
-import time
 
 import gymnasium as gym
 import numpy as np
@@ -24,6 +23,7 @@ from support.painted import (
     whole_episode,
 )
 from support.runs import finish, notices, numbers, stored
+from support.slow import JumpingClock
 from wandb_rlvideo import record
 
 
@@ -65,9 +65,9 @@ def test_schedules(schedule, episodes):
 
 @pytest.mark.parametrize(("schedule", "seconds"), [({}, 300), ({"every_seconds": 10}, 10)])
 def test_schedule_by_time(monkeypatch, schedule, seconds):
-    env, real_time, skipped = record(PaintedEnv(), **schedule), time.monotonic, 0
-    monkeypatch.setattr(time, "monotonic", lambda: real_time() + skipped)
-    for skipped in (0, seconds - 5, seconds + 1, seconds + 2):  # noqa: B007
+    env, clock = record(PaintedEnv(), **schedule), JumpingClock(monkeypatch)
+    for skipped in (0, seconds - 5, seconds + 1, seconds + 2):
+        clock.seconds = skipped
         play(env)
     assert [clip.episode for clip in stored()] == [0, 2]
 

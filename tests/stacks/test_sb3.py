@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import (
     VecVideoRecorder,
 )
 
-from support.contract import SubEnvsContract
+from support.contract import SubEnvsContract, steps_in
 from support.painted import Lives, decode, made, stamps, whole_episode
 from support.released import RELEASED, check_still_there, released_names
 from support.runs import command, finish, histories, history, numbers, script, stored
@@ -213,7 +213,7 @@ def test_the_callback_takes_a_stride_and_stretches_its_default_schedule(
     ppo(clock.env(render=20)).learn(320, VideoCallback(eval_env, frame_stride=4))
 
     clips = stored()  # each takes 60 s, so one is due about every 128 steps
-    assert [[stamp[2] for stamp in stamps(clip.path)] for clip in clips[:3]] == [[0, 4, 5]] * 3
+    assert [steps_in(clip) for clip in clips[:3]] == [[0, 4, 5]] * 3
     assert 125 <= clips[1].global_step - clips[0].global_step <= 130
     assert len(said(capsys.readouterr().err, "less often than every five minutes")) == 1
 

@@ -40,7 +40,7 @@ def render(env: Env) -> Any:
 
 def skip_render(env: Env) -> None:
     """highway-env offers its recorder the frames within a step only if it was rendered before."""
-    if getattr(base := layers(env)[-1], "__dict__", {}).get("_record_video_wrapper") is not None:
+    if attribute(base := layers(env)[-1], "_record_video_wrapper") is not None:
         base.enable_auto_render = True
 
 

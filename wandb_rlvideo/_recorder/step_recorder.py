@@ -141,7 +141,8 @@ class StepRecorder(StepListener):
                 self._start_clip_if_due(step.episode)
         if self.clip and step.moved:
             self._add_step(self.clip, step)
-        elif self.clip and self.has_skipped_frame and not self._stride.skips(step):
+        elif self.clip and self.has_skipped_frame:
+            self._stride.take_skipped()
             self.clip.add_last_frame(step)
         if self._options.mid_episode and not (self.clip or step.first or step.episode.ended):
             self._start_in_mid_episode(step)
