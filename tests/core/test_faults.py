@@ -1,7 +1,9 @@
 """Faults in ffmpeg, the env, callbacks and the disk. Each runs in a real process, as for users."""
 
 import math
+import subprocess
 import textwrap
+import threading
 from pathlib import Path
 
 import imageio_ffmpeg
@@ -21,6 +23,7 @@ from support.runs import (
 )
 from wandb_rlvideo import _background, flush, monitor, record
 from wandb_rlvideo._process import process
+from wandb_rlvideo._video import ffmpeg
 
 
 def survives(source, **options):
@@ -284,3 +287,18 @@ def test_in_strict_mode_the_guard_raises(monkeypatch):
     monkeypatch.setenv("WANDB_RLVIDEO_STRICT", "1")
     with pytest.raises(ZeroDivisionError):
         record(PaintedEnv(), frames=lambda observation: 1 / 0).reset()
+
+
+def test_ffmpeg_starts_while_the_script_changes_its_environment(monkeypatch):
+    command, codes = [ffmpeg.executable(), "-version"], []
+
+    def start_many():
+        for _ in range(100):
+            codes.append(ffmpeg.start_helper(command, stdout=subprocess.DEVNULL).wait())
+
+    (thread := threading.Thread(target=start_many)).start()
+    while thread.is_alive():
+        with monkeypatch.context() as patch:
+            for number in range(300):
+                patch.setenv(f"SETTING_{number}", "1")
+    assert codes == [0] * 100

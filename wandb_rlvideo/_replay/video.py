@@ -172,7 +172,7 @@ def _run_worker(job: Job) -> Outcome:
                 stdin=subprocess.PIPE,  # which closes when we die, on any system
                 stdout=log,
                 stderr=log,
-                env={**os.environ, "PYTHONPATH": search_path},
+                env=ffmpeg.environment() | {"PYTHONPATH": search_path},
             )
             assert worker.stdin
             process.keep_from_forks(worker.stdin)

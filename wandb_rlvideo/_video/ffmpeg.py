@@ -102,8 +102,14 @@ def keeping_timestamps() -> list[str]:
     return [name, "passthrough", "-enc_time_base:v", "1:90000"]
 
 
+def environment() -> dict[str, str]:
+    """A copy for a helper. With the original, its start fails if the script sets a variable."""
+    return {name: value for name in list(os.environ) if (value := os.getenv(name)) is not None}
+
+
 def start_helper(command: Sequence[str], **options: Any) -> subprocess.Popen[bytes]:
     """Start a process that yields the CPU to training, and that a terminal's Ctrl-C misses."""
+    options.setdefault("env", environment())
     if sys.platform == "win32":
         flags = subprocess.CREATE_NEW_PROCESS_GROUP | subprocess.BELOW_NORMAL_PRIORITY_CLASS
         return subprocess.Popen(command, creationflags=flags, **options)
