@@ -19,7 +19,7 @@ LAYERS = [
     "_wandb",
     "_store",
     "_axis _viewer _video",
-    "_background _torch_compile",
+    "_background _signals _torch_compile",
     "_checks _files _interrupts _messages _off",
     "_process",
     "_identity_map",

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from .depth import DepthColours, looks_like_depth
 from .frames import Frame, Grid, auto_scale, enlarge, fit, to_array, to_frame
-from .overlay import title
+from .text import title
 
 MOST_CAMERAS = 64
 

@@ -54,13 +54,3 @@ class Strip:
         pen.text((self._em, middle), name, colour, self._font, anchor="lm")
         pen.text((self._width - self._em, middle), value, _VALUE_COLOUR, self._font, anchor="rm")
         return np.asarray(image)
-
-
-def title(text: str, width: int) -> Frame:
-    from PIL import Image, ImageDraw, ImageFont
-
-    em = max(10, width // 20)
-    image = Image.new("RGB", (width, 2 * round(0.8 * em)), _BACKGROUND)
-    place, line = (em // 2, image.height // 2), " ".join(text[:200].split())
-    ImageDraw.Draw(image).text(place, line, _VALUE_COLOUR, ImageFont.load_default(em), anchor="lm")
-    return np.asarray(image)

@@ -1,0 +1,65 @@
+"""A clip's numbers step by step, and their file beside its video. docs/store.md describes it."""
+
+from __future__ import annotations
+
+import io
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from . import _files
+from ._messages import describe, say_once
+
+REWARD = "reward"
+Values = NDArray[np.float64]
+
+
+class Signals(NamedTuple):
+    """An annotation belongs to the start of its step, and a reward to the end."""
+
+    by_name: dict[str, Values]  # a number or a vector for each step; NaN in a gap
+    # For each frame: how many steps lie before it, with a fraction if it is within one,
+    frame_positions: Values
+    # and the step whose annotations it shows, or -1 if it is the last frame of an episode.
+    frame_steps: NDArray[np.int64]
+
+
+def path_beside(video: Path) -> Path:
+    return video.with_suffix(".npz")
+
+
+def dumps(signals: Signals) -> bytes:
+    """The signals are numbered, since a name may be any text."""
+    file = io.BytesIO()
+    np.savez_compressed(
+        file,
+        *signals.by_name.values(),
+        names=np.array(list(signals.by_name), str),
+        frame_positions=signals.frame_positions,
+        frame_steps=signals.frame_steps,
+    )
+    return file.getvalue()
+
+
+def read_bytes(video: Path) -> bytes | None:
+    """The file beside `video`, if there is one."""
+    try:
+        return _files.read(path_beside(video))
+    except FileNotFoundError:
+        return None
+
+
+def read(video: Path) -> Signals | None:
+    """None if the clip has none. A damaged file is named and skipped."""
+    try:
+        if (data := read_bytes(video)) is None:
+            return None
+        with np.load(io.BytesIO(data)) as file:
+            by_name = {str(name): file[f"arr_{n}"] for n, name in enumerate(file["names"])}
+            return Signals(by_name, file["frame_positions"], file["frame_steps"])
+    except Exception as error:  # zipfile, zlib and numpy have no error in common
+        path = path_beside(video)
+        say_once(path, f"skipped the signals in {path}, which can't be read ({describe(error)})")
+        return None
