@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import shlex
@@ -44,6 +45,13 @@ def progress_bar(doing: str, clips: int) -> Iterator[Any]:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def format_number(number: float, digits: int = 3) -> str:
+    """To two decimals, or else to this many significant `digits`."""
+    if not math.isfinite(number) or 0 < abs(number) < 1 or abs(number) >= 1e15:
+        return f"{number:.{digits}g}"
+    return f"{number:,.2f}".rstrip("0").rstrip(".")
 
 
 def duration(seconds: float) -> str:

@@ -2,6 +2,7 @@ from pathlib import Path
 
 from support.painted import decode
 from support.runs import command, history
+from wandb_rlvideo import clips
 
 
 def test_the_demo_learns_on_camera_with_no_login():
@@ -19,6 +20,8 @@ def test_the_demo_learns_on_camera_with_no_login():
             row["episode_return"],
         )
     assert len(decode(logged.clips()[0].path)) == returns[0] + 1
+    signals = clips()[0].signals()
+    assert signals["policy"].tolist() == [[0.5, 0.5]] * int(returns[0])  # it knows nothing yet
     assert f"wandb sync wandb/{logged.folder.name}" in result.stdout
     assert "wandb/rlvideo/run-" in result.stdout
     assert result.stdout.endswith(f"{Path('wandb/demo-gallery.html').absolute().as_uri()}\n")

@@ -1,23 +1,28 @@
+import math
 import threading
 
 import gymnasium as gym
 import numpy as np
 import pytest
 
-from support.painted import PaintedEnv, decode, made, play, psnr, read_stamp, whole_episode
-from support.runs import stored
-from wandb_rlvideo import record
-from wandb_rlvideo._video.overlay import Strip
+from support.painted import PaintedEnv, Skip, decode, made, paint, play, psnr, read_stamp
+from support.runs import notices, stored
+from wandb_rlvideo import Recorder, record
+from wandb_rlvideo._video import text
+from wandb_rlvideo._video.overlay import Labels, Strip
+
+TOP, LINE = 4, 20  # in pixels, beside a painted frame
 
 
-def expected_strip(labels):
-    picture = np.zeros((256, 0, 3), np.uint8)
-    return Strip(256, labels).attach(picture, labels)
+def strip_with(lines):
+    """Its lines of text, without the plots beneath them."""
+    picture, labels = np.zeros((256, 256, 3), np.uint8), Labels(lines, dict)
+    return Strip(picture, [labels]).attach(picture, labels)[: TOP + LINE * len(lines), 256:]
 
 
-def facts(step, score="4.5", reward="1.5"):
-    values = (f"{1000 + step:,}", "1", str(step), reward, score)
-    return list(zip(("global step", "episode", "step", "reward", "return"), values, strict=True))
+def facts(step, score="4.5"):
+    values = (f"{1000 + step:,}", "1", str(step), score)
+    return list(zip(("global step", "episode", "step", "return"), values, strict=True))
 
 
 def second_episode(overlay):
@@ -26,29 +31,108 @@ def second_episode(overlay):
     return decode(stored()[1].path)
 
 
-def likest(strip, candidates):
-    return max(candidates, key=lambda labels: psnr(strip, expected_strip(labels)))
+def likeness(frame, lines):
+    expected = strip_with(lines)
+    return psnr(frame[: len(expected), 256:], expected)
+
+
+@pytest.fixture
+def drawn(monkeypatch):
+    """Each frame's signals, as the strip gets them."""
+    signals, attach = [], Strip.attach
+    monkeypatch.setattr(Strip, "attach", lambda *a: signals.append(a[2].signals()) or attach(*a))
+    return signals
 
 
 def test_the_strip_is_beside_the_picture_and_tells_each_frames_numbers():
     frames = second_episode(True)
-    assert [read_stamp(frame[:, :256]) for frame in frames] == whole_episode(1, 5)
-    candidates = [facts(2), facts(3), facts(3, "3"), facts(3, reward="4.5"), facts(4, "6")]
-    assert likest(frames[3][:, 256:], candidates) == facts(3)
-    assert psnr(frames[3][:, 256:], expected_strip(facts(3))) > 30
+    assert [read_stamp(frame[:, :256]) for frame in frames] == [(0, 1, n) for n in range(6)]
+    wrong = [facts(2), facts(3, "3"), facts(4, "6")]
+    assert likeness(frames[3], facts(3)) > max(28, *(likeness(frames[3], each) for each in wrong))
 
 
 @pytest.mark.parametrize(
     ("overlay", "lines"),
     [
         (lambda obs: {"value": obs[1] / 2}, [("value", "1.5")]),
+        (lambda obs: {"π": obs[None] / 4}, [("π", "0.25 0.75")]),
         (lambda obs: f"at {obs[1]:.0f}\n<b>%{{x}}", [("at 3", ""), ("<b>%{x}", "")]),
-        (lambda obs: ["one", "two"], [("one", ""), ("two", "")]),
+        (lambda obs: ["one", obs], [("one", ""), ("1 3", "")]),
     ],
 )
 def test_a_function_adds_lines(overlay, lines):
-    candidates = [facts(3), facts(3) + lines, facts(3) + lines[:-1] + [("other", "2")]]
-    assert likest(second_episode(overlay)[3][:, 256:], candidates) == facts(3) + lines
+    frame, other = second_episode(overlay)[3], [*lines[:-1], ("other", "2")]
+    assert likeness(frame, facts(3) + lines) > max(28, likeness(frame, facts(3) + other))
+
+
+def test_each_greek_letter_has_a_shape_of_its_own():
+    font, missing = text.font(20), "\U0001f600"
+    letters = [chr(code) for code in range(0x3B1, 0x3CA)] + ["Δ", "Σ", missing]
+    assert len({bytes(font.getmask(letter)) for letter in letters}) == len(letters)
+
+
+def tallest_bar(frame, bars):
+    """Read from the pixels: the blue of the first signal, in the strip's inner width."""
+    strip = frame[:, 256 + 9 : -9].astype(int)
+    is_blue = (strip[..., 2] > 200) & (strip[..., 0] < 160)
+    heights = [column.sum(axis=0).mean() for column in np.array_split(is_blue, bars, axis=1)]
+    return int(np.argmax(heights)) if max(heights) > 20 else None
+
+
+@pytest.mark.parametrize(
+    ("wrap", "options"),
+    [
+        (gym.Wrapper, {}),
+        (gym.Wrapper, {"frame_stride": 3}),
+        (Skip, {"frames": "substeps"}),
+        (Skip, {"replay": True, "frame_stride": 2}),
+    ],
+)
+def test_bars_are_drawn_beside_the_frame_that_the_agent_saw(wrap, options):
+    env = record(wrap(made(lengths=[70])), overlay=True, **options)
+    observation, done = env.reset()[0], False
+    while not done:
+        env.annotate(policy=np.eye(7)[int(observation[1]) % 7])
+        observation, _, done, _, _ = env.step(0)
+    *frames, last = decode(stored()[0].path)
+    steps = np.array([read_stamp(frame[:, :256])[2] for frame in frames])
+    seen = steps - steps % 4 if wrap is Skip else steps
+    assert [tallest_bar(frame, 7) for frame in frames] == list(seen % 7)
+    assert tallest_bar(last, 7) is None
+
+
+def test_a_running_plot_follows_its_signal():
+    rewards = np.sin(np.arange(100) / 8)
+    with Recorder(overlay=True) as recorder:
+        recorder.episode([paint(0, 0, 1)] * 101, rewards)
+    plot = decode(stored()[0].path)[-1, TOP + 5 * LINE :, 256 + 12 : -12].astype(int)
+    heights = -plot[..., 1].argmax(axis=0)
+    expected = np.interp(np.linspace(0, 99, len(heights)), range(100), rewards)
+    assert np.corrcoef(heights, expected)[0, 1] > 0.97
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_any_numbers_can_be_drawn(capsys):
+    odd = [0, math.nan, math.inf, -math.inf, 1e308, -1e308, 5e-324, None, -3]
+    with Recorder(overlay=True) as recorder:
+        for n, value in enumerate(odd):
+            vectors = {} if value is None else {"few": [value, 1], "many": np.full(256, value)}
+            recorder.annotate(number=value, never_finite=math.nan, **vectors)
+            recorder.add(paint(0, 0, n), value or 0, n == len(odd) - 1)
+    assert len(decode(stored()[0].path)) == len(odd)
+    assert notices(capsys.readouterr().err) == []
+
+
+def test_a_late_signal_finds_room_and_too_many_are_mentioned(capsys):
+    env = record(PaintedEnv([80]), overlay=True)
+    env.reset()
+    for step in range(80):
+        env.annotate(**{"late": [0, 1, 0]} if step >= 70 else {})
+        env.annotate(**{f"x{n}": n for n in range(9)} if step == 79 else {})
+        env.step(0)
+    assert tallest_bar(decode(stored()[0].path)[70], 3) == 1
+    (notice,) = notices(capsys.readouterr().err)
+    assert "the overlay has no room" in notice
 
 
 def test_the_drawing_is_off_the_training_thread_and_the_function_on_it(monkeypatch):
@@ -62,14 +146,18 @@ def test_the_drawing_is_off_the_training_thread_and_the_function_on_it(monkeypat
     assert drawn_on.isdisjoint(called_on)
 
 
-def test_steps_that_a_reset_takes_give_the_first_frame_no_false_reward(monkeypatch):
+def test_steps_that_a_reset_takes_give_the_first_frame_no_false_reward(drawn):
     class NoOps(gym.Wrapper):
         def reset(self, **kwargs):
             self.env.reset(**kwargs)
             return [self.env.step(0) for _ in range(2)][-1][0], {}
 
-    shown, attach = [], Strip.attach
-    monkeypatch.setattr(Strip, "attach", lambda *a: shown.append(dict(a[2])) or attach(*a))
     play(record(NoOps(made(lengths=[6], reward=10)), overlay=True, episodes=2), 2)
     assert len(stored()) == 1
-    assert [labels["reward"] for labels in shown] == ["-", "10", "10", "10", "10"] * 2
+    assert [signals.get("reward") for signals in drawn] == [None, 10, 10, 10, 10] * 2
+
+
+def test_under_a_stride_a_frame_shows_all_that_was_earned_since_the_last(drawn):
+    play(record(PaintedEnv([7]), overlay=True, frame_stride=3))
+    assert len(stored()) == 1
+    assert [signals.get("reward") for signals in drawn] == [None, 6, 6, 2]

@@ -22,6 +22,7 @@ def test_every_entry_point_does_nothing(run, capsys):
     plain = gym.Env.reset, subprocess.Popen.wait, PaintedEnv.step
     with wandb_rlvideo.monitor(record=True), wandb_rlvideo.record(made(render_mode=None)) as env:
         env.request_clip()
+        env.annotate(value=1)
         play(gym.wrappers.RecordEpisodeStatistics(env))
         assert isinstance(env, gym.Env)
         assert env.get_wrapper_attr("steps") == 5
@@ -35,6 +36,7 @@ def test_every_entry_point_does_nothing(run, capsys):
 
     with pickle.loads(pickle.dumps(wandb_rlvideo.Recorder())) as recorder:
         recorder.request_clip()
+        recorder.annotate(value=1)
         recorder.add(paint(0, 0, 0), 1, True)
         recorder.extend([paint(0, 0, 0)], [1], [True])
         recorder.episode([paint(0, 0, 0)] * 2)

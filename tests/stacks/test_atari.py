@@ -66,8 +66,11 @@ def test_envpool_async():
         for row in np.flatnonzero(terminated & (info["env_id"] == 3)):
             length = info["elapsed_step"][row]
             ended.append((steps, len(ended), length, length))
+        env.annotate(seen=np.stack([info["env_id"], info["elapsed_step"]], axis=1))
         env.send(np.zeros(2, int), info["env_id"])
     assert numbers(stored()) == ended
+    seen = [clip.signals()["seen"].tolist() for clip in stored()]
+    assert seen == [[[3, step] for step in range(n[3])] for n in ended]
     assert [len(decode(clip.path)) for clip in stored()] == [n[3] + 1 for n in ended]
 
 

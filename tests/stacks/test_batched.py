@@ -202,7 +202,9 @@ def test_between_clips_one_small_value_leaves_the_device_at_each_step():
     env = record(ForRslRl(simulator(*[[3]] * 64)))
     step(env, 4)
     with Transfers():
-        step(env, 10)
+        for _ in range(10):
+            env.annotate(value=torch.zeros(64, 1), policy=torch.zeros(64, 4))
+            step(env, 1)
     assert Transfers.sizes == [3] * 10
 
 

@@ -175,3 +175,24 @@ def test_the_first_of_two_devices_is_filmed_and_the_exit_waits():
     script(source, env={"XLA_FLAGS": "--xla_force_host_platform_device_count=2"})
     assert history().numbers() == [(6, 0, 6, 6)]
     assert stamps(history().clips()[0].path) == [(0, 0, 1)] * 6
+
+
+def test_signals_travel_with_their_steps(capsys):
+    recorder = recorder_for()
+
+    @jax.jit
+    def update(t):
+        times = t + jnp.arange(T)
+        recorder.annotate(value=times / 2, policy=jax.nn.one_hot(times % 2, 2))
+        recorder.extend({"t": times, "seed": 0 * times}, times, times % LENGTH == LENGTH - 1)
+
+    for t in range(0, 9, T):
+        update(t)
+    signals = {name: each.tolist() for name, each in stored()[0].signals().items()}
+    assert signals["value"] == [t / 2 for t in signals["reward"]] == [t / 2 for t in range(7)]
+    assert signals["policy"] == [[1 - t % 2, t % 2] for t in range(7)]
+
+    recorder.annotate(stale=1.0)
+    jax.jit(lambda seed: train(recorder, seed))(0)
+    assert all("stale" not in clip.signals() for clip in stored())
+    assert "annotate() has no effect on a call under jax.jit" in capsys.readouterr().err

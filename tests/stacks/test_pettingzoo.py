@@ -79,7 +79,7 @@ class TestParallel(Contract):
 
 
 class TestTurns(TestParallel):
-    num_envs = 2  # each agent's turn is a call of step, and so counts
+    num_envs = calls_in_a_step = 2  # each agent's turn is a call of step, and so counts
 
     def build(self, factories):
         return parallel_to_aec(super().build(factories))

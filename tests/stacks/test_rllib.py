@@ -10,7 +10,7 @@ import pytest
 
 from support.painted import decode, stamps, whole_episode
 from support.released import check_still_there, parameters, released_names
-from support.runs import ROOT, History, command, histories, history, python, script
+from support.runs import ROOT, History, command, histories, history, python, script, stored
 
 
 @pytest.fixture(autouse=True)
@@ -78,6 +78,8 @@ def test_two_remote_runners_and_an_evaluation_runner(as_for_users):
     (evaluation,) = logged.clips("eval/videos")
     assert evaluation.numbers == (80, 0, 14, 7)
     assert stamps(evaluation.path) == whole_episode(0, 7, 9)
+    rewards = [clip.signals()["reward"].tolist() for clip in stored() if not clip.partial]
+    assert rewards == [[2] * 7] * 10
     assert "13 clips recorded, 12 logged. 1 lost: taking a frame failed." in result.stderr
 
 

@@ -1,12 +1,13 @@
 """A Recorder on torch and JAX values, and a recorded env under torch.compile and DDP."""
 
+import gymnasium as gym
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 import torch
 
-from support.painted import Clipped, PaintedEnv, paint, stamps, whole_episode
+from support.painted import Clipped, PaintedEnv, decode, paint, play, stamps, whole_episode
 from support.runs import history, notices, numbers, script, stored
 from wandb_rlvideo import Recorder, monitor, record
 
@@ -15,12 +16,12 @@ def test_a_dream_that_carries_gradients():
     latents = torch.arange(6.0, requires_grad=True) * 1
     seen = set()
 
-    def decode(latent):
+    def draw(latent):
         seen.add((type(latent["z"]), latent["z"].untyped_storage().nbytes()))
         return torch.tensor(paint(0, 0, int(latent["z"]))).permute(2, 0, 1) / 255
 
     rewards = torch.full((5, 1), 0.1, dtype=torch.float64, requires_grad=True)
-    Recorder(decode).episode({"z": latents}, rewards, step=torch.tensor(64))
+    Recorder(draw).episode({"z": latents}, rewards, step=torch.tensor(64))
     assert numbers(stored()) == [(64, 0, sum([0.1] * 5), 5)]
     assert stamps(stored()[0].path) == whole_episode(0, 5)
     assert seen == {(torch.Tensor, 4)}
@@ -66,7 +67,6 @@ def test_a_compiled_function_steps_a_monitored_env():
 def test_ranks_that_a_script_spawns_by_itself_put_the_count_in_doubt():
     result = script("""
         import os, torch.distributed as dist, torch.multiprocessing, wandb
-        from support.painted import play
         from support.steps import filmed
 
         def train(rank):
@@ -85,3 +85,28 @@ def test_ranks_that_a_script_spawns_by_itself_put_the_count_in_doubt():
     """)
     assert [clip["global_step"] for clip in history().clips()] == [10, 20]
     assert sum("one of 2 ranks" in notice for notice in notices(result.stderr)) == 1
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda x: torch.tensor(x, requires_grad=True) * 1,
+        lambda x: torch.tensor(x, dtype=torch.bfloat16),
+        lambda x: [torch.tensor(each, requires_grad=True) for each in x],
+        lambda x: jnp.asarray(x, jnp.bfloat16),
+    ],
+    ids=["gradient", "bfloat16", "list", "jax"],
+)
+def test_signals_may_be_tensors(convert):
+    envs = record(gym.vector.SyncVectorEnv([lambda: PaintedEnv([1])] * 2), env_index=1)
+    envs.reset()
+    envs.annotate(value=convert([[1.0], [2.0]]), policy=convert([[0.5, 0.5], [0.25, 0.75]]))
+    envs.step([0, 0])
+    signals = {name: each.tolist() for name, each in stored()[0].signals().items()}
+    assert signals == {"reward": [2], "value": [2], "policy": [[0.25, 0.75]]}
+
+
+def test_an_overlay_functions_tensors_read_as_numbers():
+    for value in (torch.full((1, 2), 0.5, requires_grad=True), "0.5 0.5"):
+        play(record(PaintedEnv(), overlay=lambda _, v=value: {"π": v}, step=lambda: 0))
+    assert np.array_equal(*(decode(clip.path) for clip in stored()))

@@ -1,6 +1,7 @@
 """One suite that every env API must pass with the same clips. A subclass says how to drive it."""
 
 import gymnasium as gym
+import numpy as np
 import pytest
 
 from support.painted import (
@@ -15,7 +16,7 @@ from support.painted import (
     whole_episode,
 )
 from support.runs import numbers, stored
-from wandb_rlvideo import monitor, record
+from wandb_rlvideo import _signals, monitor, record
 
 
 def whole(clips):
@@ -24,6 +25,27 @@ def whole(clips):
 
 def steps_in(clip):
     return [step for _, _, step in stamps(clip.path)]
+
+
+def shown(clip, name):
+    """For each frame, its painted step and the value of the signal that belongs to it."""
+    signals = _signals.read(clip.path)
+    values = [signals.by_name[name][n].tolist() if n >= 0 else None for n in signals.frame_steps]
+    return list(zip(steps_in(clip), values, strict=True))
+
+
+class Annotating:
+    """Before each step, it annotates each sub-env with the step's index, and with its lane."""
+
+    def __init__(self, env, lanes):
+        self._env, self._lanes, self._steps = env, lanes, 0
+
+    def __getattr__(self, name):
+        if name in ("step", "step_async", "step_and_maybe_reset", "move"):
+            rows = np.stack([np.full(self._lanes, self._steps), np.arange(self._lanes)], axis=1)
+            self._env.annotate(index=rows[:, 0], both=rows)
+            self._steps += 1
+        return getattr(self._env, name)
 
 
 class Goal(gym.Wrapper):
@@ -35,6 +57,7 @@ class Goal(gym.Wrapper):
 
 class Contract:
     num_envs = 1
+    calls_in_a_step = 1  # more where agents take turns
     has_last_frame = True
     an_attribute = "metadata"
 
@@ -54,6 +77,12 @@ class Contract:
     def film(self, env, steps, **options):
         env = record(env, **({"every_episodes": 1} | options))
         self.drive(env, steps)
+        env.close()
+        return whole(stored())
+
+    def film_annotated(self, env, steps, **options):
+        env = record(env, every_episodes=1, **options)
+        self.drive(Annotating(env, self.num_envs // self.calls_in_a_step), steps)
         env.close()
         return whole(stored())
 
@@ -87,6 +116,16 @@ class Contract:
         assert [steps_in(clip) for clip in clips] == [[0, 3, 6, 8][:end], [0, 3, 4][:end]]
         assert [n[1:] for n in numbers(clips)] == [(0, 16, 8), (1, 8, 4)]
         assert clips[0].global_step == 8 * self.num_envs
+
+    def test_each_step_has_its_reward_and_its_annotations(self):
+        first, second = self.film_annotated(self.painted(), 10)[:2]
+        steps = [clip.signals()["index"] // self.calls_in_a_step for clip in (first, second)]
+        assert steps[0].tolist() == [0, 1, 2, 3, 4]
+        assert steps[1].tolist() in ([5, 6, 7], [6, 7, 8])  # a reset may take a step of its own
+        assert second.signals()["reward"].tolist() == [2, 2, 2]
+        indices = second.signals()["index"].tolist()
+        expected = [*enumerate(indices), (3, None)]
+        assert shown(second, "index") == expected[: 3 + self.has_last_frame]
 
     def test_only_the_scheduled_episodes(self):
         clips = self.film(self.painted(), 20, every_episodes=3)[:2]
@@ -130,6 +169,17 @@ class WrappersContract(Contract):
         assert [stamps(clip.path) for clip in clips] == [whole_episode(0, 10), whole_episode(1, 7)]
         assert numbers(clips)[0] == (3 * self.num_envs, 0, 20, 10)
 
+    def test_signals_stay_on_their_frames_beneath_frame_skip(self):
+        clip = self.film_annotated(self.painted(Skip, [(10,)] * 3), 4, frames="substeps")[0]
+        assert clip.signals()["reward"].tolist() == [8, 8, 4]
+        assert shown(clip, "index") == [*((n, n // 4) for n in range(10)), (10, None)]
+
+    def test_a_lost_life_leaves_signals_in_step(self):
+        clip = self.film_annotated(self.painted(lambda env: Lives(env, 3), [(5,)] * 3), 7)[0]
+        assert clip.signals()["reward"].tolist() == [2, 2, 4, 2]  # the reset took a step
+        assert clip.signals()["index"].tolist() in ([0, 1, 2, 3], [0, 1, 2, 4])
+        assert shown(clip, "index")[-2:] == [(4, clip.signals()["index"][-1]), (5, None)]
+
     def test_a_stride_counts_substeps(self):
         clips = self.film(self.painted(Skip, [(14, 7)] * 3), 8, frames="substeps", frame_stride=3)
         assert [steps_in(clip) for clip in clips[:2]] == [[0, 3, 6, 9, 12, 14], [0, 3, 6, 7]]
@@ -158,6 +208,11 @@ class VectorContract(Contract):
             self.expected(0, 5),
             self.expected(0, 8, 1),
         ]
+
+    def test_each_sub_env_keeps_its_own_row_of_a_signal(self):
+        clips = self.film_annotated(self.painted(), 5, env_index=[2, 0])
+        rows = {clip.env_index: clip.signals()["both"].tolist() for clip in clips}
+        assert rows == {0: [[n, 0] for n in range(5)], 2: [[n, 2] for n in range(4)]}
 
     def test_one_other_sub_env(self):
         (clip,) = self.film(self.painted(), 9, env_index=2, every_episodes=100)

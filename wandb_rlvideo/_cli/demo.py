@@ -30,6 +30,7 @@ def _train_one_episode(env: Any, weights: NDArray[Any], rng: np.random.Generator
         features = observation / _TYPICAL_OBSERVATION
         p_right = (1 + np.tanh(features @ weights / 2)) / 2
         action = int(rng.random() < p_right)
+        env.annotate(policy=[1 - p_right, p_right], angle=np.degrees(observation[2]))
         gradients.append((action - p_right) * features)
         observation, _, terminated, truncated, _ = env.step(action)
         done = terminated or truncated

@@ -12,10 +12,9 @@ import click
 from .._env_recording.evaluation import Evaluation
 from .._env_recording.policies import Policy
 from .._envs.layers import is_a
-from .._messages import describe
+from .._messages import describe, format_number
 from .._recorder.episode import Episode, mean_length, mean_return
 from .._recorder.options import RecordOptions
-from .._store.clip import format_number
 from .._store.format import RunRef
 from .._wandb.receipts import find_run
 from .._wandb.runs import Run

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from .._envs.counting import EnvClock
 from .._envs.layers import Env
 from .._envs.probe import Follow
 from .._envs.registry import adapter_for
-from .._messages import guard
+from .._messages import guard, report
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import Camera, LiveVideo, Video
@@ -52,11 +53,18 @@ class EnvRecorder(Binding):
         for recorder in self.recorders:
             recorder.request_clip()
 
+    def annotate(self, given: Mapping[str, object]) -> None:
+        try:  # cheaper than a guard, which matters at every step
+            self.adapter.annotate(given)
+        except Exception as error:
+            report("annotate()", error)
+
     def capture_frame(self) -> None:
         """Add a frame in the middle of a step, if the env's own pictures are being filmed."""
         recorder, tracker = self.recorders[0], self.trackers[0]
         if self._camera is rendered and recorder.is_filming and tracker.is_running:
             with guard("taking a frame"):
+                tracker.begin_action()
                 recorder.on_step(tracker.current())
 
     def continue_from(self, earlier: EnvRecorder) -> None:

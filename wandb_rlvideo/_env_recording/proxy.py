@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import wrapt
 
 from .._envs.counting import counts_itself
-from .._envs.layers import Env
+from .._envs.layers import Env, attribute, layers
 from .._messages import guard
 from .._torch_compile import pass_on
 from .env_recorder import EnvRecorder
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 else:
     _Proxy = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
 
-_OURS = ("request_clip", "reset", "step", "close")
+_OURS = ("annotate", "request_clip", "reset", "step", "close")
 
 
 def stepping_proxy(env: Env, recorder: EnvRecorder) -> Env:
@@ -36,10 +36,10 @@ def stepping_proxy(env: Env, recorder: EnvRecorder) -> Env:
 class NoRecorder:
     """What a proxy has while we are switched off."""
 
-    def request_clip(self) -> None:
+    def request_clip(self, *_: object) -> None:
         pass
 
-    capture_frame = close = request_clip
+    annotate = capture_frame = close = request_clip
 
 
 def passive_proxy(env: Env, recorder: EnvRecorder | NoRecorder) -> Env:
@@ -66,6 +66,19 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
     def __init__(self, env: Env, recorder: Any) -> None:
         super().__init__(env)
         self._self_recorder = recorder
+        self._self_own_annotate = attribute(env, "annotate")
+        # From a `record()` further in, as under another key, which films the same steps.
+        self._self_inner = next((e for e in layers(env) if isinstance(e, EnvProxy)), None)
+
+    def annotate(self, /, *args: Any, **signals: object) -> Any:
+        """Attach numbers or short vectors to the next step. For a vector env, pass batches."""
+        if self._self_own_annotate:  # an env that has such a method keeps it
+            return self._self_own_annotate(*args, **signals)
+        if args:
+            raise TypeError("annotate() takes each signal by its name, as in annotate(value=v)")
+        if self._self_inner is not None:
+            self._self_inner.annotate(**signals)
+        return self._self_recorder.annotate(signals)
 
     def request_clip(self) -> None:
         """Film the next episode to start."""

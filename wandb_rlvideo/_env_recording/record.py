@@ -48,7 +48,8 @@ def record(
 
     The first episode is filmed, and then the next one to start whenever a clip falls due: every
     five minutes, or less often if filming would take over 5% of the time, unless you give a
-    schedule. `env.request_clip()` makes one due now.
+    schedule. `env.request_clip()` makes one due now, and `env.annotate(value=v, policy=probs)`
+    attaches numbers or short vectors to the next step.
 
     Args:
         env: A single or vector env of Gymnasium, gym, SB3, procgen, envpool, ale-py, PettingZoo,

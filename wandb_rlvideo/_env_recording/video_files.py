@@ -17,9 +17,12 @@ from .._envs.counting import EnvClock
 from .._envs.layers import Env
 from .._messages import guard, say_once
 from .._process import process
+from .._recorder.annotations import Annotations
 from .._recorder.open_clip import OpenClip
 from .._recorder.step import Step, StepListener
+from .._recorder.timeline import Timeline
 from .._recorder.video import LiveVideo, Video
+from .._signals import Signals
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._video.encoder import VideoFormat
@@ -58,14 +61,16 @@ class VideoFiles(StepListener):
             return
         with self._timed():
             picture = render()
-            step = Step(self.binding.trackers[0].episode, render=lambda: picture, first=True)
+            step = Step(self.binding.trackers[0].episode, render=lambda: picture)
             try:
-                clip.add_step(step, self._clock.now())
+                clip.add_frame(step, self._clock.now())
             finally:
                 self.clip = None if clip.is_lost else self.clip
 
     def note_step(self, *, first: bool) -> None:
-        if self.clip and not first:
+        if self.clip and first:  # which the clip may have begun too late to hear
+            self.clip.video.timeline.add_step(self.binding.trackers[0].current(first=True))
+        elif self.clip:
             self.clip.note_step(self._clock.now())
 
     def listed_frames(self) -> list[Any]:
@@ -101,7 +106,17 @@ class VideoFiles(StepListener):
             self.clip = None
         self._queue.wait()
 
+    @property
+    def wants_step(self) -> bool:
+        return self.clip is not None
+
+    def on_action(self, annotations: Annotations | None) -> None:
+        if self.clip:
+            self.clip.begin_action(annotations)
+
     def on_step(self, step: Step) -> None:
+        if self.clip and step.moved:
+            self.clip.video.timeline.add_step(step)
         if self.clip and step.episode.ended:
             self.clip.add_episode(step.episode)
 
@@ -162,7 +177,9 @@ class _FileClip(OpenClip):
 
     def use_list(self, pictures: list[Any]) -> None:
         self.video.discard()
-        self.video = _ListedVideo(pictures, self._beside_the_file(self._draft.path))
+        self.video = _ListedVideo(
+            pictures, self._beside_the_file(self._draft.path), self.video.timeline
+        )
 
     def change(self, file: Path, fps: float) -> None:
         self._file, is_new_rate, self._fps = file, fps != self._fps, fps
@@ -189,8 +206,8 @@ class _FileClip(OpenClip):
 class _ListedVideo(Video):
     """Its frames are a list that the script may change, so they are encoded only at its end."""
 
-    def __init__(self, pictures: list[Any], encoder: LiveVideo) -> None:
-        self.pictures, self._encoder = pictures, encoder
+    def __init__(self, pictures: list[Any], encoder: LiveVideo, timeline: Timeline) -> None:
+        self.pictures, self._encoder, self.timeline = pictures, encoder, timeline
         self.path, self.activity = encoder.path, encoder.activity
 
     @property
@@ -199,6 +216,11 @@ class _ListedVideo(Video):
 
     def add(self, step: Step, global_step: int | None) -> None:
         self.pictures.append(rendered(step))
+        self.timeline.add_frame()
+
+    def signals(self) -> Signals | None:
+        """None if the script has added or removed frames, whose steps we can't know."""
+        return super().signals() if self._encoder.frames == self.timeline.frames else None
 
     def close(self) -> None:
         for picture in self.pictures:

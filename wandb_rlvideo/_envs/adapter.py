@@ -98,6 +98,11 @@ class Adapter:
     def on_step(self, result: Any) -> None:
         raise NotImplementedError
 
+    def annotate(self, given: Mapping[str, object]) -> None:
+        """Its batches have the same rows as the next action."""
+        for index, tracker in self.trackers.items():
+            tracker.annotate(given, index, self.num_envs)
+
     def can_render(self, indices: Sequence[int]) -> bool:
         return can_render(self.env)
 

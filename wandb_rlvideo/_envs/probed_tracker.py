@@ -38,10 +38,12 @@ class ProbedTracker(EpisodeTracker):
 
     def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
         self._observation = observation
+        self.begin_action()
         if ending or self._claimed_end or not self.is_running or self.listener.wants_step:
             self._catch_up(observation, ending)
 
     def step_and_reset(self, last: object, reward: object, ending: Ending, first: object) -> None:
+        self.begin_action()
         self._catch_up(first, ending, last, was_reset=True)
 
     def join(self, observation: object) -> None:
@@ -139,7 +141,7 @@ def _showing(picture: object) -> Callable[[], object] | None:
 
 
 def _so_far(game: Episode, number: int) -> Episode:
-    return Episode(number, game.length, game.score, game.agent_scores)
+    return Episode(number, game.length, game.score, game.agent_scores, game.reward)
 
 
 def _merge(game: Episode, said: Episode) -> Episode:

@@ -27,13 +27,13 @@ class Tape:
     checksums: array[int] = field(default_factory=lambda: array("Q"))  # the reset's, then steps'
     # The steps after which a live recorder would take a frame: under frame skip, not all.
     frames_after: array[int] = field(default_factory=lambda: array("I"))
+    actions_after: array[int] = field(default_factory=lambda: array("I"))  # the agent's own
     fault: str | None = None  # why the tape is of no use
 
     def copy(self) -> Tape:
         """For keeping a tape that may still be growing."""
-        return Tape(
-            self.start, self.actions[:], self.checksums[:], self.frames_after[:], self.fault
-        )
+        growing = self.actions[:], self.checksums[:], self.frames_after[:], self.actions_after[:]
+        return Tape(self.start, *growing, self.fault)
 
     def frames(self, stride: int) -> set[int]:
         """Of `frames_after`, every `stride`-th and the last."""
@@ -53,8 +53,8 @@ class TapeRecorder:
         self._interceptions = Interceptions()
         self._interceptions.add(as_made(env), "step", self._step)
         self._interceptions.add(as_made(env), "reset", self._reset)
-        self._interceptions.add(env, "step", self._mark)
-        self._interceptions.add(env, "reset", self._mark)
+        self._interceptions.add(env, "step", self._outer_step)
+        self._interceptions.add(env, "reset", self._outer_reset)
 
     def tape(self) -> Tape | None:
         if self._tape:
@@ -92,8 +92,16 @@ class TapeRecorder:
         except Exception as error:
             tape.fault = f"an observation could not be checked ({describe(error)})"
 
-    def _mark(self, method: Method, /, *args: Any, **kwargs: Any) -> Any:
-        result = method(*args, **kwargs)
+    def _outer_step(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
+        if (tape := self._tape) and tape.checksums:
+            tape.actions_after.append(len(tape.checksums) - 1)
+        result = step(*args, **kwargs)
+        if self._tape:
+            self._tape.mark_frame()
+        return result
+
+    def _outer_reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
+        result = reset(*args, **kwargs)
         if self._tape:
             self._tape.mark_frame()
         return result

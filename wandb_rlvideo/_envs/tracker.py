@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from .._recorder.annotations import Annotations, merged
 from .._recorder.episode import Episode
 from .._recorder.step import Step, StepListener
 from .tape import Tape
@@ -25,6 +26,19 @@ class EpisodeTracker:
         self._render: Callable[[], object] | None = render  # None while the env is ahead of us
         self._observation: object = None
         self._is_late = False
+        self._annotations: Annotations | None = None  # for the next step
+
+    def annotate(self, given: Mapping[str, object], row: int, batch_size: int) -> None:
+        both = merged(self._annotations, given, copy=self.listener.wants_details)
+        self._annotations = Annotations(both, row, batch_size)
+
+    def begin_action(self) -> None:
+        annotations, self._annotations = self._annotations, None
+        self.listener.on_action(annotations)
+
+    def ignore_action(self) -> None:
+        """The env has answered a step with a reset, and has not looked at its action."""
+        self._annotations = None
 
     def current(self, *, first: bool = False, moved: bool = True) -> Step:
         return Step(self.episode, self._observation, self._render, first, moved)
@@ -35,6 +49,7 @@ class EpisodeTracker:
     def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
         """`ending` is for the step at which the env says that the episode is over."""
         self._observation = observation  # a grid shows it, whether or not an episode is running
+        self.begin_action()
         if self.is_running:
             self.episode = self.episode.plus(reward)
             if ending:

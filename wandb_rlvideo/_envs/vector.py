@@ -74,6 +74,7 @@ class VectorAdapter(Adapter):
             tracker, observation = self.trackers[index], row_of(result[0], row)
             if index in self._resets_next:
                 self._resets_next.discard(index)
+                tracker.ignore_action()
                 tracker.reset(observation)
             elif result[2][row] or (len(result) == 5 and result[3][row]):
                 self._on_done(index, row, observation, rewards[row], result)

@@ -18,6 +18,7 @@ class Episode:
     length: int = 0
     score: float | None = 0.0  # the return; None if the rewards are not numbers
     agent_scores: Mapping[str, float] | None = None
+    reward: float | None = None  # the latest
     ended: bool = False
     terminated: bool | None = None
     truncated: bool | None = None
@@ -30,18 +31,19 @@ class Episode:
     def plus(self, reward: object, steps: int = 1) -> Episode:
         """`reward` is a number, a one-element array or tensor, or a dict of those by agent."""
         length, score, shares = self.length + steps, self.score, self.agent_scores
-        if score is None:
-            return Episode(self.number, length, None)
         try:
-            if not hasattr(reward, "items"):
-                return Episode(self.number, length, score + _number(reward), shares)
-            shares = dict(shares or {})
-            for agent, share in reward.items():
-                shares[str(agent)] = shares.get(str(agent), 0.0) + (value := _number(share))
-                score += value
-            return Episode(self.number, length, score, shares)
+            if hasattr(reward, "items"):
+                total, shares = 0.0, dict(shares or {})
+                for agent, share in reward.items():
+                    shares[str(agent)] = shares.get(str(agent), 0.0) + (value := _number(share))
+                    total += value
+            else:
+                total = _number(reward)
         except (TypeError, ValueError, RuntimeError):
             return Episode(self.number, length, None)
+        if score is None:
+            return Episode(self.number, length, None, None, total)
+        return Episode(self.number, length, score + total, shares, total)
 
     def with_ending(
         self, terminated: object, truncated: object, info: object = None, keys: Sequence[str] = ()

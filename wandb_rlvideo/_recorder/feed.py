@@ -14,6 +14,7 @@ from .._steps.call_clock import CallClock
 from .._steps.clock import Moment
 from .._wandb import lifecycle
 from .._wandb.session import Session
+from .annotations import Annotations
 from .episode import Episode
 from .options import RecordOptions
 from .rendered_video import RenderedVideo, count_skipped, is_behind, render_queue
@@ -28,6 +29,7 @@ class Call(NamedTuple):
     states: Sequence[object] | None  # None if they were dropped, since rendering is behind
     rewards: Sequence[object]
     dones: Sequence[object]
+    annotations: Callable[[int], Annotations | None] = lambda index: None  # of each step
     last: object = None
     info: object = None
     is_length_known: bool = True
@@ -61,7 +63,7 @@ class Feed(StepRecorder):
         lifecycle.register(self)
 
     def feed(self, call: Call, step: int | None, end: Moment | None = None) -> None:
-        states, rewards, dones, last, info, is_length_known = call
+        states, rewards, dones, annotations, last, info, is_length_known = call
         with self._lock:
             self._has_states, self._is_traced = states is not None, end is not None
             if rewards and step is not None and not self._training:
@@ -80,6 +82,8 @@ class Feed(StepRecorder):
                 if states is not None and self.wants_step:
                     is_last = bool(dones[index]) and last is None
                     self.on_step(Step(episode, states[index], is_last_picture=is_last))
+                if self.clip:
+                    self.on_action(annotations(index))
                 self._clock.tick()
                 episode = episode.plus(reward)
                 self.episode = None if dones[index] else episode

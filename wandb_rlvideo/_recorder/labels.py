@@ -1,4 +1,4 @@
-"""The lines of text that `overlay=` puts beside a frame."""
+"""What `overlay=` says beside a frame."""
 
 from __future__ import annotations
 
@@ -6,53 +6,48 @@ from collections.abc import Mapping
 from numbers import Real
 from typing import Any
 
-from .._store.clip import format_number
+from .._messages import format_number
 from .._video.frames import to_array
-from .._video.overlay import Labels
+from .._video.overlay import Labels, Line
 from .options import Overlay
 from .step import Step
+from .timeline import Timeline
+
+_MOST_NUMBERS = 16  # of one array; a line has no room for more
 
 
-class Labeller:
-    def __init__(self, overlay: Overlay) -> None:
-        self._overlay = overlay
-        self._last_score: float | None = None  # a clip may begin in mid-episode
-
-    def labels(self, step: Step, global_step: int | None) -> Labels:
-        """Call for each frame: the reward shown is what was earned since the last call."""
-        if not self._overlay:
-            return ()
-        score, is_first = step.episode.score, step.first or not step.episode.length
-        earlier = None if is_first else self._last_score
-        facts = {
-            "global step": global_step,
-            "episode": step.episode.number,
-            "step": step.episode.length,
-            "reward": None if score is None or earlier is None else score - earlier,
-            "return": score,
-        }
-        self._last_score = score
-        labels = [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
-        if callable(self._overlay) and step.observation is not None:
-            labels += _own_labels(self._overlay(step.observation))
-        return labels
+def label_frame(
+    overlay: Overlay, timeline: Timeline, step: Step, global_step: int | None
+) -> Labels | None:
+    """Call for each frame, since it is added to `timeline`."""
+    signals = timeline.add_frame()
+    if not overlay:
+        return None
+    facts = {
+        "global step": global_step,
+        "episode": step.episode.number,
+        "step": step.episode.length,
+        "return": step.episode.score,
+    }
+    lines = [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
+    if callable(overlay) and step.observation is not None:
+        lines += _own_lines(overlay(step.observation))
+    return Labels(lines, signals)
 
 
-def _own_labels(lines: object) -> Labels:
+def _own_lines(lines: object) -> list[Line]:
     """What an overlay function returned: a string, a list of them, or a dict."""
     if isinstance(lines, Mapping):
-        return [(_one_line(name), _one_line(_spell(value))) for name, value in lines.items()]
+        return [(str(name), _spell(value)) for name, value in lines.items()]
     if not isinstance(lines, list | tuple):
         lines = [] if lines is None else _spell(lines).splitlines()
-    return [(_one_line(line), "") for line in lines]
+    return [(_spell(line), "") for line in lines]
 
 
 def _spell(value: Any) -> str:
-    if hasattr(value, "item") and to_array(value).size == 1:
-        value = value.item()
+    if hasattr(value, "shape"):
+        value = to_array(value).reshape(-1)[: _MOST_NUMBERS + 1].tolist()
+    if isinstance(value, list | tuple):
+        return " ".join([*map(_spell, value[:_MOST_NUMBERS]), *"…" * (len(value) > _MOST_NUMBERS)])
     is_number = isinstance(value, Real) and not isinstance(value, bool)
     return format_number(value) if is_number else str(value)
-
-
-def _one_line(text: object) -> str:
-    return " ".join(str(text).split())[:200]

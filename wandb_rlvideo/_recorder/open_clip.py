@@ -11,6 +11,7 @@ from threading import current_thread, main_thread
 
 from .._background import Backlog
 from .._messages import say_once
+from .._signals import Signals, Values, dumps
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
@@ -18,11 +19,23 @@ from .._store.store import Entry
 from .._torch_compile import uncompiled
 from .._video.frames import mention_blank
 from .._wandb.destination import Destination
+from .annotations import AnnotationReader, Annotations
 from .episode import Episode, with_outcome
 from .step import Step
 from .video import Video
 
 _LONG_FRAMES = 100_000
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class _Preview(Clip):
+    """A clip that has no files yet."""
+
+    _read_signals: Callable[[], Signals | None] = dataclasses.field(repr=False, compare=False)
+
+    def signals(self) -> dict[str, Values]:
+        found = self._read_signals()
+        return found.by_name if found else {}
 
 
 class OpenClip:
@@ -42,21 +55,32 @@ class OpenClip:
         self._is_cut = False  # whether its frames stop short of its episodes' end
         self._steps: list[int | None] = []  # for each frame, if the video may be cut short
         self._entry: Entry | None = None
+        self._reader = AnnotationReader()
         self.video = new_video(self._draft.path)
         self.end = start
         self.episodes: list[Episode] = []  # those that ended in it
         self.is_lost = False
         self.has_steps = False  # whether it holds more than a reset
 
-    @uncompiled
+    def begin_action(self, annotations: Annotations | None) -> None:
+        if not (self._is_cut or self.is_lost):
+            self.video.begin_action(self._reader.read(annotations) if annotations else {})
+
     def add_step(
         self, step: Step, now: Moment, *, past_limit: bool = False, is_skipped: bool = False
     ) -> None:
-        self.end = now
         self._is_cut |= past_limit
+        if not self._is_cut:
+            self.video.timeline.add_step(step)
+        self.add_frame(step, now, is_skipped=is_skipped or self._is_cut)
+        self.has_steps |= not step.first
+
+    @uncompiled
+    def add_frame(self, step: Step, now: Moment, *, is_skipped: bool = False) -> None:
+        self.end = now
         if self.video.error:
             self.lose(self.video.activity, self.video.error)
-        elif not (self._is_cut or is_skipped):
+        elif not is_skipped:
             with self._losing("taking a frame"):
                 self.video.add(step, now.step)
             if self._destination.max_disk_mb:
@@ -67,7 +91,6 @@ class OpenClip:
                     f"a clip has reached {_LONG_FRAMES:,} frames, and is logged only when its "
                     "episode ends. To cut it, pass max_frames=.",
                 )
-        self.has_steps |= not step.first
 
     @uncompiled
     def add_last_frame(self, step: Step) -> None:
@@ -89,7 +112,8 @@ class OpenClip:
     def preview(self) -> Clip:
         """For a `keep=` function, which must be able to compare steps before they are settled."""
         end, start = self.end.scheduled_step, self._start.scheduled_step
-        return dataclasses.replace(self._describe(), global_step=end, start_step=start)
+        clip = dataclasses.replace(self._describe(), global_step=end, start_step=start)
+        return _Preview(**vars(clip), _read_signals=self.video.signals)
 
     def _describe(self) -> Clip:
         run = self.end.session.reference
@@ -173,6 +197,8 @@ class OpenClip:
     def _complete(self, clip: Clip) -> Clip | None:
         if self.video.is_blank and self.video.frames > 1:
             mention_blank("a clip")
+        if signals := self.video.signals():
+            self._draft.add_signals(dumps(signals))
         if (frames := self.video.cut_at) is None:
             return dataclasses.replace(clip, frames=self.video.frames)
         say_once(

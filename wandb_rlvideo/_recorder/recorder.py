@@ -19,9 +19,10 @@ from .._steps.counter import StepCounter
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from . import inputs
+from .annotations import Annotations, by_step, merged
 from .feed import Call, Feed
 from .options import Keep, Overlay, RecordOptions
-from .traced import TracedCalls, holds_tracer
+from .traced import Reader, TracedCalls, holds_tracer
 
 
 class Recorder:
@@ -75,14 +76,17 @@ class Recorder:
             _checks.function("render", render, arguments=1, example="lambda state: picture")
         self._takes_pictures = render is None
         self._shape: object = None  # of training's latest pictures
+        self._annotations: Annotations | None = None  # for the next call
         self._counter = StepCounter(is_fed=True)
         self._counter.mark(evaluation=names_evaluation(key))
         clock = partial(CallClock, options, self._counter, num_envs)
         self._training = Feed(options, render, clock(is_training=True))
         whole = dataclasses.replace(options, episodes=1, mid_episode=False)
         self._rollouts = Feed(whole, render, clock(is_training=False), self._training)
-        self._traced_training = TracedCalls(self._training, clock(is_training=True))
-        self._traced_rollouts = TracedCalls(self._rollouts, clock(is_training=False))
+        self._traced = {
+            feed: TracedCalls(feed, clock(is_training=feed is self._training))
+            for feed in (self._training, self._rollouts)
+        }
 
     def add(
         self,
@@ -116,7 +120,8 @@ class Recorder:
         last = last if done else None
         step = inputs.step(step)
         self._check_pictures([state] if last is None else [state, last])
-        self._training.feed(Call([state], [reward], [done], last, info), step)
+        annotations = by_step(self._take_annotations(), ())
+        self._training.feed(Call([state], [reward], [done], annotations, last, info), step)
 
     def extend(
         self, states: object, rewards: object, dones: object, *, step: object = None
@@ -132,13 +137,8 @@ class Recorder:
             dones: For each step, whether it ended an episode.
             step: The global step after the last of them. Each before it lies `num_envs` lower.
         """
-        if self._is_off:
-            return
-        if holds_tracer(states, rewards, dones, step):
-            self._traced_training.send(self._read_steps, states, rewards, dones, step)
-        else:
-            step = inputs.step(step)
-            self._training.feed(self._read_steps(states, rewards, dones), step)
+        if not self._is_off:
+            self._feed(self._training, self._read_steps, (states, rewards, dones), step)
 
     def episode(
         self, states: object, rewards: object = None, *, dones: object = None, step: object = None
@@ -154,12 +154,19 @@ class Recorder:
             dones: T flags. The rollout is cut at the first that is true.
             step: The global step at its end. By default, that of training, if it is known.
         """
-        if self._is_off:
-            return
-        if holds_tracer(states, rewards, dones, step):
-            self._traced_rollouts.send(self._read_rollout, states, rewards, dones, step)
-        else:
-            self._rollouts.feed(self._read_rollout(states, rewards, dones), inputs.step(step))
+        if not self._is_off:
+            self._feed(self._rollouts, self._read_rollout, (states, rewards, dones), step)
+
+    def annotate(self, /, **signals: object) -> None:
+        """Attach numbers or short vectors to the next step, as in `annotate(value=v)`.
+
+        Before `extend` or `episode`, a value with an entry for each of that call's steps gives
+        each step its own. Under `jax.jit`, call both in the same function.
+        """
+        if not self._is_off:
+            with guard("annotate()"):
+                given = merged(self._annotations, signals, copy=self._training.wants_details)
+                self._annotations = Annotations(given)
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -171,7 +178,7 @@ class Recorder:
         if self._is_off:
             return
         with guard("closing the recorder"):
-            self._traced_training.catch_up()
+            self._traced[self._training].catch_up()
             self._training.close()
             self._rollouts.close()
 
@@ -213,13 +220,29 @@ class Recorder:
             self._training.end_clips()
             self._rollouts.end_clips()
 
-    def _read_steps(self, states: object, rewards: object, dones: object) -> Call:
+    def _take_annotations(self) -> Annotations | None:
+        annotations, self._annotations = self._annotations, None
+        return annotations
+
+    def _feed(self, feed: Feed, read: Reader, steps: tuple[object, ...], step: object) -> None:
+        annotations = self._take_annotations()
+        if holds_tracer(*steps, step):
+            self._traced[feed].send(read, steps, annotations, step)
+        else:
+            step = inputs.step(step)
+            feed.feed(read(*steps, annotations), step)
+
+    def _read_steps(
+        self, states: object, rewards: object, dones: object, annotations: Annotations | None
+    ) -> Call:
         rewards, dones = inputs.numbers("reward", rewards), inputs.numbers("done", dones)
         states = inputs.rows(states, [inputs.common_length(rewards, dones)])
         self._check_pictures(states)
-        return Call(states, rewards, dones)
+        return Call(states, rewards, dones, by_step(annotations, [len(rewards)]))
 
-    def _read_rollout(self, states: object, rewards: object, dones: object) -> Call:
+    def _read_rollout(
+        self, states: object, rewards: object, dones: object, annotations: Annotations | None
+    ) -> Call:
         rewards = None if rewards is None else inputs.numbers("reward", rewards)
         dones = None if dones is None else inputs.numbers("done", dones)
         given = [each for each in (rewards, dones) if each is not None]
@@ -234,8 +257,9 @@ class Recorder:
         length = next((n + 1 for n, done in enumerate(dones or ()) if done), steps or len(states))
         last = states[length] if len(states) == steps + 1 and given else None
         rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
+        each_step = by_step(annotations, [steps, len(states)])
         # With states alone, there is no telling whether the last one is the final state.
-        return Call(states, rewards, dones, last, is_length_known=bool(given))
+        return Call(states, rewards, dones, each_step, last, is_length_known=bool(given))
 
     def _check_pictures(self, states: Sequence[object]) -> None:
         if self._takes_pictures and len(states):

@@ -13,9 +13,10 @@ from .._video.encoder import Encoder
 from .._video.overlay import Labels
 from .._wandb.session import Session
 from .inputs import snapshot
-from .labels import Labeller
+from .labels import label_frame
 from .options import RecordOptions
 from .step import Step
+from .timeline import Timeline
 from .video import Video
 
 BACKLOG_BYTES = 64 << 20
@@ -51,8 +52,8 @@ class RenderedVideo(Video):
     def __init__(
         self, options: RecordOptions, render: Callable[[object], object], path: Path
     ) -> None:
-        self.path, self.frames = path, 0
-        self._render, self._labeller = render, Labeller(options.overlay)
+        self.path, self.frames, self.timeline = path, 0, Timeline()
+        self._render, self._overlay = render, options.overlay
         self._rendering, self._encoding = render_queue(), TaskQueue()
         self._encoder = Encoder(path, options.video_format(), self._encoding)
         self._held: list[Task] = []
@@ -63,7 +64,8 @@ class RenderedVideo(Video):
         if step.observation is not None:
             self._rendering.wait_until_below(BACKLOG_BYTES, "render=")
             state, size = snapshot(step.observation)
-            draw = partial(self._draw, state, self._labeller.labels(step, global_step))
+            labels = label_frame(self._overlay, self.timeline, step, global_step)
+            draw = partial(self._draw, state, labels)
             self._held.append((draw, size := max(size, _LEAST_BYTES)))
             self.frames += 1
             self._bytes += size
@@ -99,7 +101,7 @@ class RenderedVideo(Video):
         for task in held:
             self._rendering.submit(*task)
 
-    def _draw(self, state: object, labels: Labels) -> None:
+    def _draw(self, state: object, labels: Labels | None) -> None:
         if not (self._is_discarded or self.error or self.cut_at):
             try:
                 self._encoder.write(self._render(state), labels)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from .._wandb.lifecycle import ClipSource
 from .._wandb.session import Session
+from .annotations import Annotations
 from .episode import Episode
 
 
@@ -35,14 +36,17 @@ class StepListener(ClipSource):
         return False
 
     @property
-    def wants_info(self) -> bool:
-        """Whether an episode that ends now is worth reading an info from a device for."""
+    def wants_details(self) -> bool:
+        """Whether annotations, or the info of an episode that ends now, are worth their cost."""
         return True
 
     @property
     def has_skipped_frame(self) -> bool:
         """Whether it has passed over the latest picture, which it wants if no other follows."""
         return False
+
+    def on_action(self, annotations: Annotations | None) -> None:
+        """The Steps that come next are the result of one of the agent's actions."""
 
     def on_step(self, step: Step) -> None:
         raise NotImplementedError

@@ -14,6 +14,7 @@ from .._steps.clock import Clock, Moment
 from .._steps.counter import start_training
 from .._video import ffmpeg
 from .._wandb.session import Session
+from .annotations import Annotations
 from .episode import Episode
 from .open_clip import OpenClip
 from .options import RecordOptions
@@ -70,12 +71,16 @@ class StepRecorder(StepListener):
         return self.is_filming or (self._options.mid_episode and self._is_due())
 
     @property
-    def wants_info(self) -> bool:
+    def wants_details(self) -> bool:
         return self.clip is not None
 
     @property
     def has_skipped_frame(self) -> bool:
         return self._stride.has_skipped and self.clip is not None and not self._is_full(self.clip)
+
+    def on_action(self, annotations: Annotations | None) -> None:
+        if clip := self._clip:
+            clip.begin_action(annotations)
 
     def on_step(self, step: Step) -> None:
         with self._lock:

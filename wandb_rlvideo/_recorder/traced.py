@@ -13,18 +13,19 @@ from typing import Any
 import numpy as np
 
 from .._background import TaskQueue
-from .._messages import guard
+from .._messages import guard, say_once
 from .._process import process
 from .._steps.call_clock import CallClock
 from .._steps.clock import Moment
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from . import inputs
+from .annotations import Annotations
 from .feed import Call, Feed
 
 WAITING_BYTES = 256 << 20  # of states; past this, only rewards and dones are kept
 
-Reader = Callable[[Any, Any, Any], Call]  # of states, rewards and dones; raises if they are wrong
+Reader = Callable[..., Call]  # of states, rewards, dones and annotations; raises if they are wrong
 
 
 def holds_tracer(*values: object) -> bool:
@@ -44,12 +45,22 @@ class TracedCalls(lifecycle.ClipSource):
         self._last_step = 0
         self._lock = threading.Lock()  # callbacks come on several threads
 
-    def send(self, read: Reader, *call: object) -> None:
-        """`call` is states, rewards, dones and step. Wrong shapes raise now, and not later."""
+    def send(
+        self, read: Reader, steps: tuple[object, ...], annotations: Annotations | None, step: object
+    ) -> None:
+        """`steps` are states, rewards and dones. Wrong shapes raise now, and not later."""
         from .packing import Packing
 
-        *steps, step = (packing := Packing(call)).zeros()
-        read(*steps)
+        if annotations and not holds_tracer(annotations):  # it would be in every later call too
+            annotations = None
+            say_once(
+                "annotate outside jit",
+                "annotate() has no effect on a call under jax.jit, unless its values are computed "
+                "in the same jitted function.",
+            )
+        call = *steps, annotations, step
+        *zeros, step = (packing := Packing(call)).zeros()
+        read(*zeros)
         inputs.step(step)
         lifecycle.register(self)
         with process.lock:
@@ -67,15 +78,14 @@ class TracedCalls(lifecycle.ClipSource):
         """Its feed does."""
 
     def _receive(self, queue: TaskQueue, read: Reader, call: Any, size: int) -> None:
-        states, rewards, dones, step = call
+        states, rewards, dones, annotations, step = call
         with self._lock:
             step = inputs.step(_without_overflow(step, self._last_step))
             self._last_step = step or 0
             end = self._clock.end_of_call(np.size(dones), step)
             if queue.weight < WAITING_BYTES:
-                queue.submit(
-                    partial(self._pass_on, partial(read, states, rewards, dones), step, end), size
-                )
+                read_all = partial(read, states, rewards, dones, annotations)
+                queue.submit(partial(self._pass_on, read_all, step, end), size)
             else:
                 read_rest = partial(_without_states, *copy.deepcopy((rewards, dones)))
                 queue.submit(partial(self._pass_on, read_rest, step, end))

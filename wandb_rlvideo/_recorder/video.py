@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from .._background import TaskQueue
+from .._signals import Signals, Values
 from .._video.encoder import Encoder, VideoFormat
-from .labels import Labeller
+from .labels import label_frame
 from .options import Overlay
 from .step import Step
+from .timeline import Timeline
 
 Camera = Callable[[Step], object]  # gives a picture, or None if that is out of reach
 
@@ -30,6 +32,7 @@ class Video:
 
     path: Path
     frames: int
+    timeline: Timeline  # `add` tells it of each frame
     activity: str  # what has failed if `error` is set, or if `then` or `complete` raises
     error: Exception | None = None
     cut_at: int | None = None  # how many frames the file has, if it reached its greatest size
@@ -37,8 +40,14 @@ class Video:
     needs_every_step = True
     is_made_at_once = True  # False if the work is put off until `then`
 
+    def begin_action(self, annotations: Mapping[str, Values]) -> None:
+        self.timeline.begin_action(annotations)
+
     def add(self, step: Step, global_step: int | None) -> None:
         raise NotImplementedError
+
+    def signals(self) -> Signals | None:
+        return self.timeline.signals(self.cut_at)
 
     def end_episode(self, global_step: int | None) -> None:
         """The episode has ended, or the clip ends in the middle of it."""
@@ -63,8 +72,8 @@ class LiveVideo(Encoder, Video):
         self, form: VideoFormat, queue: TaskQueue, camera: Camera, overlay: Overlay, path: Path
     ) -> None:
         super().__init__(path, form, queue)
-        self._camera, self._labeller = camera, Labeller(overlay)
+        self._camera, self._overlay, self.timeline = camera, overlay, Timeline()
 
     def add(self, step: Step, global_step: int | None) -> None:
         if (picture := self._camera(step)) is not None:
-            self.write(picture, self._labeller.labels(step, global_step))
+            self.write(picture, label_frame(self._overlay, self.timeline, step, global_step))

@@ -10,8 +10,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from .. import _background
+from .. import _background, _signals
 from .._env_recording.env_recorder import EnvRecorder
 from .._env_recording.proxy import stepping_proxy
 from .._envs.layers import Env
@@ -23,9 +24,15 @@ from .._wandb.destination import Destination
 from .._wandb.session import Session
 
 
+class ShippedClip(NamedTuple):
+    clip: Clip
+    video: bytes
+    signals: bytes | None
+
+
 @dataclass
 class Shipment:
-    clips: list[tuple[Clip, bytes]] = field(default_factory=list)
+    clips: list[ShippedClip] = field(default_factory=list)
     lost: dict[str, int] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
 
@@ -78,7 +85,8 @@ class Outbox:
                     recorder.wait()
                 shipment.lost = self._session.account.take_losses()
                 for entry in self._session.home.entries():
-                    shipment.clips.append((entry.clip, entry.clip.path.read_bytes()))
+                    files = entry.clip.path.read_bytes(), _signals.read_bytes(entry.clip.path)
+                    shipment.clips.append(ShippedClip(entry.clip, *files))
                     entry.remove()
         shipment.errors, self._errors = self._errors, []
         return shipment

@@ -37,10 +37,11 @@ class Receiver:
         session.account.add_losses(shipment.lost)
         for error in shipment.errors:
             say_once(error, f"an env runner can't film, and training goes on. {error}")
-        for clip, video in shipment.clips:
-            if destination.admits(session, draft := Draft(store, clip.id), len(video)):
+        for clip, video, signals in shipment.clips:
+            size = len(video) + len(signals or b"")
+            if destination.admits(session, draft := Draft(store, clip.id), size):
                 stamped = dataclasses.replace(clip, global_step=now.step, step_source=now.source)
-                complete = functools.partial(_filled, draft, video, stamped)
+                complete = functools.partial(_filled, draft, video, signals, stamped)
                 session.store(draft, complete, own_row=destination.commit)
 
     def mention_leftovers(self) -> None:
@@ -70,8 +71,9 @@ class Receiver:
         return self._trial if self._trial and session.reference is None else session
 
 
-def _filled(draft: Draft, video: bytes, clip: Clip) -> Clip:
+def _filled(draft: Draft, video: bytes, signals: bytes | None, clip: Clip) -> Clip:
     draft.fill(video)
+    draft.add_signals(signals)
     return clip
 
 

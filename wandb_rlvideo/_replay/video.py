@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import pickle
 import subprocess
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -25,7 +24,9 @@ from .._messages import describe, say_once
 from .._process import process
 from .._recorder.options import RecordOptions
 from .._recorder.step import Step
+from .._recorder.timeline import Timeline
 from .._recorder.video import Video
+from .._signals import Signals, Values
 from .._video import ffmpeg
 from .._video.encoder import VideoFormat
 
@@ -38,6 +39,13 @@ class Diverged(RuntimeError):
     """The replay did not reproduce the episode."""
 
 
+class TapedEpisode(NamedTuple):
+    tape: Tape
+    number: int
+    global_step: int | None
+    annotations: dict[int, Mapping[str, Values]]  # by the base env's steps before their action
+
+
 @dataclass
 class Job:
     blueprint: bytes  # pickled: the env's constructor and its keywords
@@ -47,7 +55,7 @@ class Job:
     stride: int
     draft: bool
     path: Path
-    episodes: list[tuple[Tape, int, int | None]] = field(default_factory=list)  # number, step
+    episodes: list[TapedEpisode] = field(default_factory=list)
 
 
 class Outcome(NamedTuple):
@@ -55,6 +63,7 @@ class Outcome(NamedTuple):
     cut_at: int | None
     is_blank: bool
     is_draft: bool
+    signals: Signals | None
 
 
 class Replayer:
@@ -118,20 +127,33 @@ class ReplayVideo(Video):
     def __init__(self, replayer: Replayer, path: Path) -> None:
         self.path = path
         self.frames = 0
+        self.timeline = Timeline()  # not the one that counts, which the worker makes from the tapes
+        self._annotations: list[Mapping[str, Values] | None] = []  # for each action of the episode
         self._replayer, self._job = replayer, replayer.new_job(path=path)
         self.needs_every_step = self._job.most_frames is not None  # to see where it is cut
         self._episode, self._is_queued = 0, False
         self._outcome: Outcome | None = None
 
+    def begin_action(self, annotations: Mapping[str, Values]) -> None:
+        self._annotations.append(annotations or None)
+
     def add(self, step: Step, global_step: int | None) -> None:
         self.frames += 1
         self._episode = step.episode.number
+        if step.first:
+            self._annotations = []
 
     def end_episode(self, global_step: int | None) -> None:
-        self._job.episodes.append((self._replayer.tape(), self._episode, global_step))
+        annotations = _placed(self._annotations, tape := self._replayer.tape())
+        self._job.episodes.append(TapedEpisode(tape, self._episode, global_step, annotations))
         if not self.needs_every_step:
             job = self._job
-            self.frames = sum(len(tape.frames(job.stride)) for tape, _, _ in job.episodes)
+            self.frames = sum(len(each.tape.frames(job.stride)) for each in job.episodes)
+
+    def signals(self) -> Signals | None:
+        if self._outcome is None:
+            say_once("early signals", "with replay=True, a clip has no signals until it is kept.")
+        return self._outcome.signals if self._outcome else None
 
     def then(self, task: Callable[[], None]) -> None:
         if not self._is_queued:  # a clip that is held comes again, to be released
@@ -148,7 +170,7 @@ class ReplayVideo(Video):
 
     def complete(self) -> None:
         self._outcome = self._outcome or self._replayer.run(self._job)
-        self.frames, self.cut_at, self.is_blank, is_draft = self._outcome
+        self.frames, self.cut_at, self.is_blank, is_draft, _ = self._outcome
         if self._job.draft and not is_draft:
             say_once(
                 "draft",
@@ -159,6 +181,21 @@ class ReplayVideo(Video):
     def discard(self) -> None:
         with suppress(OSError):
             self.path.unlink()
+
+
+def _placed(
+    annotations: list[Mapping[str, Values] | None], tape: Tape
+) -> dict[int, Mapping[str, Values]]:
+    """The tape may have one action more, which raised or has not been answered yet."""
+    if len(tape.actions_after) - len(annotations) in (0, 1):
+        return {n: each for n, each in zip(tape.actions_after, annotations, strict=False) if each}
+    if any(annotations) and not tape.fault:
+        say_once(
+            "annotations in a replay",
+            "a replayed clip goes without its annotations, since actions are repeated outside the "
+            "env that is replayed. Skip frames with a wrapper on that env, or film it live.",
+        )
+    return {}
 
 
 def _run_worker(job: Job) -> Outcome:
@@ -180,10 +217,11 @@ def _run_worker(job: Job) -> Outcome:
             _wait_while_alive(worker, folder / "heartbeat")
         finally:
             process.close_file(worker.stdin)
-        verdict = (folder / "verdict").read_text() if (folder / "verdict").exists() else ""
         if worker.returncode == 0:
-            return Outcome(*json.loads(verdict))
-        if worker.returncode == DIVERGED:
+            outcome: Outcome = pickle.loads((folder / "outcome").read_bytes())
+            return outcome
+        if worker.returncode == DIVERGED and (folder / "verdict").exists():
+            verdict = (folder / "verdict").read_text()
             raise Diverged(
                 f"{verdict}, so the clip was not logged. The env has state or randomness that "
                 'its reset and np_random don\'t cover. With render_mode="rgb_array", later clips '

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import gc
-import json
 import os
 import pickle
 import sys
@@ -16,8 +15,9 @@ from .. import _background
 from .._envs.layers import Env
 from .._envs.tape import Tape, checksum, restore
 from .._recorder.episode import Episode
-from .._recorder.labels import Labeller
+from .._recorder.labels import label_frame
 from .._recorder.step import Step
+from .._recorder.timeline import Timeline
 from .._video.encoder import Encoder
 from .._video.mujoco_quality import lower_quality
 from .video import DIVERGED, Diverged, Job, Outcome
@@ -69,14 +69,14 @@ def make_draft() -> bool:
     return bool(models) and not any(type(each) is mujoco.MjrContext for each in held)
 
 
-def film(job: Job, encoder: Encoder, heartbeat: int) -> bool:
+def film(job: Job, encoder: Encoder, timeline: Timeline, heartbeat: int) -> bool:
     """Returns whether the pictures are drafts."""
     parent = watch_parent()
     choose_opengl()
     create, keywords = pickle.loads(job.blueprint)
-    env, labeller, is_draft = create(**keywords), Labeller(job.overlay), False
-    for tape, number, global_step in job.episodes:
-        wanted = tape.frames(job.stride)
+    env, is_draft = create(**keywords), False
+    for tape, number, global_step, annotated in job.episodes:
+        wanted, actions_after = tape.frames(job.stride), set(tape.actions_after)
         for episode in play(env, tape, Episode(number)):
             os.write(heartbeat, b".")
             if not parent.is_alive():
@@ -84,17 +84,22 @@ def film(job: Job, encoder: Encoder, heartbeat: int) -> bool:
             if job.draft and not episode.length:  # a reset may have built a new model
                 is_draft |= make_draft()
             is_full = encoder.frames == job.most_frames or encoder.cut_at
-            if episode.length in wanted and not is_full:
-                step = Step(episode, first=episode.length == tape.frames_after[0])
-                encoder.write(env.render(), labeller.labels(step, global_step))
+            if is_full or episode.length < tape.frames_after[0]:  # a reset may take steps
+                continue
+            timeline.add_step(step := Step(episode, first=episode.length == tape.frames_after[0]))
+            if episode.length in wanted:
+                encoder.write(env.render(), label_frame(job.overlay, timeline, step, global_step))
+            if episode.length in actions_after:
+                timeline.begin_action(annotated.get(episode.length, {}))
     return is_draft
 
 
 def main(folder: Path) -> int:
     job: Job = pickle.loads((folder / "job").read_bytes())
-    encoder = Encoder(job.path, job.video_format, _background.TaskQueue())
+    encoder, timeline = Encoder(job.path, job.video_format, _background.TaskQueue()), Timeline()
     try:
-        is_draft = film(job, encoder, os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT))
+        heartbeat = os.open(folder / "heartbeat", os.O_WRONLY | os.O_CREAT)
+        is_draft = film(job, encoder, timeline, heartbeat)
         encoder.close()
     except BaseException as error:
         encoder.discard()
@@ -105,8 +110,9 @@ def main(folder: Path) -> int:
     finally:
         _background.Backlog().wait()
     encoder.complete()
-    outcome = Outcome(encoder.frames, encoder.cut_at, encoder.is_blank, is_draft)
-    (folder / "verdict").write_text(json.dumps(outcome))
+    signals = timeline.signals(encoder.cut_at)
+    outcome = Outcome(encoder.frames, encoder.cut_at, encoder.is_blank, is_draft, signals)
+    (folder / "outcome").write_bytes(pickle.dumps(outcome))
     return 0
 
 

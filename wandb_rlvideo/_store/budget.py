@@ -8,6 +8,7 @@ from collections import OrderedDict
 from contextlib import suppress
 from pathlib import Path
 
+from .. import _signals
 from .._background import Backlog, TaskQueue
 from .._messages import guard, say_once
 from .pruning import prune
@@ -144,9 +145,11 @@ class Budget:
 
 def _measure(entry: Entry) -> int:
     try:
-        video = entry.clip.path.stat().st_size
+        size = entry.clip.path.stat().st_size
     except OSError:
         return 0
+    with suppress(OSError):
+        size += _signals.path_beside(entry.clip.path).stat().st_size
     with suppress(OSError):  # the record may have moved on
-        return video + entry.file.stat().st_size
-    return video + _RECORD_BYTES
+        return size + entry.file.stat().st_size
+    return size + _RECORD_BYTES

@@ -9,6 +9,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from .. import _signals
+from .._messages import format_number
 from .._viewer.players import players
 
 
@@ -84,14 +86,17 @@ class Clip:
             parts.append("success" if self.is_success else "failure")
         return " · ".join([*parts, "partial"] if self.partial else parts)
 
+    def signals(self) -> dict[str, _signals.Values]:
+        """The rewards and what `annotate()` was given, by name, with an entry for each step.
+
+        A gap is NaN. The dict is empty for a video that someone else encoded, and for a clip of
+        a release that kept no signals.
+        """
+        found = _signals.read(self.path)
+        return found.by_name if found else {}
+
     def _repr_html_(self) -> str:
         return players([self])
-
-
-def format_number(number: float) -> str:
-    if not math.isfinite(number) or 0 < abs(number) < 1 or abs(number) >= 1e15:
-        return f"{number:.3g}"
-    return f"{number:,.2f}".rstrip("0").rstrip(".")
 
 
 def step_order(clip: Clip) -> tuple[float, str]:

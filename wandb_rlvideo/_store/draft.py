@@ -8,11 +8,12 @@ import shutil
 from contextlib import suppress
 from pathlib import Path
 
+from .. import _signals
 from .._axis.position import Span
-from .._files import remove, write_atomically
+from .._files import write_atomically
 from .clip import Clip, new_clip_id
 from .format import ClipRecord, RunRef, dumps
-from .store import LOGGED, WAITING, Entry, Store
+from .store import LOGGED, WAITING, Entry, Store, remove_files
 
 
 class Draft:
@@ -22,7 +23,13 @@ class Draft:
         self.store = store
         self.id = clip_id or new_clip_id()
         self.path = store.unfinished(self.id)
+        self._signals_path = store.unfinished_signals(self.id)
         self.span: Span | None = None  # if its steps are provisional
+
+    def add_signals(self, data: bytes | None) -> None:
+        if data is not None:
+            self._signals_path.parent.mkdir(parents=True, exist_ok=True)
+            self._signals_path.write_bytes(data)
 
     def set_span(self, span: Span | None) -> None:
         self.span = span
@@ -42,19 +49,21 @@ class Draft:
         clip = self.store.place(dataclasses.replace(clip, id=self.id), run)
         record = ClipRecord(clip, run, own_row, span=self.span).for_run(run)
         entry = Entry(record, clip.path.parent / state / f"{clip.id}.json")
-        with self.path.open("rb+") as video:
-            os.fsync(video.fileno())
+        for path in (self.path, *filter(Path.exists, [self._signals_path])):
+            with path.open("rb+") as file:
+                os.fsync(file.fileno())
         # The record goes first: after a crash in between, a reader completes the move.
         write_atomically(entry.file, dumps(record))
-        self.store.move_video(clip)
+        self.store.move_files(clip)
         return entry
 
     def __enter__(self) -> Draft:
         return self
 
     def __exit__(self, *exception: object) -> None:
-        with suppress(OSError):
-            self.path.unlink()
+        for path in (self.path, self._signals_path):
+            with suppress(OSError):
+                path.unlink()
 
 
 def amend(entry: Entry, clip: Clip) -> Entry:
@@ -63,8 +72,9 @@ def amend(entry: Entry, clip: Clip) -> Entry:
     state = WAITING if (old.parent / WAITING / entry.file.name).exists() else LOGGED
     with Draft(Store(old.parent.parent), clip.id) as draft:
         draft.fill(old)
+        draft.add_signals(_signals.read_bytes(old))
         draft.set_span(record.span)
         amended = draft.commit(clip, record.run, own_row=record.commit, state=state)
     if amended.clip.path != old:
-        remove(old)
+        remove_files(old)
     return amended

@@ -13,7 +13,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from .. import _files
+from .. import _files, _signals
 from .._messages import describe, say_once
 from .clip import Clip
 from .format import DAMAGE, ClipRecord, DamagedRecord, RunRef, dumps, loads
@@ -62,7 +62,7 @@ class Entry:
         """Does nothing if another process has moved the record on."""
         with suppress(FileNotFoundError):
             _files.remove(self.file)
-            _files.remove(self.clip.path)
+            remove_files(self.clip.path)
 
     def _rewrite(self, record: ClipRecord) -> Entry:
         _files.write_atomically(self.file, dumps(record))
@@ -97,6 +97,9 @@ class Store:
         """Where a draft lies. Nothing takes a file there for a clip."""
         return self.root / "unfinished" / f"{clip_id}.part"
 
+    def unfinished_signals(self, clip_id: str) -> Path:
+        return self.unfinished(f"{clip_id}-signals")
+
     def drop_stale_unfinished(self) -> None:
         """Remove what killed processes left half-written. `entries()` rescues what is whole."""
         for file in self.root.glob("unfinished/*.part"):
@@ -126,7 +129,7 @@ class Store:
         except DAMAGE as error:
             raise DamagedRecord(f"{file} is damaged ({describe(error)})") from None
         if not entry.clip.path.is_file():
-            self.move_video(entry.clip)
+            self.move_files(entry.clip)
             if not entry.clip.path.is_file():
                 raise DamagedRecord(f"{file} has lost its video, {entry.clip.path.name}")
         return entry
@@ -177,10 +180,18 @@ class Store:
         """Those of the records in the folder of `run`, which are not read."""
         return _record_names(self.run_folder(run) / state)
 
-    def move_video(self, clip: Clip) -> None:
-        """Give a draft whose record is written its place."""
+    def move_files(self, clip: Clip) -> None:
+        """Give a draft whose record is written its place. The video is last: it ends the move."""
+        with suppress(FileNotFoundError):
+            _files.replace(self.unfinished_signals(clip.id), _signals.path_beside(clip.path))
         with suppress(FileNotFoundError):  # a reader was quicker
             _files.replace(self.unfinished(clip.id), clip.path)
+
+
+def remove_files(video: Path) -> None:
+    with suppress(FileNotFoundError):
+        _files.remove(_signals.path_beside(video))
+    _files.remove(video)
 
 
 def _record_names(folder: Path) -> list[str]:

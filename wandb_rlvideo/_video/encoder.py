@@ -49,18 +49,21 @@ class Encoder:
         self._shape: tuple[int, ...] = ()
         self._scale = 1
         self._batch: Frame | None = None
-        self._labels: list[Labels] = []  # one for each frame in the batch
+        self._labels: list[Labels | None] = []  # one for each frame in the batch
         self._closed = self._discarded = False
         self._pipe: ffmpeg.Pipe | None = None
         self._strip: Strip | None = None
         self._colour: Frame | None = None  # of the first pixel
         self._sent_frames = self._bytes = self._largest_growth = 0
 
-    def write(self, picture: object, labels: Labels = ()) -> None:
+    def write(self, picture: object, labels: Labels | None = None) -> None:
         """Copy `picture` into the clip, with `labels` to be drawn beside it."""
         frame = self._composer.frame(picture)
         if frame.shape != self._shape:
             frame = self._adapt_size(frame)
+        # A full batch waits for the next frame, before which its last frame's signals come.
+        if self._batch is not None and len(self._labels) == len(self._batch):
+            self._submit_batch()
         if self._batch is None:
             _background.wait_for_room()
             capacity = min(_BATCH_FRAMES, max(1, _BATCH_BYTES // frame.size))
@@ -68,8 +71,6 @@ class Encoder:
         self._batch[len(self._labels)] = frame
         self._labels.append(labels)
         self.frames += 1
-        if len(self._labels) == len(self._batch):
-            self._submit_batch()
 
     def close(self) -> None:
         if not self._closed:
@@ -130,7 +131,7 @@ class Encoder:
             self.error = error.with_traceback(None)  # a traceback would pin the batch
             self._clean_up()
 
-    def _encode(self, batch: Frame, labels: Sequence[Labels]) -> None:
+    def _encode(self, batch: Frame, labels: Sequence[Labels | None]) -> None:
         if self.cut_at is not None or not self._has_room():
             self.cut_at = self._sent_frames
             return
@@ -138,13 +139,13 @@ class Encoder:
         if self._colour is None:
             self._colour = batch[0, 0, 0].copy()
         self.is_blank = self.is_blank and all((frame == self._colour).all() for frame in batch)
-        if not labels[0]:
+        if not (drawn := [each for each in labels if each]):
             self._send(batch, self._scale)
             return
         # Enlarged here and not by ffmpeg, so that the text stays sharp.
-        for frame, frame_labels in zip(batch, labels, strict=True):
+        for frame, frame_labels in zip(batch, drawn, strict=True):
             picture = enlarge(frame, self._scale)
-            self._strip = self._strip or Strip(len(picture), frame_labels)
+            self._strip = self._strip or Strip(picture, drawn)
             self._send(self._strip.attach(picture, frame_labels)[None], scale=1)
 
     def _has_room(self) -> bool:

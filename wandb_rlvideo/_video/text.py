@@ -13,6 +13,8 @@ from .frames import Frame
 if TYPE_CHECKING:
     from PIL.ImageFont import FreeTypeFont
 
+Colour = tuple[int, int, int]
+
 BACKGROUND = (22, 24, 29)
 NAME_COLOUR = (170, 177, 190)
 VALUE_COLOUR = (255, 255, 255)

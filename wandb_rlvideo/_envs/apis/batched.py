@@ -143,7 +143,7 @@ class BatchedAdapter(VectorAdapter):
         infos: Any,
     ) -> None:
         listener = tracker.listener
-        info = info_of(infos, index, listener.info_keys) if listener.wants_info else {}
+        info = info_of(infos, index, listener.info_keys) if listener.wants_details else {}
         ending = *flags, info.get("final_info") or info
         if self._resets_in_step:
             tracker.step_and_reset(info.get("final_observation"), reward, ending, observation)

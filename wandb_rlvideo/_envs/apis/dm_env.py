@@ -101,6 +101,7 @@ class DmEnvAdapter(Adapter):
 
     def on_step(self, result: Any) -> None:
         if (values := _five_values(result)) is None:
+            self.trackers[0].ignore_action()
             self.on_reset(result, {})
         else:
             self.trackers[0].step(values[0], values[1], values[2:] if result.last() else None)

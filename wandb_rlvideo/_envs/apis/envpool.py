@@ -26,6 +26,7 @@ class PoolAdapter(VectorAdapter):
         "envpool.python.envpool:EnvPoolMixin.reset",
         "ale_py.vector_env:AtariVectorEnv.reset",
     )
+    _answered: Sequence[int] | None = None  # the sub-envs of the latest result, in its order
 
     @classmethod
     def batch_size(cls, env: Env) -> int:
@@ -59,14 +60,23 @@ class PoolAdapter(VectorAdapter):
         for index, row in self._rows(result):
             tracker, observation = self.trackers[index], row_of(result[0], row)
             if info["elapsed_step"][row] == 0:
+                tracker.ignore_action()
                 tracker.reset(observation)
             elif info["elapsed_step"][row] == tracker.episode.length:  # the pause after a lost life
+                tracker.ignore_action()
                 tracker.add_reward(info["reward"][row])
             else:
                 flags = info["terminated"][row], len(result) == 5 and result[3][row]
                 keys = tracker.listener.info_keys
                 ending = (*flags, info_of(info, row, keys)) if any(flags) else None
                 tracker.step(observation, info["reward"][row], ending)
+
+    def annotate(self, given: Mapping[str, object]) -> None:
+        if self._answered is None:
+            super().annotate(given)
+        else:
+            for index, row in self._rows_of(self._answered):
+                self.trackers[index].annotate(given, row, len(self._answered))
 
     def render(self, index: int) -> object:
         return self.base.render(env_ids=[index])[0]
@@ -75,7 +85,8 @@ class PoolAdapter(VectorAdapter):
         info = result[-1] if isinstance(result, tuple) else None
         if not isinstance(info, Mapping) or "env_id" not in info:
             return super()._rows(result)
-        return self._rows_of(to_array(info["env_id"]).tolist())
+        self._answered = answered = to_array(info["env_id"]).tolist()
+        return self._rows_of(answered)
 
     def _autoreset_mode(self) -> str:
         is_envpool = is_a(self.base, "EnvPoolMixin")
