@@ -32,7 +32,8 @@ STACKS = {
         "3.11",
         LATEST,
         """atari cleanrl_style docs examples gallery gymnasium_vector masks more_encoders
-        notebooks pettingzoo real_replays sb3 shared_mode tensorboard tensors third_party""",
+        notebooks pettingzoo real_replays sb3 sb3_signals shared_mode tensorboard tensors
+        third_party""",
     ),
     "frameworks": Stack(
         "3.11",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import copy
 import random
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,9 +15,10 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import DummyVecEnv, VecEnv, unwrap_vec_normalize
 
 from . import _checks
+from ._env_recording import sb3_signals
 from ._env_recording.env_recorder import EnvRecorder
 from ._env_recording.evaluation import Evaluation
-from ._env_recording.policies import sb3_policy
+from ._env_recording.policies import Policy, sb3_policy
 from ._envs.vector import row_of
 from ._messages import guard
 from ._off import is_off
@@ -26,9 +27,13 @@ from ._steps.counter import StepCounter
 
 __all__ = ["VideoCallback"]
 
+_READING = "reading the policy's signals"
+
 
 class VideoCallback(BaseCallback):  # type: ignore[misc]
     """Log clips of a model while it learns, tagged with its `num_timesteps`.
+
+    With `overlay`, the policy's value and its action probabilities become signals of each clip.
 
     Args:
         eval_env: Film the policy here, and not the training env: on the schedule, and when
@@ -92,10 +97,21 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             _undisturbed(policy),
             self._normalised(policy) as prepare,
         ):
-            act = sb3_policy(policy, self._deterministic)
-            for _ in self._evaluation.play(lambda obs, *rest: act(prepare(obs), *rest)):
+            for _ in self._evaluation.play(self._player(policy, prepare, self._evaluation)):
                 pass
         self._schedule.charge(cost, time.monotonic() - began)
+
+    def _player(self, policy: Any, prepare: Callable[[Any], Any], evaluation: Evaluation) -> Policy:
+        predict = sb3_policy(policy, self._deterministic)
+
+        def act(observation: Any, first: Any, env: Any) -> Any:
+            action = predict(observation := prepare(observation), first, env)
+            if self._options.overlay:
+                with guard(_READING):
+                    evaluation.annotate(sb3_signals.after_predict(policy, observation, action))
+            return action
+
+        return act
 
     def _init_callback(self) -> None:
         if self._is_off:
@@ -135,6 +151,9 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             return True
         self._count_steps()
         if self._training:
+            if self._options.overlay and any(each.clip for each in self._training.recorders):
+                with guard(_READING):
+                    self._training.annotate(sb3_signals.in_training(self.model, self.locals))
             names = ("new_obs", "rewards", "dones", "infos")
             self._training.after_step(tuple(map(self.locals.get, names)))
         elif self._is_due():

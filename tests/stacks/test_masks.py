@@ -58,3 +58,9 @@ def test_an_env_with_no_masks_is_mentioned(model, capsys):
     VideoCallback(env).film(model)
     assert "has no action_masks()" in notices(capsys.readouterr().err)[0]
     assert len(stored()) == 1
+
+
+@pytest.mark.parametrize("evaluates", [False, True])
+def test_the_overlays_probabilities_are_masked(model, one_way, evaluates):
+    model.learn(16, callback=VideoCallback(one_way() if evaluates else None, overlay=True))
+    assert stored()[0].signals()["policy"] == pytest.approx(np.tile(np.eye(8), (2, 1)), abs=1e-6)

@@ -42,6 +42,7 @@ class Evaluation:
             episodes=1 if separate else options.episodes,
         )
         self._recorder = EnvRecorder(env, options, framework, _UnchargedRecorder)
+        self.annotate = self._recorder.annotate
         self._stops_at_cut = not separate
         self._just_ended: list[EpisodeTracker] = []
 
