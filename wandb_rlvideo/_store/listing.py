@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterable
+from pathlib import Path
 
 from .._process import process
 from .clip import Clip
 from .finding import find_stores
-from .store import Store
+from .store import HELD, LOGGED, WAITING, Store
 
 
 def stores(directory: str | os.PathLike[str] | None) -> list[Store]:
@@ -30,12 +32,27 @@ def clips(directory: str | os.PathLike[str] | None = None) -> list[Clip]:
     return sorted(found, key=lambda clip: clip.id)
 
 
+def runs(among: Iterable[Store]) -> dict[str, list[Clip]]:
+    """Each run's clips by its "project/id", and those of no run by their folder. Latest last."""
+    entries = {entry.clip.id: entry for store in among for entry in store.entries()}
+    found: dict[str, list[Clip]] = {}
+    for _, entry in sorted(entries.items()):
+        run = entry.record.run
+        found.setdefault(run.path if run else str(entry.clip.path.parent), []).append(entry.clip)
+    return dict(sorted(found.items(), key=lambda item: item[1][-1].id))
+
+
+def is_stored_video(path: Path) -> bool:
+    """Whether `path` is the video of a clip, in whichever store."""
+    record = f"{path.stem.rpartition('-')[2]}.json"
+    return any((path.parent / state / record).exists() for state in (HELD, WAITING, LOGGED))
+
+
 def latest_run() -> tuple[list[Clip], int]:
     """The clips of the run that recorded last, and how many others its store has."""
     candidates = [process.last_store] if process.last_store else []
     for store in (*candidates, *stores(None)):
-        if found := store.entries():
-            paths = [entry.record.run and entry.record.run.path for entry in found]
-            latest = [e.clip for e, path in zip(found, paths, strict=True) if path == paths[-1]]
-            return latest, len(found) - len(latest)
+        if found := runs([store]):
+            *others, latest = found.values()
+            return latest, sum(map(len, others))
     return [], 0
