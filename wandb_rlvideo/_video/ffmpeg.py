@@ -66,12 +66,12 @@ def file_argument(path: Path) -> str:
     return f"file:{path}"
 
 
-def h264_output(path: Path, filters: Sequence[str]) -> list[str]:
+def h264_output(path: Path, filters: Sequence[str], quality: str = _X264) -> list[str]:
     """Arguments for the one format that all browsers play, with its index first."""
     even_size = "pad=ceil(iw/2)*2:ceil(ih/2)*2"
     return [
         *("-vf", ",".join([*filters, even_size]), "-pix_fmt", "yuv420p"),
-        *("-c:v", "libx264", *_X264.split(), "-x264-params", f"{_X264_TOOLS}:{_X264_COLOURS}"),
+        *("-c:v", "libx264", *quality.split(), "-x264-params", f"{_X264_TOOLS}:{_X264_COLOURS}"),
         *("-colorspace", "smpte170m", "-color_range", "tv"),
         *("-color_primaries", "bt709", "-color_trc", "iec61966-2-1"),
         *mp4_output(path),
@@ -140,14 +140,14 @@ def wait_for(helper: subprocess.Popen[bytes], seconds: float) -> tuple[bytes, st
 
 
 def kill(helper: subprocess.Popen[bytes]) -> None:
-    _stop(helper)
+    stop(helper)
     helper.wait()
     for stream in (helper.stdout, helper.stderr):
         if stream:
             stream.close()
 
 
-def _stop(helper: subprocess.Popen[bytes]) -> None:
+def stop(helper: subprocess.Popen[bytes]) -> None:
     if sys.platform != "win32" and helper.poll() is None:
         with suppress(OSError):
             os.killpg(helper.pid, signal.SIGKILL)  # the executable may be a script around ffmpeg
@@ -166,14 +166,17 @@ def last_words(stderr: bytes | None) -> str:
 class Pipe:
     """An ffmpeg process that encodes raw RGB frames. Every call blocks, for a bounded time."""
 
-    def __init__(self, path: Path, height: int, width: int, fps: float, scale: int) -> None:
+    def __init__(
+        self, path: Path, height: int, width: int, fps: float, scale: int, *output: str
+    ) -> None:
+        """`output` replaces the arguments that write `path` as a clip."""
         enlarge = [f"scale=iw*{scale}:ih*{scale}:flags=neighbor"] if scale > 1 else []
         command = [
             *(executable(), "-nostdin", "-loglevel", "error", "-filter_threads", "1"),
             *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
             # With -framerate, ffmpeg may round 125 to a standard 120, and drop frames to fit.
             *("-r", f"{fps:g}", "-i", "pipe:0"),
-            *h264_output(path, enlarge),
+            *(output or h264_output(path, enlarge)),
         ]
         path.parent.mkdir(parents=True, exist_ok=True)
         self._timed_out = False
@@ -217,4 +220,4 @@ class Pipe:
 
     def _time_out(self) -> None:
         self._timed_out = True
-        _stop(self._process)
+        stop(self._process)
