@@ -11,13 +11,14 @@ from .demo import demo
 from .doctor import doctor
 from .errors import plain_errors
 from .gallery import gallery
+from .reel import reel
 from .rollout import rollout
 from .run import run
 from .sync import sync
 
 
 @click.group(
-    commands=[demo, doctor, gallery, rollout, run, sync],
+    commands=[demo, doctor, gallery, reel, rollout, run, sync],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="wandb-rlvideo")
