@@ -30,12 +30,12 @@ def say_once(topic: Hashable, text: str) -> None:
 
 
 @contextmanager
-def progress_bar(doing: str, clips: int) -> Iterator[Any]:
+def progress_bar(doing: str, total: int, unit: str = "clip") -> Iterator[Any]:
     """A tqdm bar that makes way for what we say."""
     from tqdm import tqdm
 
     threadless = type("Bar", (tqdm,), {"monitor_interval": 0})  # it may be made at exit
-    with threadless(desc=f"wandb_rlvideo: {doing}", total=clips, unit="clip") as bar:
+    with threadless(desc=f"wandb_rlvideo: {doing}", total=total, unit=unit) as bar:
         process.progress_bars.append(bar)
         try:
             yield bar

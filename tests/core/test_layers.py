@@ -8,7 +8,7 @@ from support.runs import ROOT
 LAYERS = [
     "__main__ __init__",
     "_cli mujoco sb3 rllib _show",
-    "_remote",
+    "_reel _remote",
     "_monitor",
     "_auto",
     "_env_recording",

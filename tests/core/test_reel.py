@@ -16,7 +16,7 @@ from support.runs import command, fake_ffmpeg, stored, wait_for_orphans
 from wandb_rlvideo import Clip
 from wandb_rlvideo._cli import cli
 from wandb_rlvideo._cli.reel import _label
-from wandb_rlvideo._cli.reel_clips import spread
+from wandb_rlvideo._reel.choice import spread
 from wandb_rlvideo._video.footage import Footage
 from wandb_rlvideo._video.reel_layout import Layout
 from wandb_rlvideo._video.repair import inspect

@@ -7,16 +7,16 @@ from pathlib import Path
 
 import click
 
-from .._messages import count, progress_bar, say
+from .._messages import count, format_number, progress_bar, say
+from .._reel.choice import choose_clips, spread
+from .._reel.film import FORMATS, Reel
+from .._reel.footage import Footage
+from .._reel.layout import Label
 from .._store import listing
-from .._store.clip import Clip, format_number
+from .._store.clip import Clip
 from .._store.store import Store
 from .._video import ffmpeg
-from .._video.footage import Footage
-from .._video.reel import FORMATS, Reel
-from .._video.reel_layout import Label
 from .errors import plain_errors
-from .reel_clips import choose_clips, spread
 
 _MOST_CLIPS, _MOST_SIDE_BY_SIDE = 100, 16  # side by side, each has an ffmpeg running
 _SHORTEST, _LONGEST = 0.1, 600
@@ -89,8 +89,7 @@ def reel(
         labels = [_label(clip, number) for number, clip in enumerate(chosen, 1)]
         footage = list(chosen.values())
         film = Reel(footage, labels, suffix, side_by_side=side_by_side, length=length, width=width)
-        with progress_bar("making the reel", film.frames_to_encode) as bar:
-            bar.unit = "frame"
+        with progress_bar("making the reel", film.frames_to_encode, "frame") as bar:
             film.write(target, bar.update)
     for clip in chosen:
         click.echo(f"  {clip.caption or clip.path.name}")

@@ -173,6 +173,7 @@ class Pipe:
         enlarge = [f"scale=iw*{scale}:ih*{scale}:flags=neighbor"] if scale > 1 else []
         command = [
             *(executable(), "-nostdin", "-loglevel", "error", "-filter_threads", "1"),
+            "-xerror",  # or else ffmpeg 4 exits with 0 if the disk fills up at the very end
             *("-f", "rawvideo", "-pix_fmt", "rgb24", "-s", f"{width}x{height}"),
             # With -framerate, ffmpeg may round 125 to a standard 120, and drop frames to fit.
             *("-r", f"{fps:g}", "-i", "pipe:0"),

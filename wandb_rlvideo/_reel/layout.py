@@ -7,9 +7,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from .._video.frames import Frame, auto_scale
+from .._video.text import BACKGROUND, NAME_COLOUR, VALUE_COLOUR, font
 from .footage import Footage
-from .frames import Frame, auto_scale
-from .text import BACKGROUND, NAME_COLOUR, VALUE_COLOUR, font
 
 Label = Sequence[tuple[str, str]]  # one or two facts, each a name and a value
 

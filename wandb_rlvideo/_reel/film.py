@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .. import _background, _files
-from . import ffmpeg
+from .._video import ffmpeg
+from .._video.frames import Frame
 from .footage import Footage
-from .frames import Frame
-from .reel_layout import Label, Layout
+from .layout import Label, Layout
 
 _PAUSE_SECONDS = 0.5  # on a clip's last frame
 _SECONDS_TO_READ = 1.5
@@ -72,8 +72,7 @@ class Reel:
 
     def _encode(self, draft: Path, output: list[str], on_frame: Callable[[], object]) -> None:
         size = (self.layout.height, self.layout.width)
-        # Without -xerror, ffmpeg 4 exits with 0 if the disk fills up at the very end.
-        pipe = ffmpeg.Pipe(draft, *size, self._rate, 1, "-xerror", *output)
+        pipe = ffmpeg.Pipe(draft, *size, self._rate, 1, *output)
         try:
             with _watching_deadlines(), closing(self._frames()) as frames:
                 for frame in frames:

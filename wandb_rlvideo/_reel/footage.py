@@ -15,8 +15,8 @@ from pathlib import Path
 import numpy as np
 
 from .. import _background
-from . import ffmpeg, repair
-from .frames import Frame
+from .._video import ffmpeg, repair
+from .._video.frames import Frame
 
 _RATE_OF_A_STILL = 1.0
 

@@ -1,0 +1,1 @@
+"""One film of several clips, for `wandb-rlvideo reel`."""
