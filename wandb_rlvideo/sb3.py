@@ -151,9 +151,8 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             return True
         self._count_steps()
         if self._training:
-            if self._options.overlay and any(each.clip for each in self._training.recorders):
-                with guard(_READING):
-                    self._training.annotate(sb3_signals.in_training(self.model, self.locals))
+            if self._options.overlay:
+                self._annotate(self._training)
             names = ("new_obs", "rewards", "dones", "infos")
             self._training.after_step(tuple(map(self.locals.get, names)))
         elif self._is_due():
@@ -167,6 +166,13 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
         self._close_training()
         if self._evaluation and self._filmed_at != self.model.num_timesteps:
             self._film_model()
+
+    def _annotate(self, training: EnvRecorder) -> None:
+        if filming := next((each for each in training.recorders if each.clip), None):
+            began = time.monotonic()
+            with guard(_READING):
+                training.annotate(sb3_signals.in_training(self.model, self.locals))
+            filming.charge(time.monotonic() - began)
 
     def _is_due(self) -> bool:
         if self.parent is not None and not self._options.has_schedule:

@@ -17,8 +17,8 @@ from wandb_rlvideo import Clip
 from wandb_rlvideo._cli import cli
 from wandb_rlvideo._cli.reel import _label
 from wandb_rlvideo._reel.choice import spread
-from wandb_rlvideo._video.footage import Footage
-from wandb_rlvideo._video.reel_layout import Layout
+from wandb_rlvideo._reel.footage import Footage
+from wandb_rlvideo._reel.layout import Layout
 from wandb_rlvideo._video.repair import inspect
 from wandb_rlvideo._video.text import BACKGROUND
 

@@ -1,5 +1,6 @@
 """`annotate()`, the rewards of each step, and the file that holds them."""
 
+import copy
 import math
 import tempfile
 from pathlib import Path
@@ -256,6 +257,12 @@ def test_keep_may_choose_by_signals():
     env = record(PaintedEnv([2, 4, 3]), keep=lambda clip: clip.signals()["step"].max() > 2)
     play_annotated(env, 3)
     assert [clip.episode for clip in stored()] == [1]
+
+
+def test_keep_is_told_that_a_replay_has_no_signals_yet(capsys):
+    play(record(made(), replay=True, keep=lambda clip: copy.deepcopy(clip).signals()))
+    assert stored() == []
+    assert "no signals until it is kept" in capsys.readouterr().err
 
 
 def test_the_file_goes_where_its_clip_goes(run):

@@ -148,3 +148,15 @@ def test_unasked_a_trainers_envs_are_told_apart(run, capsys):
     assert history.numbers() == [(10, 0, 10, 5), (24, 2, None, None)]
     assert [numbers[::2] for numbers in history.numbers("eval/videos")] == [(0, 60), (24, 60)]
     assert len(notices(capsys.readouterr().err)) == 3
+
+
+@pytest.mark.parametrize("options", [{}, {"wait_num": 2}])
+def test_annotations_have_the_rows_of_the_next_actions(options):
+    envs = record(DummyVectorEnv([PaintedEnv] * 3, **options), env_index=2)
+    envs.reset()
+    chosen = [0, 1, 2] if options else [2, 0]
+    for _ in range(5):
+        envs.annotate(lane=np.array(chosen))
+        infos = envs.step(np.zeros(len(chosen), int), chosen)[-1]
+        chosen = [info["env_id"] for info in infos][:: 1 if options else -1]
+    assert stored()[0].signals()["lane"].tolist() == [2] * 5

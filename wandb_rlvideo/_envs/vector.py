@@ -149,6 +149,11 @@ class VectorAdapter(Adapter):
         rows = {int(index): row for row, index in enumerate(indices)}
         return [(index, rows[index]) for index in self.trackers if index in rows]
 
+    def _annotate_rows(self, given: Mapping[str, object], indices: Sequence[int]) -> None:
+        """For batches that have a row for each of `indices`."""
+        for index, row in self._rows_of(indices):
+            self.trackers[index].annotate(given, row, len(indices))
+
     def _autoreset_mode(self) -> str:
         """A value of Gymnasium's AutoresetMode."""
         return "SameStep"

@@ -46,7 +46,7 @@ def by_step(
     def at(index: int) -> Annotations | None:
         given = {}
         for name, value in _flattened(annotations.given if annotations else {}):
-            if (length := _length(value)) in lengths and length != 1:
+            if (length := _length(value) or 0) > 1 and length in lengths:
                 given[name] = value[index]
             elif index == 0:
                 given[name] = value

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from .._axis.series import names_evaluation
 from .._background import TaskQueue
+from .._messages import guard
 from .._steps.call_clock import CallClock
 from .._steps.clock import Moment
 from .._wandb import lifecycle
@@ -83,7 +84,8 @@ class Feed(StepRecorder):
                     is_last = bool(dones[index]) and last is None
                     self.on_step(Step(episode, states[index], is_last_picture=is_last))
                 if self.clip:
-                    self.on_action(annotations(index))
+                    with guard("annotate()"):
+                        self.on_action(annotations(index))
                 self._clock.tick()
                 episode = episode.plus(reward)
                 self.episode = None if dones[index] else episode

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from threading import current_thread, main_thread
 
+from .. import _signals
 from .._background import Backlog
 from .._messages import say_once
-from .._signals import Signals, Values, dumps
 from .._steps.clock import Moment
 from .._store.clip import Clip
 from .._store.draft import Draft
@@ -27,15 +27,15 @@ from .video import Video
 _LONG_FRAMES = 100_000
 
 
-@dataclasses.dataclass(frozen=True, kw_only=True)
 class _Preview(Clip):
     """A clip that has no files yet."""
 
-    _read_signals: Callable[[], Signals | None] = dataclasses.field(repr=False, compare=False)
+    early_signals: dict[str, _signals.Values] | None = None  # None until it has been replayed
 
-    def signals(self) -> dict[str, Values]:
-        found = self._read_signals()
-        return found.by_name if found else {}
+    def signals(self) -> dict[str, _signals.Values]:
+        if self.early_signals is None:
+            say_once("early signals", "with replay=True, a clip has no signals until it is kept.")
+        return self.early_signals or {}
 
 
 class OpenClip:
@@ -113,7 +113,11 @@ class OpenClip:
         """For a `keep=` function, which must be able to compare steps before they are settled."""
         end, start = self.end.scheduled_step, self._start.scheduled_step
         clip = dataclasses.replace(self._describe(), global_step=end, start_step=start)
-        return _Preview(**vars(clip), _read_signals=self.video.signals)
+        preview = _Preview(**vars(clip))
+        if self.video.has_signals_at_once:
+            signals = self.video.signals()
+            preview.early_signals = signals.by_name if signals else {}
+        return preview
 
     def _describe(self) -> Clip:
         run = self.end.session.reference
@@ -198,7 +202,7 @@ class OpenClip:
         if self.video.is_blank and self.video.frames > 1:
             mention_blank("a clip")
         if signals := self.video.signals():
-            self._draft.add_signals(dumps(signals))
+            self._draft.add_signals(_signals.dumps(signals))
         if (frames := self.video.cut_at) is None:
             return dataclasses.replace(clip, frames=self.video.frames)
         say_once(

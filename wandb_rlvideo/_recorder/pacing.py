@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Hashable
 
@@ -24,7 +25,15 @@ class PacedSchedule(Schedule):
     """A clip is "chosen" if the user asked for it. We hold back only those that are not."""
 
     _name: Hashable = None
-    _is_chosen = _is_retry = False
+    _is_chosen = _is_retry = _was_requested = False  # of the latest clip,
+    _fell_due_at = 0.0  # and when that was
+    _not_before = -math.inf
+
+    def take_due(self, step: int | None, episode: int, time: float) -> bool:
+        was_requested = self.requested
+        if is_due := super().take_due(step, episode, time):
+            self._was_requested, self._fell_due_at = was_requested, time
+        return is_due
 
     def retry(self) -> None:
         """The latest clip came to nothing, so the next takes its place."""
@@ -34,7 +43,7 @@ class PacedSchedule(Schedule):
     def begin_clip(self, cost: Cost, name: Hashable, *, is_chosen: bool = False) -> None:
         """Recorders that film the same thing one after another have the same `name`."""
         if not self._is_retry:
-            is_extra = self.was_requested and name in cost.latest_chosen  # not the run's first
+            is_extra = self._was_requested and name in cost.latest_chosen  # not the run's first
             self._is_chosen = is_chosen or is_extra or not self.is_default
         self._name, self._is_retry = name, False
         # Only now has the clip before this one had its share of the time.
@@ -54,14 +63,18 @@ class PacedSchedule(Schedule):
                 _mention_if_costly(cost, cost.earlier_chosen + latest)
             return
         # One debt for the whole run, so that several recorders stay within the share together.
-        cost.affordable_at = max(cost.affordable_at, self._due_time) + seconds / _DEFAULT_SHARE
-        if self.postpone(cost.affordable_at, time.monotonic()):
+        cost.affordable_at = max(cost.affordable_at, self._fell_due_at) + seconds / _DEFAULT_SHARE
+        self._not_before = cost.affordable_at
+        if self._not_before > max(self._next_time, time.monotonic()):
             say_once(
                 "stretched schedule",
                 f"filming is slow here: it has taken {duration(cost.seconds)} so far. To keep it "
                 "under 5% of the run's time, scheduled clips will come less often than every five "
                 f"minutes, unless you give a schedule of your own. {_ADVICE}",
             )
+
+    def _time_due(self) -> float:
+        return max(self._next_time, self._not_before)
 
 
 def _mention_if_costly(cost: Cost, seconds: float) -> None:

@@ -80,7 +80,10 @@ class StepRecorder(StepListener):
 
     def on_action(self, annotations: Annotations | None) -> None:
         if clip := self._clip:
+            began = time.monotonic()
             clip.begin_action(annotations)
+            if annotations:  # reading them may have waited for a device
+                self._charge(clip.end.session, time.monotonic() - began)
 
     def on_step(self, step: Step) -> None:
         with self._lock:

@@ -38,6 +38,7 @@ class Video:
     cut_at: int | None = None  # how many frames the file has, if it reached its greatest size
     is_blank = False  # known once it is complete
     needs_every_step = True
+    has_signals_at_once = True  # False if they are known only once it is complete
     is_made_at_once = True  # False if the work is put off until `then`
 
     def begin_action(self, annotations: Mapping[str, Values]) -> None:

@@ -122,7 +122,7 @@ def _blueprint(env: Env) -> bytes:
 
 class ReplayVideo(Video):
     activity = "replaying an episode"
-    is_made_at_once = False
+    is_made_at_once = has_signals_at_once = False
 
     def __init__(self, replayer: Replayer, path: Path) -> None:
         self.path = path
@@ -151,8 +151,6 @@ class ReplayVideo(Video):
             self.frames = sum(len(each.tape.frames(job.stride)) for each in job.episodes)
 
     def signals(self) -> Signals | None:
-        if self._outcome is None:
-            say_once("early signals", "with replay=True, a clip has no signals until it is kept.")
         return self._outcome.signals if self._outcome else None
 
     def then(self, task: Callable[[], None]) -> None:

@@ -26,7 +26,7 @@ class PoolAdapter(VectorAdapter):
         "envpool.python.envpool:EnvPoolMixin.reset",
         "ale_py.vector_env:AtariVectorEnv.reset",
     )
-    _answered: Sequence[int] | None = None  # the sub-envs of the latest result, in its order
+    _answered: Sequence[int] = ()  # the sub-envs of the latest result, in its order
 
     @classmethod
     def batch_size(cls, env: Env) -> int:
@@ -72,11 +72,7 @@ class PoolAdapter(VectorAdapter):
                 tracker.step(observation, info["reward"][row], ending)
 
     def annotate(self, given: Mapping[str, object]) -> None:
-        if self._answered is None:
-            super().annotate(given)
-        else:
-            for index, row in self._rows_of(self._answered):
-                self.trackers[index].annotate(given, row, len(self._answered))
+        self._annotate_rows(given, self._answered or range(self.num_envs))
 
     def render(self, index: int) -> object:
         return self.base.render(env_ids=[index])[0]

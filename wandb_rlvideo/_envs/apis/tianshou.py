@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,8 @@ class TianshouAdapter(VectorAdapter):
     def __init__(self, env: Env) -> None:
         super().__init__(env)
         self._trainers_step, self._collected = -1, 0
+        self._answered: Sequence[int] = range(self.num_envs)  # the latest result's sub-envs
+        self._given: dict[str, object] = {}  # to `annotate`, for sub-envs that `step` will name
 
     @classmethod
     def matches(cls, env: Env) -> bool:
@@ -66,7 +68,17 @@ class TianshouAdapter(VectorAdapter):
 
     def on_step(self, result: Any) -> None:
         self._read_trainer(steps=len(result[1]))
+        self._answered = [info["env_id"] for info in result[-1]]
+        if self._given:
+            given, self._given = self._given, {}
+            self._annotate_rows(given, self._answered)
         super().on_step(result)
+
+    def annotate(self, given: Mapping[str, object]) -> None:
+        if self.base.is_async:  # the next actions are for those that have just answered
+            self._annotate_rows(given, self._answered)
+        else:
+            self._given.update(given)
 
     def observation_space(self) -> Any:
         return self.env.get_env_attr("observation_space", 0)[0]
@@ -83,7 +95,7 @@ class TianshouAdapter(VectorAdapter):
             self.framework_step = self._trainers_step + self._collected, "tianshou"
 
     def _rows(self, result: Any) -> Iterable[tuple[int, int]]:
-        return self._rows_of(info["env_id"] for info in result[-1])
+        return self._rows_of(self._answered)
 
     def _autoreset_mode(self) -> str:
         return "Disabled"
