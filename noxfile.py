@@ -31,9 +31,9 @@ STACKS = {
     "latest": Stack(
         "3.11",
         LATEST,
-        """atari cleanrl_style docs examples gallery gymnasium_vector masks more_encoders
-        notebooks pettingzoo real_replays sb3 sb3_signals shared_mode tensorboard tensors
-        third_party""",
+        """atari cleanrl_style docs examples gallery gallery_player gymnasium_vector masks
+        more_encoders notebooks pettingzoo real_replays sb3 sb3_signals shared_mode tensorboard
+        tensors third_party""",
     ),
     "frameworks": Stack(
         "3.11",

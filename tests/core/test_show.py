@@ -2,16 +2,22 @@
 
 import base64
 import dataclasses
+import os
 import re
 from pathlib import Path
 
 import pytest
 import wandb
+from click.testing import CliRunner
 
+from support.galleries import add_signals, copies, filmed
 from support.painted import PaintedEnv, play
 from support.runs import command, stored
-from wandb_rlvideo import record, show
-from wandb_rlvideo._viewer import players
+from wandb_rlvideo import Clip, _signals, record, show
+from wandb_rlvideo._cli import cli
+from wandb_rlvideo._viewer import frame_times, players
+from wandb_rlvideo._viewer.gallery import write_gallery
+from wandb_rlvideo._viewer.run_labels import full_and_short
 
 
 def embedded(html):
@@ -70,3 +76,113 @@ def test_with_no_clips_the_gallery_says_where_it_looked():
     assert str(Path("wandb/rlvideo").absolute()) in command("gallery", code=1).stderr
     assert str(Path("elsewhere").absolute()) in command("gallery", "elsewhere", code=1).stderr
     assert list(Path().iterdir()) == []
+
+
+def gallery(*arguments):
+    return CliRunner().invoke(cli, ["gallery", *map(str, arguments)])
+
+
+@pytest.mark.parametrize(
+    ("output", "page"),
+    [
+        ("site/", "site/index.html"),
+        ("new/site.v2/", "new/site.v2/index.html"),
+        ("there", "there/index.html"),
+        (".", "index.html"),
+        ("site", "site.html"),
+        ("exp.v1", "exp.v1.html"),
+        ("there/old.htm", "there/old.htm"),
+    ],
+)
+def test_the_output_is_a_page_that_a_browser_opens(output, page):
+    filmed(1)
+    Path("there").mkdir()
+    for _ in range(2):
+        assert Path(page).absolute().as_uri() + "\n" in gallery("-o", output).output
+    assert "<video" in Path(page).read_text()
+
+
+def test_a_folders_own_index_is_kept():
+    filmed(1)
+    Path("index.html").write_text("mine")
+    assert "index.html is not a gallery" in gallery("-o", ".").output
+    assert Path("index.html").read_text() == "mine"
+
+
+def test_galleries_with_similar_names_stay_intact():
+    names = ["exp.v1", "exp.v2", "exp.html", "exp.htm", "exp/"]
+    for number, name in enumerate(names):
+        play(record(PaintedEnv(), f"store{number}"))
+        stored()
+        assert gallery(f"store{number}", "-o", name).exit_code == 0
+    pages = [file for file in Path().rglob("*.htm*") if file.is_file()]
+    assert len(pages) == len(names)
+    for page in pages:
+        (source,) = re.findall(r'"source": "([^"]*)"', page.read_text())
+        assert (page.parent / source).is_file()
+
+
+def test_writing_again_changes_only_what_has_changed():
+    kept, changed, dropped = clips = filmed(1, 1, 1)
+    for clip in clips:
+        add_signals(clip, {"reward": [1]})
+    folder = write_gallery(clips, Path("gallery.html"))
+    (folder / "notes.js").touch()
+    scripts = [folder / f"clip-{clip.id}.js" for clip in (kept, changed)]
+    before = [(script.stat().st_ino, script.read_text()) for script in scripts]
+    add_signals(changed, {"reward": [2]})
+    os.utime(scripts[1], (0, 0))  # file times may be coarser than this test is quick
+
+    write_gallery([kept, changed], Path("gallery.html"))
+    assert scripts[0].stat().st_ino == before[0][0]
+    assert scripts[1].read_text() != before[1][1]
+    assert list(folder.rglob(f"*{dropped.id}*")) == []
+    assert (folder / "notes.js").exists()
+
+
+def test_missing_and_damaged_files_are_named_and_the_gallery_is_written(capsys):
+    gone, damaged = filmed(1, 1)
+    gone.path.unlink()
+    _signals.path_beside(damaged.path).write_text("cut short")
+    write_gallery([gone, damaged], Path("gallery.html"))
+    said = capsys.readouterr().err
+    assert f"{gone.path} is missing" in said
+    assert f"skipped the signals in {_signals.path_beside(damaged.path)}" in said
+    assert damaged.id in Path("gallery.html").read_text()
+
+
+def test_frame_times_come_from_the_video_or_not_at_all():
+    (clip,) = filmed(5, fps=8)
+    per_second, start, [(frames, duration)] = frame_times.read(clip.path)
+    assert (start, frames, per_second / duration) == (0, 6, 8)
+    whole = clip.path.read_bytes()
+    for size in range(0, whole.index(b"stts") + 12, 7):
+        clip.path.write_bytes(whole[:size])
+        assert frame_times.read(clip.path) is None
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"CartPole-v1__ppo__1__1700000000": "CartPole-v1__ppo__1__1700000000"},
+        {"sunny-dawn-1": "sunny-dawn-1", "sunny-dawn-2": "sunny-dawn-2"},
+        {
+            "ALE/Pong-v5__ppo__1__1700000000": "ppo · seed 1 · 1700000000",
+            "ALE/Pong-v5__ppo__1__1700000009": "ppo · seed 1 · 1700000009",
+            "ALE/Pong-v5__dqn_atari__1__1700000000": "dqn_atari · seed 1",
+            "baseline": "baseline",
+        },
+        {
+            "humanoid_walk_sac_lr=1e-4_large_seed_1": "…lr=1e-4…seed_1",
+            "humanoid_walk_sac_lr=3e-4_large_seed_2": "…lr=3e-4…seed_2",
+        },
+    ],
+)
+def test_long_run_names_are_cut_to_what_differs(labels):
+    clips = copies(Clip(path=Path(), key="videos"), run_id=labels, run_name=labels)
+    assert dict(full_and_short(clips).values()) == labels
+
+
+def test_runs_with_one_name_are_told_apart():
+    clips = copies(Clip(path=Path(), key="videos"), run_id="ab", run_name=["ppo", "ppo"])
+    assert [short for _, short in full_and_short(clips).values()] == ["ppo (a)", "ppo (b)"]

@@ -1,19 +1,17 @@
-"""A static page of clips, with its videos in a folder beside it."""
+"""A static page of clips, with its videos and signals in a folder beside it."""
 
 from __future__ import annotations
 
 import math
-import os
-import re
-import shutil
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import quote
 
+from .. import _files
+from . import frame_times
+from .gallery_folder import GalleryFolder
 from .html import render
-from .players import run_label
+from .run_labels import full_and_short
 
 if TYPE_CHECKING:
     from .._store.clip import Clip
@@ -21,46 +19,43 @@ if TYPE_CHECKING:
 
 def write_gallery(clips: Sequence[Clip], page: Path) -> Path:
     """Returns the folder that has to travel with `page`."""
-    folder = page.with_name(f"{page.stem}_files")
-    folder.mkdir(parents=True, exist_ok=True)
-    wanted = {f"clip-{clip.id}.mp4": clip for clip in clips}
-    for file in folder.iterdir():
-        if re.fullmatch(r"clip-[0-9a-f]{22,}\.mp4", file.name) and file.name not in wanted:
-            file.unlink()
-    for name, clip in wanted.items():
-        if not (folder / name).exists():
-            _link_or_copy(clip.path, folder / name)
-    labels = _run_labels(clips)
-    rows = [_row(clip, labels, quote(f"{folder.name}/{name}")) for name, clip in wanted.items()]
-    page.write_text(render("gallery.html", clips=rows), encoding="utf-8")
-    return folder
+    folder, labels = GalleryFolder(page), full_and_short(clips)
+    by_id = {clip.id: clip for clip in clips}
+    rows = [_row(clip, *labels[clip.run_id], folder) for clip in by_id.values()]
+    _files.write_atomically(page, render("gallery.html", clips=rows))
+    folder.remove_unused()
+    return folder.path
 
 
-def _link_or_copy(source: Path, target: Path) -> None:
-    try:
-        os.link(source, target)
-    except OSError:
-        draft = target.with_suffix(".part")
-        shutil.copyfile(source, draft)
-        draft.replace(target)
+def is_gallery(page: Path) -> bool:
+    with page.open("rb") as file:
+        return b"<title>Clip gallery</title>" in file.read(1000)
 
 
-def _run_labels(clips: Sequence[Clip]) -> dict[str | None, str]:
-    """Each run's name, with its id where two runs share a name."""
-    labels = {clip.run_id: run_label(clip) for clip in clips}
-    uses = Counter(labels.values())
-    return {id_: f"{name} ({id_})" if uses[name] > 1 else name for id_, name in labels.items()}
-
-
-def _row(clip: Clip, labels: dict[str | None, str], source: str) -> dict[str, object]:
-    score = clip.episode_return
+def _row(clip: Clip, run: str, short_run: str, folder: GalleryFolder) -> dict[str, object]:
+    video = folder.add_video(clip)
     return {
-        "source": source,
-        "run": labels[clip.run_id],
+        "id": clip.id,
+        "run": run,
+        "shortRun": short_run,
+        "runId": clip.run_id,
         "key": clip.key,
         "step": clip.global_step,
-        "score": score if score is not None and math.isfinite(score) else None,
-        "length": clip.episode_length,
+        "score": _for_javascript(clip.episode_return),
+        "length": _for_javascript(clip.episode_length),
         "partial": clip.partial,
+        "outcome": {True: "success", False: "failure", None: "unknown"}[clip.is_success],
         "caption": clip.caption,
+        "frameTimes": frame_times.read(video),
+        "fileName": clip.path.name,
+        "source": folder.address(video),
+        "download": folder.address(folder.add_download(clip, video)),
+        "signalsSource": folder.address(folder.add_signals(clip)),
     }
+
+
+def _for_javascript(number: float | None) -> float | str | None:
+    """JSON has no NaN or infinity, so they go as the text that `Number()` reads."""
+    if number is None or math.isfinite(number):
+        return number
+    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"

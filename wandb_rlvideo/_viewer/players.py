@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from .._messages import count
 from .html import render
+from .run_labels import run_label
 
 if TYPE_CHECKING:
     from .._store.clip import Clip
@@ -35,10 +36,6 @@ def players(clips: Sequence[Clip], note: str = "") -> str:
         source = f"data:video/mp4;base64,{data}"
         entries.append({"source": source, "title": " · ".join(titles), "caption": clip.caption})
     return render("players.html", entries=entries, note=note.strip())
-
-
-def run_label(clip: Clip) -> str:
-    return clip.run_name or clip.run_id or "no run"
 
 
 def _spread(clips: list[Clip], sizes: dict[str, int]) -> list[Clip]:

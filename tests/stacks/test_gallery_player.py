@@ -1,0 +1,288 @@
+"""Watching a clip in real Chromium: the gallery's players and signals, and a notebook's player."""
+
+import base64
+import dataclasses
+import subprocess
+from pathlib import Path
+
+import imageio.v2 as imageio
+import imageio_ffmpeg
+import numpy as np
+import pytest
+from playwright.sync_api import expect
+
+from support.browser import (
+    HOSTILE,
+    chromium,
+    expect_playing,
+    frame_number,
+    open_gallery,
+    pause_after,
+    pixels,
+    stamp_shown,
+    visit,
+    watched_page,
+)
+from support.galleries import add_signals, filmed
+from support.painted import PaintedEnv, play
+from support.runs import stored
+from wandb_rlvideo import monitor, record
+from wandb_rlvideo._viewer.gallery import write_gallery
+
+NONE = "\N{EN DASH}"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as page:
+        yield page
+
+
+def seek(page, frame):
+    page.locator("#seek:enabled").fill(str(frame))
+
+
+def expect_readouts(page, *texts):
+    expect(page.locator(".signal output")).to_have_text(list(texts))
+
+
+def cursor_share(page, number=0):
+    area, cursor = (page.locator(name).nth(number).bounding_box() for name in (".area", ".cursor"))
+    return pytest.approx((cursor["x"] + cursor["width"] / 2 - area["x"]) / area["width"], abs=0.002)
+
+
+def click_plot(page, share, number=0):
+    area = page.locator(".area").nth(number)
+    area.click(position={"x": share * area.bounding_box()["width"], "y": 9})
+
+
+@pytest.mark.parametrize("fps", [29.97, 500])
+def test_stepping_shows_each_frame_with_its_number(page, fps):
+    open_gallery(page, filmed(300, fps=fps), "frame=248")
+    expect(page.locator("#frame")).to_have_text("frame 248 / 300")
+    for key, frame in zip("..,><", (249, 250, 249, 259, 249), strict=True):
+        page.keyboard.press(key)
+        assert (frame_number(page), stamp_shown(page)) == (frame, (0, frame))
+    for frame, button in ((0, "#back"), (300, "#forward")):
+        seek(page, frame)
+        page.click(button)
+        assert (frame_number(page), stamp_shown(page)) == (frame, (0, frame))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "-bf 3",
+        "-bf 3 -use_editlist 0",
+        "-bf 3 -g 4 -movflags frag_keyframe+empty_moov",
+        "-vf settb=1/900,setpts=N*N*30 -fps_mode passthrough -enc_time_base 1:90000",
+        "-f lavfi -i anullsrc -t 3",
+    ],
+    ids=["reordered", "no edit list", "fragments", "uneven rate", "longer sound"],
+)
+def test_frames_are_exact_in_other_encoders_videos(page, options):
+    (ours,) = filmed(9)
+    ffmpeg = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-r", "7", "-i", ours.path]
+    subprocess.run([*ffmpeg, *options.split(), "theirs.mp4"], check=True)
+    open_gallery(page, [dataclasses.replace(ours, path=Path("theirs.mp4"), frames=None)], "frame=0")
+    expect(page.locator("#frame")).to_have_text("frame 0 / 9")
+    for frame in (0, 1, 5, 8, 9):
+        seek(page, frame)
+        assert stamp_shown(page) == (0, frame)
+
+
+def test_the_last_frame_is_held_and_the_next_clip_plays(page):
+    long, short = filmed(300, 12)
+    open_gallery(page, [long, short])
+    expect(page.locator("#play")).to_have_text("Replay")
+    assert (frame_number(page), stamp_shown(page)) == (12, (1, 12))
+    page.keyboard.press("ArrowUp")
+    expect_playing(page, long)
+
+
+@pytest.mark.parametrize("other_fps", [32, 10])
+def test_a_comparison_pauses_on_one_frame(page, other_fps):
+    (left,), (right,) = filmed(700, fps=other_fps), filmed(1000)
+    open_gallery(page, [left, right], f"clip={right.id}&compare={left.id}&speed=4")
+    for after in (30, 150):
+        frame = pause_after(page, after)
+        assert stamp_shown(page, "pinned") == stamp_shown(page) == (0, frame)
+        page.keyboard.press("Space")
+    seek(page, 690)
+    expect(page.locator("#play")).to_have_text("Replay")
+    assert (stamp_shown(page, "pinned"), stamp_shown(page)) == ((0, 700), (0, 1000))
+
+
+def test_a_paused_frame_stays_when_a_comparison_begins_changes_or_ends(page):
+    open_gallery(page, filmed(50, 60), "frame=41")
+    for key, episodes in (("c", (1, 1)), ("ArrowUp", (1, 0))):
+        page.keyboard.press(key)
+        expect(page.locator("#current output")).to_have_text("frame 41")
+        assert [stamp_shown(page, side) for side in ("pinned", "current")] == [
+            (episode, 41) for episode in episodes
+        ]
+    page.keyboard.press("c")
+    assert stamp_shown(page) == (0, 41)
+
+
+def test_clips_of_different_strides_keep_to_one_step(page):
+    play(record(PaintedEnv([40]), frame_stride=4))
+    (coarse,), (fine,) = stored(), filmed(40)
+    add_signals(coarse, {"reward": np.ones(40)}, range(0, 41, 4))
+    add_signals(fine, {"reward": np.ones(40)})
+    open_gallery(page, [coarse, fine], f"clip={coarse.id}&frame=3")
+    expect_readouts(page, "4")
+    page.keyboard.press("c")
+    page.click(f"#clip-{fine.id}")
+    expect_readouts(page, "4", "1")
+    assert stamp_shown(page, "pinned") == stamp_shown(page) == (0, 12)
+    click_plot(page, 0.5)
+    assert stamp_shown(page, "pinned") == stamp_shown(page) == (0, 20)
+
+
+def test_missing_files_are_named_and_the_other_player_goes_on(page):
+    gone_before, gone_after, whole = clips = filmed(5, 5, 300)
+    add_signals(whole, {"reward": range(300)})
+    gone_before.path.unlink()
+    folder = write_gallery(clips, Path("gallery.html"))
+    for name in (f"clip-{gone_after.id}.mp4", f"clip-{whole.id}.js"):
+        (folder / name).unlink()
+    for gone in (gone_before, gone_after):
+        visit(page, f"clip={whole.id}&compare={gone.id}")
+        expect(page.locator("#pinned .problem")).to_have_text(
+            f"The video is missing or damaged: gallery_files/clip-{gone.id}.mp4"
+        )
+        expect(page.locator("#signals")).to_contain_text(f"gallery_files/clip-{whole.id}.js")
+        seek(page, 0)
+        expect_playing(page, whole)
+
+
+def test_download_and_full_screen(page):
+    (clip,) = filmed(5)
+    open_gallery(page, [clip])
+    with page.expect_download() as download:
+        page.click("#current a")
+    assert download.value.suggested_filename == clip.path.name
+    assert download.value.path().read_bytes() == clip.path.read_bytes()
+    page.keyboard.press("f")
+    page.wait_for_function("document.fullscreenElement?.querySelector('video')")
+    page.click("#full-screen")
+    page.wait_for_function("!document.fullscreenElement")
+
+
+def test_the_cursor_follows_the_video_and_a_click_seeks(page):
+    (clip,) = filmed(200)
+    steps = np.arange(200)
+    policy = np.stack([steps / 200, 1 - steps / 200], axis=1)
+    add_signals(clip, {"reward": steps + 0.5, HOSTILE: steps + 50_000_001, "policy": policy})
+    open_gallery(page, [clip])
+    page.wait_for_function(
+        """() => !document.querySelector("#current video").paused
+            && document.querySelector(".cursor")?.offsetLeft > 20"""
+    )
+    frame = pause_after(page, 0)
+    assert stamp_shown(page) == (0, frame)
+    assert cursor_share(page) == frame / 200
+
+    click_plot(page, 0.75, number=2)
+    assert stamp_shown(page) == (0, 150)
+    assert cursor_share(page) == 0.75
+    expect(page.locator(".signal h3")).to_have_text(["reward", HOSTILE, "policy"])
+    expect_readouts(page, "149.5", "50,000,151", "0.75 0.25")
+    seek(page, 0)
+    expect_readouts(page, NONE, "50,000,001", "0 1")
+    seek(page, 200)
+    expect_readouts(page, "199.5", NONE, NONE)
+
+
+@pytest.mark.parametrize(
+    ("positions", "steps", "rewards"),
+    [
+        ([0, 2, 4, 5], [0, 2, 4, -1], [NONE, "3", "12", "16"]),
+        ([0, 0.5, 1, 1.5], [0, 0, 1, 1], [NONE, NONE, "1", NONE]),
+        ([0, 1, 1, 2], [0, -1, 1, 2], [NONE, "1", NONE, "2"]),
+        ([0, 1, 2, 4], [0, 1, 2, 4], [NONE, "1", "2", "12"]),
+    ],
+    ids=["stride", "substeps", "two episodes", "no final picture"],
+)
+def test_readouts_where_frames_are_not_steps(page, positions, steps, rewards):
+    (clip,) = filmed(3)
+    add_signals(clip, {"reward": [1, 2, 4, 8, 16], "value": range(5)}, positions, steps)
+    open_gallery(page, [clip], "frame=0")
+    for frame, position in enumerate(positions):
+        nudge = 0.01 if frame == 0 or positions[frame - 1] == position else -0.01
+        click_plot(page, position / 5 + nudge)
+        expect_readouts(page, rewards[frame], NONE if steps[frame] < 0 else str(steps[frame]))
+        assert (frame_number(page), cursor_share(page)) == (frame, position / 5)
+
+
+def test_a_spike_a_lone_value_and_an_infinity_show_among_many_steps(page):
+    (clip,) = filmed(4)
+    spike, (lone, infinite) = np.zeros(100_000), np.full((2, 100_000), np.nan)
+    spike[-1], lone[30_001], infinite[60_001] = 1, 7, np.inf
+    by_name = {"reward": spike, "lone": lone, "infinite": infinite}
+    add_signals(clip, by_name, [0, 25_000, 50_000, 75_000, 99_999])
+    open_gallery(page, [clip], "frame=0")
+    expect(page.locator(".area")).to_have_count(3)
+    for area, share in zip(page.locator(".area").all(), (1, 0.3, 0.6), strict=True):
+        box = area.bounding_box()
+        seen = pixels(page, box | {"width": box["width"] + 4, "height": 0.6 * box["height"]})
+        coloured = np.flatnonzero((np.ptp(seen, axis=2) > 60).any(axis=0))
+        assert 0 < len(coloured) < 10
+        assert coloured.mean() / box["width"] == pytest.approx(share, abs=0.01)
+
+
+def test_compared_signals_share_a_scale_and_a_clip_may_have_none(page):
+    short, long, plain, empty = clips = filmed(4, 8, 8, 1)
+    add_signals(short, {"reward": [1, 2, 3, 4]})
+    add_signals(long, {"reward": range(10, 90, 10), "q": np.eye(8, 256)})
+    add_signals(empty, {"reward": []}, [0], [-1])
+    open_gallery(page, clips, f"clip={long.id}&compare={short.id}&frame=6")
+    expect_readouts(page, "4", "not recorded", "60", "highest [6] 1")
+    expect(page.locator(".scale")).to_have_text(["1 to 80", "", "1 to 80", "0 to 1"])
+    assert (cursor_share(page, 0), cursor_share(page, 1)) == (1, 0.75)
+    heat = pixels(page, page.locator("canvas").bounding_box())[..., 0]
+    assert heat[:2, 5:20].mean() < heat[-2:, 5:20].mean() - 10  # entry 0 is high at step 0
+    for clip in (plain, empty):
+        page.click(f"#clip-{clip.id}")
+        expect(page.locator(".absent")).to_have_text("This clip has no signals.")
+
+
+def test_a_notebook_player_plays(page):
+    play(record(PaintedEnv([64])))
+    page.set_content(stored()[0]._repr_html_())
+    page.wait_for_function("document.querySelector('video').currentTime > 0.2")
+    assert page.evaluate("document.querySelector('video').videoWidth") == 256
+
+
+@pytest.mark.parametrize("name", ["ours", "caught.mp4", "converted.gif"])
+def test_pure_green_stays_green_in_a_large_picture(page, name):
+    green = np.full((800, 1200, 3), (0, 255, 0), np.uint8)
+    if name == "ours":
+        play(record(PaintedEnv(), frames=lambda observation: green))
+    else:
+        monitor()
+        imageio.mimsave(name, [green, np.where(np.eye(800, 1200)[..., None], 0, green)])
+    (clip,) = stored()
+    seen = page.evaluate(
+        """async (data) => {
+            const video = document.createElement("video");
+            video.src = `data:video/mp4;base64,${data}`;
+            video.muted = true;
+            video.loop = true;
+            // `play` can resolve before there is a picture to draw.
+            const shown = new Promise((resolve) => video.requestVideoFrameCallback(resolve));
+            await Promise.all([video.play(), shown]);
+            const context = new OffscreenCanvas(1200, 800).getContext("2d");
+            context.drawImage(video, 0, 0);
+            return [...context.getImageData(1000, 100, 1, 1).data];
+        }""",
+        base64.b64encode(clip.path.read_bytes()).decode(),
+    )
+    assert np.abs(np.subtract(seen, (0, 255, 0, 255))).max() <= 4

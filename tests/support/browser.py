@@ -1,0 +1,89 @@
+"""Real Chromium with no network, and what it shows of a gallery."""
+
+import io
+import os
+import shutil
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from wandb_rlvideo._viewer.gallery import write_gallery
+
+from .painted import read_stamp
+
+HOSTILE = "</script><img src=x onerror=alert(1)>"
+expect.set_options(timeout=20_000)
+
+
+@contextmanager
+def chromium():
+    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
+    assert path, "install Chromium, or point CHROMIUM at it"
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path)
+
+
+@contextmanager
+def watched_page(browser):
+    """A page that may have no error and no dialog, and may ask for nothing but files."""
+    page, problems = browser.new_page(offline=True), []
+    page.on("pageerror", problems.append)
+    page.on("dialog", problems.append)
+    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
+    yield page
+    page.close()
+    assert problems == []
+
+
+def visit(page, fragment=""):
+    page.goto(f"{Path('gallery.html').absolute().as_uri()}#{fragment}")
+
+
+def open_gallery(page, clips, fragment=""):
+    write_gallery(clips, Path("gallery.html"))
+    visit(page, fragment)
+
+
+def expect_playing(page, clip, figure="current"):
+    expect(page.locator(f"#{figure} figcaption span")).to_have_text(clip.caption)
+    page.wait_for_function(
+        f"""() => {{
+            const video = document.querySelector("#{figure} video");
+            return video.currentSrc.includes("{clip.id}") && video.currentTime > 0.2;
+        }}"""
+    )
+
+
+def pixels(page, box):
+    return np.asarray(Image.open(io.BytesIO(page.screenshot(clip=box))).convert("RGB"))
+
+
+def stamp_shown(page, figure="current"):
+    """(episode, step), from the screen's pixels, once the video has come to rest."""
+    video = page.locator(f"#{figure} video")
+    page.wait_for_function(
+        "video => video.paused && !video.seeking && video.readyState >= 2",
+        arg=video.element_handle(),
+    )
+    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
+    box = video.bounding_box()
+    side = min(box["width"], box["height"])  # the picture is a square in the middle
+    x, y = box["x"] + (box["width"] - side) / 2, box["y"] + (box["height"] - side) / 2
+    return read_stamp(pixels(page, {"x": x, "y": y, "width": side, "height": side}))[1:]
+
+
+def frame_number(page):
+    return int(page.locator("#frame").inner_text().split()[1].replace(",", ""))
+
+
+def pause_after(page, frame):
+    """The page presses the button itself, so that a slow machine can't miss the moment."""
+    page.wait_for_function(
+        f"""() => document.querySelector("#seek").value > {frame}
+            && !document.querySelector("#play").click()"""
+    )
+    expect(page.locator("#play")).to_have_text("Play")
+    return frame_number(page)

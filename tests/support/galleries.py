@@ -1,0 +1,36 @@
+"""Clips and signals for a gallery, with no browser."""
+
+import dataclasses
+
+import numpy as np
+
+from wandb_rlvideo import _signals, record
+
+from .painted import PaintedEnv, play
+from .runs import stored
+
+
+def filmed(*lengths, fps=None):
+    """A painted clip of each length, without signals."""
+    play(record(PaintedEnv(lengths), every_episodes=1, fps=fps), len(lengths))
+    clips = stored()[-len(lengths) :]
+    for clip in clips:
+        _signals.path_beside(clip.path).unlink(missing_ok=True)
+    return clips
+
+
+def copies(clip, **fields):
+    """Clips that share one video. Each keyword gives a field's value in each of them."""
+    return [
+        dataclasses.replace(clip, id=f"{n:022x}", **dict(zip(fields, values, strict=True)))
+        for n, values in enumerate(zip(*fields.values(), strict=True))
+    ]
+
+
+def add_signals(clip, by_name, positions=None, steps=None):
+    """By default, the clip is one episode with a frame before each step and after the last."""
+    positions = np.arange(clip.frames) if positions is None else np.asarray(positions)
+    steps = [*positions[:-1], -1] if steps is None else steps
+    by_name = {name: np.array(values, float) for name, values in by_name.items()}
+    signals = _signals.Signals(by_name, positions.astype(float), np.array(steps, np.int64))
+    _signals.path_beside(clip.path).write_bytes(_signals.dumps(signals))

@@ -1,0 +1,112 @@
+"""The folder beside a gallery's page. Files that are there already are left as they are."""
+
+from __future__ import annotations
+
+import base64
+import json
+import os
+import re
+import shutil
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .. import _signals
+from .._messages import say
+
+if TYPE_CHECKING:
+    from .._store.clip import Clip
+
+_DOWNLOADS = "downloads"
+_OURS = re.compile(r"clip-[0-9a-f]{22,}\.(mp4|js|part)|.*-[0-9a-f]{22,}\.mp4\.")
+
+
+class GalleryFolder:
+    def __init__(self, page: Path) -> None:
+        # Only .html is dropped, so that no two pages share a folder.
+        self.path = page.with_name(f"{page.name.removesuffix('.html')}_files")
+        self._downloads = self.path / _DOWNLOADS
+        self._downloads.mkdir(parents=True, exist_ok=True)
+        self._in_use: set[Path] = set()
+
+    def add_video(self, clip: Clip) -> Path:
+        video = self.path / f"clip-{clip.id}.mp4"
+        try:
+            if not _link(clip.path, video):
+                shutil.copyfile(clip.path, draft := video.with_suffix(".part"))
+                draft.replace(video)
+        except FileNotFoundError:
+            say(f"the video {clip.path} is missing, so the gallery can't play that clip")
+        self._in_use.add(video)
+        return video
+
+    def add_download(self, clip: Clip, video: Path) -> Path | None:
+        """A second name for `video`, which ends with a dot. Windows allows no such name.
+
+        A page on the disk may not read a file, and Chromium plays an .mp4 even where a link says
+        `download`. It does save this file, whose type it doesn't know, and drops the dot.
+        """
+        download = self._downloads / f"{clip.path.name}."
+        if sys.platform == "win32" or not _link(video, download):
+            return None
+        self._in_use.add(download)
+        return download
+
+    def add_signals(self, clip: Clip) -> Path | None:
+        """As a script, which is the one kind of data that a page on the disk may load."""
+        script = self.path / f"clip-{clip.id}.js"
+        try:
+            recorded = _signals.path_beside(clip.path).stat().st_mtime_ns
+        except FileNotFoundError:
+            return None
+        if not script.exists() or script.stat().st_mtime_ns < recorded:
+            if (signals := _signals.read(clip.path)) is None:
+                return None
+            (draft := script.with_suffix(".part")).write_bytes(_as_script(signals).encode())
+            draft.replace(script)
+        self._in_use.add(script)
+        return script
+
+    def address(self, file: Path | None) -> str | None:
+        """Relative to the page."""
+        if file is None:
+            return None
+        parts = file.parts[len(self.path.parts) - 1 :]
+        return quote(os.fsencode("/".join(parts)))
+
+    def remove_unused(self) -> None:
+        for file in {*self.path.iterdir(), *self._downloads.iterdir()} - self._in_use:
+            if _OURS.fullmatch(file.name):
+                file.unlink()
+
+
+def _link(source: Path, target: Path) -> bool:
+    """Whether `target` is there now."""
+    try:
+        os.link(source, target)
+    except OSError:
+        return target.exists()
+    return True
+
+
+def _as_script(signals: _signals.Signals) -> str:
+    data = {
+        "byName": [(name, _pack(values)) for name, values in signals.by_name.items()],
+        "framePositions": _pack(signals.frame_positions),
+        "frameSteps": _pack(signals.frame_steps),
+    }
+    return f"document.currentScript.signals = {json.dumps(data)};\n"
+
+
+def _pack(values: NDArray[Any]) -> dict[str, object]:
+    """In 32 bits where that changes no value, as with most that come from a network."""
+    with np.errstate(over="ignore"):
+        packed = values.astype("<f4")
+    if not np.array_equal(packed, values, equal_nan=True):
+        packed = values.astype("<f8")
+    data = base64.b64encode(packed.tobytes()).decode()
+    return {"shape": values.shape, "bits": 8 * packed.itemsize, "data": data}

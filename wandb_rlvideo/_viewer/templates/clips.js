@@ -1,0 +1,47 @@
+// The page's clips, oldest first, and the ways to look among them.
+const clips = JSON.parse($("clips").textContent);
+const distinct = (list, name) => [...new Set(list.map((clip) => clip[name]))];
+const [runs, keys] = [distinct(clips, "run"), distinct(clips, "key")];
+const clipsById = new Map(clips.map((clip) => [clip.id, clip]));
+const hasOutcomes = clips.some((clip) => clip.outcome !== "unknown");
+
+for (const clip of clips) {
+  const [run, key] = [runs.indexOf(clip.run), keys.indexOf(clip.key)];
+  for (const name of ["score", "length"]) if (clip[name] !== null) clip[name] = Number(clip[name]);
+  const ofKey = keys.length > 1 ? ` · ${clip.key}` : "";
+  clip.series = `${run} ${key}`;
+  clip.name = clip.run + ofKey;
+  clip.shortName = clip.shortRun + ofKey;
+  clip.colour = `var(--run${run}, oklch(0.66 0.14 ${run * 137.5}))`;
+  clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
+  clip.words = `${clip.run} ${clip.shortRun} ${clip.runId ?? ""} ${clip.key}`.toLowerCase();
+}
+
+// A value that is copied from W&B may come with quotes.
+const bare = (text) => text.toLowerCase().replace(/^[\s"']+|[\s"']+$/g, "");
+const clipWithId = (text) => clipsById.get(text) ?? clipsById.get(bare(text)) ?? null;
+const noSuchClip = (id) => `This page has no clip with the id ${id}. It may be newer than the page, or deleted.`;
+
+function matching({ search, ...menus }) {
+  const words = bare(search).split(/\s+/);
+  // A short word, such as a seed, would be found in most ids.
+  const has = (clip, word) => clip.words.includes(word) || (word.length >= 8 && clip.id.includes(word));
+  const chosen = Object.entries(menus).filter(([, value]) => value);
+  return clips.filter((clip) =>
+    chosen.every(([name, value]) => clip[name] === value) && words.every((word) => has(clip, word)));
+}
+
+// Clips that lack the value go last, in either direction.
+function sorted(list, order) {
+  const [name, sign] = [order.replace("-", ""), order.startsWith("-") ? -1 : 1];
+  const lacks = (clip) => clip[name] === null || Number.isNaN(clip[name]);
+  return [...list].sort((a, b) => lacks(a) - lacks(b) || (lacks(a) ? 0 : sign * (a[name] - b[name]) || 0));
+}
+
+// The clips that can be called first or last, in order: whole ones with a step, where there are such.
+function progression(list) {
+  for (const isBetter of [(clip) => clip.step !== null, (clip) => !clip.partial]) {
+    if (list.some(isBetter)) list = list.filter(isBetter);
+  }
+  return sorted(list, "step");
+}

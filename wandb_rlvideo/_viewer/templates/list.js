@@ -1,0 +1,50 @@
+// The list of clips.
+class List {
+  #rows = new Map();
+  #marked = [];
+
+  constructor(onPick) {
+    const widths = ["Step", "Return", "Length"].map((heading) => heading.length);
+    for (const clip of clips) {
+      const score = clip.partial && clip.score === null ? "partial" : spell(clip.score);
+      const numbers = [clip.step === null ? "no step" : spell(clip.step), score, spell(clip.length)];
+      numbers.forEach((text, n) => (widths[n] = Math.max(widths[n], text.length)));
+      const name = html("span", { class: "swatch", title: clip.name }, html("div", {}, clip.shortRun));
+      if (keys.length > 1) name.append(html("small", {}, clip.key));
+      const sign = { success: "✓", failure: "✗", unknown: "" }[clip.outcome];
+      const row = html("div", { id: `clip-${clip.id}`, class: "row", role: "option", style: `--colour: ${clip.colour}` },
+        name,
+        ...numbers.map((text) => html("span", {}, text)),
+        html("span", sign ? { class: clip.outcome, title: clip.outcome, "aria-label": clip.outcome } : {}, sign));
+      row.addEventListener("click", () => onPick(clip));
+      this.#rows.set(clip, row);
+    }
+    // No number is ever cut short. Rows have one height, so that those out of sight need no layout.
+    const nameLines = runs.length > 1 && clips.some((clip) => clip.shortRun.length > 16) ? 2 : 1;
+    $("browser").style.cssText = `
+      --columns: ${widths.map((width) => `${width}ch`).join(" ")} ${hasOutcomes ? 14 : 0}px;
+      --name-lines: ${nameLines}; --row-height: ${14 + 16 * nameLines + 13 * (keys.length > 1)}px`;
+  }
+
+  show(visible) {
+    const rows = new DocumentFragment();
+    for (const clip of visible) rows.append(this.#rows.get(clip));
+    $("list").replaceChildren(rows);
+    $("list").scrollTop = 0;
+  }
+
+  mark(pinned, current) {
+    this.#marked[0]?.classList.remove("pinned");
+    this.#marked[1]?.removeAttribute("aria-selected");
+    this.#marked = [this.#rows.get(pinned), this.#rows.get(current)];
+    this.#marked[0]?.classList.add("pinned");
+    this.#marked[1]?.setAttribute("aria-selected", "true");
+    $("list").setAttribute("aria-activedescendant", this.#marked[1]?.id ?? "");
+  }
+
+  // Scrolls the list alone: scrollIntoView would move a small window's page too.
+  reveal(clip) {
+    const [list, row] = [$("list"), this.#rows.get(clip)].map((node) => node.getBoundingClientRect());
+    $("list").scrollTop += Math.min(0, row.top - list.top) + Math.max(0, row.bottom - list.bottom);
+  }
+}

@@ -1,0 +1,93 @@
+// One video and its caption. It is moved by frames, whose times come from the video's own index.
+class Player {
+  clip = null;
+  #starts = []; // in seconds: of each frame, and then the end of the last
+
+  constructor(figure, onFailure) {
+    this.figure = figure;
+    this.video = figure.querySelector("video");
+    this.video.addEventListener("error", () => {
+      this.#showProblem();
+      onFailure();
+    });
+  }
+
+  get isUsable() {
+    return Boolean(this.clip?.frameTimes) && !this.video.error;
+  }
+
+  get isReady() {
+    return this.video.readyState >= HTMLMediaElement.HAVE_CURRENT_DATA && !this.video.seeking;
+  }
+
+  get lastFrame() {
+    return this.#starts.length - 2;
+  }
+
+  get secondsPerFrame() {
+    return (this.#starts.at(-1) - this.#starts[0]) / (this.lastFrame + 1) || 1;
+  }
+
+  // The frame that the video has reached, with a fraction.
+  get position() {
+    const time = this.video.currentTime;
+    const frame = Math.max(0, countUpTo(this.#starts, time) - 1);
+    if (frame >= this.lastFrame || this.video.ended) return this.lastFrame;
+    return frame + Math.max(0, time - this.#starts[frame]) / (this.#starts[frame + 1] - this.#starts[frame]);
+  }
+
+  load(clip) {
+    if (clip === this.clip) return;
+    this.clip = clip;
+    this.figure.hidden = !clip;
+    if (clip?.frameTimes) {
+      const [perSecond, start, durations] = clip.frameTimes;
+      const times = [start];
+      for (const [frames, duration] of durations) for (let n = 0; n < frames; n++) times.push(times.at(-1) + duration);
+      this.#starts = times.map((time) => time / perSecond);
+      this.video.src = clip.source;
+    } else {
+      this.video.removeAttribute("src");
+      this.video.load();
+    }
+    if (clip) this.#describe(clip);
+  }
+
+  // Pauses on exactly this frame. Its very start could round to the frame before.
+  hold(frame) {
+    const [start, end] = this.#starts.slice(frame, frame + 2);
+    const time = start + Math.min(0.004, (end - start) / 2);
+    this.video.pause();
+    if (Math.abs(this.video.currentTime - time) > 1e-5) this.video.currentTime = time;
+  }
+
+  play(rate) {
+    rate = clamp(rate, 1 / 16, 16); // what browsers allow
+    if (this.video.playbackRate !== rate) this.video.playbackRate = rate;
+    if (this.video.paused && !this.video.ended) this.video.play().catch(() => {}); // a newer choice cut in
+  }
+
+  showFrameNumber(frame) {
+    setText(this.figure.querySelector("output"), frame === null ? "" : `frame ${spell(frame)}`);
+  }
+
+  #describe(clip) {
+    const [heading, , download, caption] = this.figure.querySelector("figcaption").children;
+    const [name, fullName] = heading.children;
+    this.figure.style.setProperty("--colour", clip.colour);
+    name.textContent = clip.shortName;
+    fullName.textContent = clip.run === clip.shortRun ? "" : clip.run;
+    heading.title = `${clip.name}\nclip id ${clip.id}`;
+    caption.textContent = caption.title = clip.caption;
+    download.href = (location.protocol === "file:" && clip.download) || clip.source;
+    download.download = clip.fileName;
+    this.#showProblem();
+  }
+
+  #showProblem() {
+    const problem = this.figure.querySelector(".problem");
+    problem.hidden = this.isUsable;
+    problem.textContent = this.isUsable ? "" : `The video is missing or damaged: ${this.clip.source}`;
+    this.figure.querySelector("a").hidden = !this.isUsable;
+  }
+}

@@ -1,0 +1,102 @@
+// The plots under the players: a column for each clip, and a row, with one scale, for each name.
+class SignalPanel {
+  #columns = [];
+
+  constructor(onSeek) {
+    this.onSeek = onSeek;
+  }
+
+  show(clips, allSignals) {
+    this.#columns = clips
+      .map((clip, place) => ({ clip, place, signals: allSignals[place], plots: [], node: html("div", { class: "column" }) }))
+      .filter(({ clip }) => clip);
+    const names = new Set(allSignals.flatMap((signals) => (signals?.steps ? [...signals.byName.keys()] : [])));
+    for (const name of names) {
+      const found = allSignals.map((signals) => signals?.byName.get(name));
+      const range = extent(found.flatMap((signal) => (signal && extent(signal.values)) ?? []));
+      for (const column of this.#columns.filter(({ signals }) => signals?.steps)) {
+        column.node.append(this.#plot(column, name, range));
+      }
+    }
+    for (const { clip, signals, node } of this.#columns) {
+      node.style.cssText = `--colour: ${clip.colour}; grid-row: 1 / span ${names.size + 1}`;
+      const problem = clip.signalsSource && !signals && `The signals are missing or damaged: ${clip.signalsSource}`;
+      node.append(signals?.steps ? this.#axis(signals) : html("p", { class: "absent" }, problem || "This clip has no signals."));
+    }
+    $("signals").replaceChildren(...this.#columns.map(({ node }) => node));
+    $("signals").hidden = !clips.some((clip) => clip?.signalsSource);
+  }
+
+  // The frame of each player, or null.
+  showFrames(frames) {
+    for (const column of this.#columns) {
+      const [{ signals, node, plots }, frame] = [column, frames[column.place]];
+      if (!signals?.steps || frame === column.frame) continue;
+      column.frame = frame;
+      const isKnown = frame !== null && frame < signals.positions.length;
+      node.classList.toggle("no-cursor", !isKnown);
+      node.style.setProperty("--cursor", `${(100 * signals.positions[frame]) / signals.steps}%`);
+      setText(node.querySelector(".axis output"), isKnown ? `step ${spell(signals.positions[frame])}` : "");
+      for (const { signal, showEntries } of plots) showEntries(isKnown ? signals.readout(signal, frame) : null);
+    }
+  }
+
+  #plot(column, name, range) {
+    const { signals, place } = column;
+    const signal = signals.byName.get(name);
+    const [readout, scale] = [html("output"), html("span", { class: "scale" })];
+    const node = html("div", { class: "signal" }, html("h3", { title: name }, name), scale, readout);
+    if (!signal?.steps || !signal.width) {
+      readout.textContent = "not recorded";
+      return node;
+    }
+    if (range) scale.textContent = scale.title = spellRange(range);
+    range ??= [0, 0];
+    const isVector = signal.width > 1;
+    const area = html("div", { class: "area" }, (isVector ? heatMap : linePlot)(signal, signals.steps, range));
+    const ends = signals.episodeEnds.map((position) => `M${position} 0v1`).join("");
+    area.append(
+      svg("svg", { viewBox: `0 0 ${signals.steps} 1`, preserveAspectRatio: "none" }, svg("path", { class: "ends", d: ends })),
+      html("div", { class: "cursor" }));
+    this.#seekOnDrag(area, (share) => this.onSeek(place, signals.frameNearest(share * signals.steps)));
+    node.append(area);
+
+    const currentBars = svg("path");
+    if (isVector) {
+      const stops = Array.from({ length: 9 }, (_, n) => heatColour(range[0] + (n / 8) * (range[1] - range[0]), range));
+      scale.prepend(html("i", { style: `background: linear-gradient(90deg, ${stops})` }));
+      area.style.height = `${clamp(8 * signal.width, 36, 96)}px`;
+      node.append(svg("svg", { class: "bars", viewBox: `0 0 1 ${signal.width}`, preserveAspectRatio: "none" }, currentBars));
+    }
+    const showEntries = (entries) => {
+      setText(readout, entries ? summarise(entries) : "–");
+      if (!isVector) return;
+      readout.title = entries?.map((value, n) => `[${n}] ${spell(value)}`).join("   ") ?? "";
+      currentBars.setAttribute("d", entries ? bars(entries, range) : "");
+    };
+    column.plots.push({ signal, showEntries });
+    return node;
+  }
+
+  #axis(signals) {
+    return html("div", { class: "axis" }, html("span", {}, "0"), html("output"), html("span", {}, spell(signals.steps)));
+  }
+
+  #seekOnDrag(area, seek) {
+    const seekTo = (event) => {
+      const box = area.getBoundingClientRect();
+      seek((event.clientX - box.left) / box.width);
+    };
+    area.addEventListener("click", seekTo);
+    area.addEventListener("pointerdown", (event) => area.setPointerCapture(event.pointerId));
+    area.addEventListener("pointermove", (event) => area.hasPointerCapture(event.pointerId) && seekTo(event));
+  }
+}
+
+// A long vector has room only for its highest entry.
+function summarise(entries) {
+  if (entries.length === 1) return spell(entries[0]);
+  if (entries.length <= 4) return entries.map(spellBriefly).join("  ");
+  const highest = Math.max(...entries.filter((value) => !Number.isNaN(value)));
+  return `highest [${entries.indexOf(highest)}] ${spellBriefly(highest)}`;
+}
