@@ -108,7 +108,7 @@ def test_the_last_frame_is_held_and_the_next_clip_plays(page):
 
 @pytest.mark.parametrize("other_fps", [32, 10])
 def test_a_comparison_pauses_on_one_frame(page, other_fps):
-    (left,), (right,) = filmed(700, fps=other_fps), filmed(1000)
+    (left,), (right,) = filmed(700, fps=other_fps), filmed(760)
     open_gallery(page, [left, right], f"clip={right.id}&compare={left.id}&speed=4")
     for after in (30, 150):
         frame = pause_after(page, after)
@@ -116,7 +116,7 @@ def test_a_comparison_pauses_on_one_frame(page, other_fps):
         page.keyboard.press("Space")
     seek(page, 690)
     expect(page.locator("#play")).to_have_text("Replay")
-    assert (stamp_shown(page, "pinned"), stamp_shown(page)) == ((0, 700), (0, 1000))
+    assert (stamp_shown(page, "pinned"), stamp_shown(page)) == ((0, 700), (0, 760))
 
 
 def test_a_paused_frame_stays_when_a_comparison_begins_changes_or_ends(page):

@@ -42,8 +42,9 @@ class List {
     $("list").setAttribute("aria-activedescendant", this.#marked[1]?.id ?? "");
   }
 
-  // Scrolls the list alone: scrollIntoView would move a small window's page too.
+  // A small window's page moves too, but only while the user works in the list.
   reveal(clip) {
+    if (document.activeElement === $("list")) return this.#rows.get(clip).scrollIntoView({ block: "nearest" });
     const [list, row] = [$("list"), this.#rows.get(clip)].map((node) => node.getBoundingClientRect());
     $("list").scrollTop += Math.min(0, row.top - list.top) + Math.max(0, row.bottom - list.bottom);
   }
