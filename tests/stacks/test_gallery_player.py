@@ -2,7 +2,9 @@
 
 import base64
 import dataclasses
+import http.server
 import subprocess
+import threading
 from pathlib import Path
 
 import imageio.v2 as imageio
@@ -95,6 +97,19 @@ def test_frames_are_exact_in_other_encoders_videos(page, options):
     for frame in (0, 1, 5, 8, 9):
         seek(page, frame)
         assert stamp_shown(page) == (0, frame)
+
+
+def test_a_link_finds_its_frame_on_a_server_that_sends_only_whole_files(browser):
+    write_gallery(filmed(300), Path("index.html"))
+    handler = http.server.SimpleHTTPRequestHandler
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        address = f"http://127.0.0.1:{server.server_port}/"
+        with watched_page(browser, address) as page:
+            page.goto(f"{address}#frame=270")
+            page.wait_for_function("document.querySelector('#current video').currentTime > 0")
+            assert stamp_shown(page) == (0, 270)
+        server.shutdown()
 
 
 def test_the_last_frame_is_held_and_the_next_clip_plays(page):

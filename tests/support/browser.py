@@ -27,12 +27,13 @@ def chromium():
 
 
 @contextmanager
-def watched_page(browser):
-    """A page that may have no error and no dialog, and may ask for nothing but files."""
-    page, problems = browser.new_page(offline=True), []
+def watched_page(browser, server=None):
+    """A page that may have no error and no dialog, and may ask only the disk or `server`."""
+    page, problems = browser.new_page(offline=not server), []
+    allowed = (server, "blob:") if server else ("file:", "data:")
     page.on("pageerror", problems.append)
     page.on("dialog", problems.append)
-    page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
+    page.on("request", lambda r: r.url.startswith(allowed) or problems.append(r.url))
     yield page
     page.close()
     assert problems == []

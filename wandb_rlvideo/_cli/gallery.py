@@ -15,7 +15,7 @@ from .._viewer.gallery import is_gallery, write_gallery
 from .errors import plain_errors
 
 
-class _Page(click.ParamType):
+class _Page(click.ParamType):  # type: ignore[type-arg]  # not generic in older clicks
     """A name that a browser opens as a page. Without .html, it would show the page's source."""
 
     name = "file"

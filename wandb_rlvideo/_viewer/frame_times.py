@@ -5,9 +5,12 @@ from __future__ import annotations
 import mmap
 import struct
 from collections.abc import Iterator
-from itertools import accumulate, groupby, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
 
 
 class FrameTimes(NamedTuple):
@@ -73,27 +76,26 @@ def _frame_times(file: _Box) -> FrameTimes:
     tables = track.find("mdia/minf/stbl")[0]
 
     # Frames are stored in the order of decoding, and each is shown after a delay of its own.
-    durations = _expand(tables.find("stts")[0].table(">II"))
-    delays = _expand([row for box in tables.find("ctts") for row in box.table(">Ii")])
-    delays = delays or [0] * len(durations)
-    for duration, delay in _fragments(file, track.find("tkhd")[0].after_dates()):
-        durations.append(duration)
-        delays.append(delay)
-    decoded = accumulate(durations, initial=0)
-    times = sorted(map(sum, zip(decoded, delays, strict=False)))
+    durations = _expand(tables.find("stts"))
+    delays = _expand(delay_tables) if (delay_tables := tables.find("ctts")) else 0 * durations
+    if later := list(_fragments(file, track.find("tkhd")[0].after_dates())):
+        durations, delays = np.hstack([[durations, delays], np.transpose(later)])
+    times = np.sort(durations.cumsum() - durations + delays)
 
     pause, skipped = _edits(track)
-    shift = pause * per_second // movie.find("mvhd")[0].after_dates() - skipped
-    times = [time + shift for time in times if time >= skipped]
-    lengths = [*(b - a for a, b in pairwise(times)), durations[-1]]
-    runs = [(len(list(run)), length) for length, run in groupby(lengths)]
-    return FrameTimes(per_second, times[0], runs)
+    times = times[times >= skipped] - skipped
+    start = int(times[0]) + pause * per_second // movie.find("mvhd")[0].after_dates()
+    lengths = np.append(np.diff(times), durations[-1])
+    changes = [0, *(np.flatnonzero(np.diff(lengths)) + 1).tolist(), len(lengths)]
+    return FrameTimes(per_second, start, [(b - a, int(lengths[a])) for a, b in pairwise(changes)])
 
 
-def _expand(runs: list[tuple[int, ...]]) -> list[int]:
-    if sum(count for count, _ in runs) > 1 << 26:
-        raise ValueError("a damaged table")
-    return [value for count, value in runs for _ in range(count)]
+def _expand(tables: list[_Box]) -> NDArray[np.int64]:
+    """A value for each frame, from rows that say how many frames have each value."""
+    counts, values = np.array(tables[0].table(">Ii"), np.int64).reshape(-1, 2).T
+    if counts.sum() > tables[0].data.size():
+        raise ValueError("more frames than bytes")
+    return np.repeat(values, counts)
 
 
 def _edits(track: _Box) -> tuple[int, int]:

@@ -26,7 +26,8 @@ function spellRange([low, high]) {
 // [lowest, highest] of the finite values, or null if there are none.
 function extent(values) {
   let [low, high] = [Infinity, -Infinity];
-  for (const value of values) {
+  for (let n = 0; n < values.length; n++) {
+    const value = values[n]; // several times as quick as for...of, over millions
     if (!Number.isFinite(value)) continue;
     if (value < low) low = value;
     if (value > high) high = value;

@@ -3,12 +3,16 @@ class Player {
   clip = null;
   #starts = []; // in seconds: of each frame, and then the end of the last
 
-  constructor(figure, onFailure) {
+  // `onReset` is called when the video has failed, or has lost its place.
+  constructor(figure, onReset) {
     this.figure = figure;
     this.video = figure.querySelector("video");
     this.video.addEventListener("error", () => {
       this.#showProblem();
-      onFailure();
+      onReset();
+    });
+    this.video.addEventListener("loadedmetadata", async () => {
+      if (await this.#makeSeekable()) onReset();
     });
   }
 
@@ -40,6 +44,7 @@ class Player {
     if (clip === this.clip) return;
     this.clip = clip;
     this.figure.hidden = !clip;
+    URL.revokeObjectURL(this.video.src);
     if (clip?.frameTimes) {
       const [perSecond, start, durations] = clip.frameTimes;
       const times = [start];
@@ -69,6 +74,16 @@ class Player {
 
   showFrameNumber(frame) {
     setText(this.figure.querySelector("output"), frame === null ? "" : `frame ${spell(frame)}`);
+  }
+
+  // A video can't seek if its server sends only whole files, as `python -m http.server` does.
+  async #makeSeekable() {
+    const { video, video: { src, seekable } } = this;
+    if (!src.startsWith("http") || (seekable.length && seekable.end(0) > 0)) return false;
+    const blob = await (await fetch(src)).blob();
+    if (video.src !== src) return false;
+    video.src = URL.createObjectURL(blob);
+    return true;
   }
 
   #describe(clip) {

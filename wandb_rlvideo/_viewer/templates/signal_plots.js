@@ -47,7 +47,8 @@ const heatColour = (value, range) => `rgba(${heat(value, range)})`;
 // A row for each of a vector's entries, the first on top. Steps that share a column show their mean.
 function heatMap(signal, steps, range) {
   const [columns, { values, width }] = [columnEdges(signal), signal];
-  const image = new ImageData(columns.length, width);
+  const rowHeight = Math.ceil(96 / width); // keeps the rows apart where the picture is smoothed
+  const image = new ImageData(columns.length, width * rowHeight);
   columns.forEach(([from, to], column) => {
     for (let entry = 0; entry < width; entry++) {
       let [sum, known] = [0, 0];
@@ -57,13 +58,15 @@ function heatMap(signal, steps, range) {
         known++;
       }
       const [red, green, blue, opacity] = heat(sum / known, range);
-      image.data.set([red, green, blue, 255 * opacity], 4 * (entry * columns.length + column));
+      for (let y = entry * rowHeight; y < (entry + 1) * rowHeight; y++) {
+        image.data.set([red, green, blue, 255 * opacity], 4 * (y * columns.length + column));
+      }
     }
   });
   // Sharp edges would drop the rows or columns that are thinner than a pixel.
   const edges = width <= 64 && columns.length <= 300 ? "pixelated" : "auto";
   const style = `width: ${(100 * signal.steps) / steps}%; image-rendering: ${edges}`;
-  const canvas = html("canvas", { width: columns.length, height: width, style });
+  const canvas = html("canvas", { width: image.width, height: image.height, style });
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }

@@ -8,7 +8,7 @@ class Stage {
 
   constructor(onChange) {
     this.onChange = onChange;
-    this.players = [$("pinned"), $("current")].map((figure) => new Player(figure, () => this.#dropFailed()));
+    this.players = [$("pinned"), $("current")].map((figure) => new Player(figure, () => this.#recover()));
     this.panel = new SignalPanel((place, frame) => this.pauseAt(frame * (this.#strides.get(this.players[place]) ?? 1)));
     $("play").addEventListener("click", () => this.toggle());
     $("back").addEventListener("click", () => this.step(-1));
@@ -85,7 +85,7 @@ class Stage {
     });
   }
 
-  #dropFailed() {
+  #recover() {
     for (const player of this.players) if (!player.isUsable) this.#strides.delete(player);
     this.#moveTo(this.#frame);
   }
