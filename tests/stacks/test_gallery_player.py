@@ -174,7 +174,6 @@ def test_missing_files_are_named_and_the_other_player_goes_on(page):
             f"The video is missing or damaged: gallery_files/clip-{gone.id}.mp4"
         )
         expect(page.locator("#signals")).to_contain_text(f"gallery_files/clip-{whole.id}.js")
-        seek(page, 0)
         expect_playing(page, whole)
 
 

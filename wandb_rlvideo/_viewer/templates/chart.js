@@ -119,7 +119,6 @@ class Chart {
     const lines = [here[place].shortName, here[place].caption];
     if (here.length > 1) lines.push(`Clip ${place + 1} of ${here.length} on this point. Each click plays another.`);
     tip.textContent = lines.join("\n");
-    tip.style.left = 0; // so that its width doesn't depend on where it was
     const [card, chart] = [$("plot"), $("chart")].map((node) => node.getBoundingClientRect());
     const [x, y] = this.#points.get(here[place]);
     const above = chart.top - card.top + y - tip.offsetHeight - 12;
