@@ -143,6 +143,14 @@ def test_the_address_keeps_up_with_a_held_key(page, forty):
     expect(page).to_have_url(re.compile("frame=300$"))
 
 
+def test_a_new_address_wins_over_what_the_player_does_meanwhile(page, forty):
+    open_gallery(page, forty, "frame=0")
+    page.evaluate(
+        "id => { location.hash = id; document.querySelector('#forward').click() }", forty[3].id
+    )
+    expect_chosen(page, forty[3])
+
+
 def test_after_back_the_menus_and_the_list_agree(page, forty):
     open_gallery(page, forty)
     page.select_option("#run", "b")

@@ -2,6 +2,7 @@
 class Address {
   #writes = [];
   #timer;
+  #known; // as it was last read or written
 
   constructor(onChange) {
     addEventListener("hashchange", () => {
@@ -11,7 +12,8 @@ class Address {
   }
 
   read() {
-    const text = location.hash.slice(1);
+    this.#known = location.hash;
+    const text = this.#known.slice(1);
     return Object.fromEntries(new URLSearchParams(text.includes("=") ? text : `clip=${text}`));
   }
 
@@ -22,8 +24,10 @@ class Address {
     // Browsers drop the writes of a page that makes too many, as under a held key.
     this.#writes = this.#writes.filter((time) => time > performance.now() - 10_000);
     const replace = () => {
+      if (location.hash !== this.#known) return; // the user has entered another, whose event is on its way
       this.#writes.push(performance.now());
       history.replaceState(null, "", hash);
+      this.#known = location.hash;
     };
     if (this.#writes.length < 40) replace();
     else this.#timer = setTimeout(replace, 250);
