@@ -14,9 +14,10 @@ from support.browser import (
     HOSTILE,
     chromium,
     expect_playing,
+    expect_stamp,
+    expect_stamps,
     open_gallery,
     pause_after,
-    stamp_shown,
     visit,
     watched_page,
 )
@@ -133,7 +134,7 @@ def test_a_link_opens_the_same_clips_frame_and_filters(page, browser, forty):
         expect_chosen(colleague, forty[6])
         expect(colleague.locator("#pinned figcaption span")).to_have_text(forty[2].caption)
         expect(colleague.locator("#frame")).to_have_text(f"frame {frame} / 400")
-        assert stamp_shown(colleague) == stamp_shown(colleague, "pinned") == (0, frame)
+        expect_stamps(colleague, (0, frame), (0, frame))
 
 
 def test_the_address_keeps_up_with_a_held_key(page, forty):
@@ -194,7 +195,7 @@ def test_sorting_a_long_list_shows_its_top_and_leaves_the_player(page, forty):
     assert steps_listed(page)[0] == 15
     expect(page.locator("#list .row").first).to_be_in_viewport(ratio=1)
     expect_chosen(page, forty[-1])
-    assert stamp_shown(page) == (0, 33)
+    expect_stamp(page, (0, 33))
 
 
 def test_success_is_shown_and_filters(page, forty):

@@ -17,11 +17,12 @@ from support.browser import (
     HOSTILE,
     chromium,
     expect_playing,
+    expect_stamp,
+    expect_stamps,
     frame_number,
     open_gallery,
     pause_after,
     pixels,
-    stamp_shown,
     visit,
     watched_page,
 )
@@ -70,11 +71,13 @@ def test_stepping_shows_each_frame_with_its_number(page, fps):
     expect(page.locator("#frame")).to_have_text("frame 248 / 300")
     for key, frame in zip("..,><", (249, 250, 249, 259, 249), strict=True):
         page.keyboard.press(key)
-        assert (frame_number(page), stamp_shown(page)) == (frame, (0, frame))
+        assert frame_number(page) == frame
+        expect_stamp(page, (0, frame))
     for frame, button in ((0, "#back"), (300, "#forward")):
         seek(page, frame)
         page.click(button)
-        assert (frame_number(page), stamp_shown(page)) == (frame, (0, frame))
+        assert frame_number(page) == frame
+        expect_stamp(page, (0, frame))
 
 
 @pytest.mark.parametrize(
@@ -96,7 +99,7 @@ def test_frames_are_exact_in_other_encoders_videos(page, options):
     expect(page.locator("#frame")).to_have_text("frame 0 / 9")
     for frame in (0, 1, 5, 8, 9):
         seek(page, frame)
-        assert stamp_shown(page) == (0, frame)
+        expect_stamp(page, (0, frame))
 
 
 def test_a_link_finds_its_frame_on_a_server_that_sends_only_whole_files(browser):
@@ -108,7 +111,7 @@ def test_a_link_finds_its_frame_on_a_server_that_sends_only_whole_files(browser)
         with watched_page(browser, address) as page:
             page.goto(f"{address}#frame=270")
             page.wait_for_function("document.querySelector('#current video').currentTime > 0")
-            assert stamp_shown(page) == (0, 270)
+            expect_stamp(page, (0, 270))
         server.shutdown()
 
 
@@ -116,7 +119,8 @@ def test_the_last_frame_is_held_and_the_next_clip_plays(page):
     long, short = filmed(300, 12)
     open_gallery(page, [long, short])
     expect(page.locator("#play")).to_have_text("Replay")
-    assert (frame_number(page), stamp_shown(page)) == (12, (1, 12))
+    assert frame_number(page) == 12
+    expect_stamp(page, (1, 12))
     page.keyboard.press("ArrowUp")
     expect_playing(page, long)
 
@@ -127,23 +131,22 @@ def test_a_comparison_pauses_on_one_frame(page, other_fps):
     open_gallery(page, [left, right], f"clip={right.id}&compare={left.id}&speed=4")
     for after in (30, 150):
         frame = pause_after(page, after)
-        assert stamp_shown(page, "pinned") == stamp_shown(page) == (0, frame)
+        expect_stamps(page, (0, frame), (0, frame))
         page.keyboard.press("Space")
+        expect(page.locator(".screen canvas:visible")).to_have_count(0)  # nothing covers the videos
     seek(page, 690)
     expect(page.locator("#play")).to_have_text("Replay")
-    assert (stamp_shown(page, "pinned"), stamp_shown(page)) == ((0, 700), (0, 760))
+    expect_stamps(page, (0, 700), (0, 760))
 
 
 def test_a_paused_frame_stays_when_a_comparison_begins_changes_or_ends(page):
     open_gallery(page, filmed(50, 60), "frame=41")
-    for key, episodes in (("c", (1, 1)), ("ArrowUp", (1, 0))):
+    for key, episode in (("c", 1), ("ArrowUp", 0)):
         page.keyboard.press(key)
         expect(page.locator("#current output")).to_have_text("frame 41")
-        assert [stamp_shown(page, side) for side in ("pinned", "current")] == [
-            (episode, 41) for episode in episodes
-        ]
+        expect_stamps(page, (1, 41), (episode, 41))
     page.keyboard.press("c")
-    assert stamp_shown(page) == (0, 41)
+    expect_stamp(page, (0, 41))
 
 
 def test_clips_of_different_strides_keep_to_one_step(page):
@@ -156,9 +159,9 @@ def test_clips_of_different_strides_keep_to_one_step(page):
     page.keyboard.press("c")
     page.click(f"#clip-{fine.id}")
     expect_readouts(page, "4", "1")
-    assert stamp_shown(page, "pinned") == stamp_shown(page) == (0, 12)
+    expect_stamps(page, (0, 12), (0, 12))
     click_plot(page, 0.5)
-    assert stamp_shown(page, "pinned") == stamp_shown(page) == (0, 20)
+    expect_stamps(page, (0, 20), (0, 20))
 
 
 def test_missing_files_are_named_and_the_other_player_goes_on(page):
@@ -201,11 +204,11 @@ def test_the_cursor_follows_the_video_and_a_click_seeks(page):
             && document.querySelector(".cursor")?.offsetLeft > 20"""
     )
     frame = pause_after(page, 0)
-    assert stamp_shown(page) == (0, frame)
+    expect_stamp(page, (0, frame))
     assert cursor_share(page) == frame / 200
 
     click_plot(page, 0.75, number=2)
-    assert stamp_shown(page) == (0, 150)
+    expect_stamp(page, (0, 150))
     assert cursor_share(page) == 0.75
     expect(page.locator(".signal h3")).to_have_text(["reward", HOSTILE, "policy"])
     expect_readouts(page, "149.5", "50,000,151", "0.75 0.25")
@@ -261,7 +264,7 @@ def test_compared_signals_share_a_scale_and_a_clip_may_have_none(page):
     expect_readouts(page, "4", "not recorded", "60", "highest [6] 1")
     expect(page.locator(".scale")).to_have_text(["1 to 80", "", "1 to 80", "0 to 1"])
     assert (cursor_share(page, 0), cursor_share(page, 1)) == (1, 0.75)
-    heat = pixels(page, page.locator("canvas").bounding_box())[..., 0]
+    heat = pixels(page, page.locator(".area canvas").bounding_box())[..., 0]
     assert heat[:2, 5:20].mean() < heat[-2:, 5:20].mean() - 10  # entry 0 is high at step 0
     for clip in (plain, empty):
         page.click(f"#clip-{clip.id}")

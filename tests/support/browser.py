@@ -3,6 +3,7 @@
 import io
 import os
 import shutil
+import time
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from wandb_rlvideo._viewer.gallery import write_gallery
 from .painted import read_stamp
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-expect.set_options(timeout=20_000)
+PATIENCE = 20  # seconds
+expect.set_options(timeout=1000 * PATIENCE)
 
 
 @contextmanager
@@ -62,15 +64,23 @@ def pixels(page, box):
     return np.asarray(Image.open(io.BytesIO(page.screenshot(clip=box))).convert("RGB"))
 
 
-def stamp_shown(page, figure="current"):
-    """(episode, step), from the screen's pixels, once the video has come to rest."""
-    video = page.locator(f"#{figure} video")
+def expect_stamp(page, stamp, figure="current"):
+    """The paused video's pixels on the screen say this (episode, step), now or soon."""
+    video, deadline = page.locator(f"#{figure} video"), time.monotonic() + PATIENCE
     page.wait_for_function(
         "video => video.paused && !video.seeking && video.readyState >= 2",
         arg=video.element_handle(),
     )
-    page.evaluate("new Promise((done) => requestAnimationFrame(() => requestAnimationFrame(done)))")
-    box = video.bounding_box()
+    while (seen := _stamp_in(page, video.bounding_box())) != stamp:
+        assert time.monotonic() < deadline, f"#{figure} shows {seen}, and not {stamp}"
+
+
+def expect_stamps(page, pinned, current):
+    expect_stamp(page, pinned, "pinned")
+    expect_stamp(page, current)
+
+
+def _stamp_in(page, box):
     side = min(box["width"], box["height"])  # the picture is a square in the middle
     x, y = box["x"] + (box["width"] - side) / 2, box["y"] + (box["height"] - side) / 2
     return read_stamp(pixels(page, {"x": x, "y": y, "width": side, "height": side}))[1:]

@@ -7,6 +7,8 @@ class Player {
   constructor(figure, onReset) {
     this.figure = figure;
     this.video = figure.querySelector("video");
+    this.still = figure.querySelector("canvas");
+    this.#paintStills();
     this.video.addEventListener("error", () => {
       this.#showProblem();
       onReset();
@@ -44,6 +46,7 @@ class Player {
     if (clip === this.clip) return;
     this.clip = clip;
     this.figure.hidden = !clip;
+    this.still.hidden = true;
     URL.revokeObjectURL(this.video.src);
     if (clip?.frameTimes) {
       const [perSecond, start, durations] = clip.frameTimes;
@@ -74,6 +77,18 @@ class Player {
 
   showFrameNumber(frame) {
     setText(this.figure.querySelector("output"), frame === null ? "" : `frame ${spell(frame)}`);
+  }
+
+  // After a seek, Chromium now and then leaves the old picture on the screen. A copy covers it.
+  #paintStills() {
+    const { video, still } = this;
+    video.requestVideoFrameCallback?.(() => {
+      this.#paintStills();
+      still.hidden = !video.paused || !this.isUsable;
+      if (still.hidden) return;
+      [still.width, still.height] = [video.videoWidth, video.videoHeight];
+      still.getContext("2d").drawImage(video, 0, 0, still.width, still.height);
+    });
   }
 
   // A video can't seek if its server sends only whole files, as `python -m http.server` does.
