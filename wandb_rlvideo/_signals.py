@@ -24,6 +24,10 @@ class Signals(NamedTuple):
     frame_positions: Values
     # and the step whose annotations it shows, or -1 if it is the last frame of an episode.
     frame_steps: NDArray[np.int64]
+    first_frames: NDArray[np.int64]  # the clip's first, and that of each later episode
+
+
+_OF_FRAMES = Signals._fields[1:]
 
 
 def path_beside(video: Path) -> Path:
@@ -33,13 +37,9 @@ def path_beside(video: Path) -> Path:
 def dumps(signals: Signals) -> bytes:
     """The signals are numbered, since a name may be any text."""
     file = io.BytesIO()
-    np.savez_compressed(
-        file,
-        *signals.by_name.values(),
-        names=np.array(list(signals.by_name), str),
-        frame_positions=signals.frame_positions,
-        frame_steps=signals.frame_steps,
-    )
+    arrays = {field: getattr(signals, field) for field in _OF_FRAMES}
+    names = np.array(list(signals.by_name), str)
+    np.savez_compressed(file, *signals.by_name.values(), names=names, **arrays)
     return file.getvalue()
 
 
@@ -58,7 +58,7 @@ def read(video: Path) -> Signals | None:
             return None
         with np.load(io.BytesIO(data)) as file:
             by_name = {str(name): file[f"arr_{n}"] for n, name in enumerate(file["names"])}
-            return Signals(by_name, file["frame_positions"], file["frame_steps"])
+            return Signals(by_name, *(file[field] for field in _OF_FRAMES))
     except Exception as error:  # zipfile, zlib and numpy have no error in common
         path = path_beside(video)
         say_once(path, f"skipped the signals in {path}, which can't be read ({describe(error)})")

@@ -25,4 +25,4 @@ def test_the_demo_learns_on_camera_with_no_login():
     assert f"wandb sync wandb/{logged.folder.name}" in result.stdout
     assert "wandb/rlvideo/run-" in result.stdout
     assert result.stdout.endswith(f"{Path('wandb/demo-gallery.html').absolute().as_uri()}\n")
-    assert len(list(Path("wandb/demo-gallery_files").iterdir())) == len(returns)
+    assert len(list(Path("wandb/demo-gallery_files").glob("*.mp4"))) == len(returns)

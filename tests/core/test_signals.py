@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from support.contract import shown, steps_in
-from support.painted import Clipped, Lives, PaintedEnv, Skip, made, paint, play
+from support.painted import Clipped, Counting, Lives, PaintedEnv, Skip, made, paint, play
 from support.runs import ROOT, notices, stored
 from wandb_rlvideo import Recorder, RecordVideo, _signals, clips, monitor, record
 
@@ -33,17 +33,6 @@ def listed(clip):
     return {name: np.where(np.isnan(each), None, each).tolist() for name, each in signals.items()}
 
 
-class Counting(PaintedEnv):
-    """Each step's reward is a tenth of its number."""
-
-    def step(self, action):
-        observation, _, *rest = super().step(action)
-        return observation, self.steps / 10, *rest
-
-
-gym.register("Counting-v0", Counting)
-
-
 @settings(max_examples=30)
 @given(
     lengths=st.lists(st.integers(1, 14), min_size=1, max_size=3),
@@ -62,11 +51,14 @@ def test_each_signal_sits_on_its_own_frame(lengths, skip, stride, frames, max_fr
 
     spans = [(n, min(n + skip, length)) for length in lengths for n in range(0, length, skip)]
     signals = listed(clip)
-    spans = spans[: len(signals["reward"])] if clip.partial else spans
+    spans = spans[: len(signals["reward"])] if clip.frames == max_frames else spans
     assert signals["reward"] == pytest.approx([sum(range(a + 1, b + 1)) / 10 for a, b in spans])
     assert signals["step"] == [start if (start + 1) % gap else None for start, _ in spans]
     file = _signals.read(clip.path)
-    for painted, n, position in zip(steps_in(clip), *file[2:0:-1], strict=True):
+    assert math.ceil(file.frame_positions[-1]) == len(spans)
+    for painted, n, position in zip(
+        steps_in(clip), file.frame_steps, file.frame_positions, strict=True
+    ):
         start, end = spans[n if n >= 0 else int(position) - 1]
         if n >= 0:
             assert painted == pytest.approx(start + (position - n) * (end - start))

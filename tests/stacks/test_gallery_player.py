@@ -27,9 +27,9 @@ from support.browser import (
     watched_page,
 )
 from support.galleries import add_signals, filmed
-from support.painted import PaintedEnv, play
+from support.painted import PaintedEnv, paint, play
 from support.runs import stored
-from wandb_rlvideo import monitor, record
+from wandb_rlvideo import Recorder, monitor, record
 from wandb_rlvideo._viewer.gallery import write_gallery
 
 NONE = "\N{EN DASH}"
@@ -237,6 +237,18 @@ def test_readouts_where_frames_are_not_steps(page, positions, steps, rewards):
         click_plot(page, position / 5 + nudge)
         expect_readouts(page, rewards[frame], NONE if steps[frame] < 0 else str(steps[frame]))
         assert (frame_number(page), cursor_share(page)) == (frame, position / 5)
+
+
+def test_a_recording_of_two_episodes_that_have_no_final_picture(page):
+    with Recorder(episodes=2) as recorder:
+        for n in range(4):
+            recorder.annotate(value=10 * n)
+            recorder.add(paint(0, n // 2, n % 2), n + 1, n % 2)
+    open_gallery(page, stored(), "frame=0")
+    for frame, reward in enumerate([NONE, "1", NONE, "3"]):
+        seek(page, frame)
+        expect_readouts(page, reward, str(10 * frame))
+        expect_stamp(page, divmod(frame, 2))
 
 
 def test_a_spike_a_lone_value_and_an_infinity_show_among_many_steps(page):

@@ -32,5 +32,6 @@ def add_signals(clip, by_name, positions=None, steps=None):
     positions = np.arange(clip.frames) if positions is None else np.asarray(positions)
     steps = [*positions[:-1], -1] if steps is None else steps
     by_name = {name: np.array(values, float) for name, values in by_name.items()}
-    signals = _signals.Signals(by_name, positions.astype(float), np.array(steps, np.int64))
+    firsts = np.flatnonzero(np.array([-1, *steps[:-1]]) < 0)
+    signals = _signals.Signals(by_name, positions.astype(float), np.array(steps, np.int64), firsts)
     _signals.path_beside(clip.path).write_bytes(_signals.dumps(signals))

@@ -191,3 +191,14 @@ class Walk(PaintedEnv):
 
 
 gym.register("Walk-v0", Walk)
+
+
+class Counting(PaintedEnv):
+    """Each step's reward is a tenth of its number."""
+
+    def step(self, action):
+        observation, _, *rest = super().step(action)
+        return observation, self.steps / 10, *rest
+
+
+gym.register("Counting-v0", Counting)

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 import click
 
 from .. import _off
+from .._store.store import Store
 from .._video.ffmpeg import EncoderError
 
 
@@ -16,6 +18,14 @@ def exit_if_off() -> None:
     if _off.is_off():
         click.echo(f"Nothing was filmed, because {_off.VARIABLE} is set.")
         click.get_current_context().exit()
+
+
+def no_clips(directory: Path | None) -> click.ClickException:
+    place = directory.absolute() if directory else Store.default().root
+    return click.ClickException(
+        f"there are no clips in {place}. Name the folder that the script ran in, or the "
+        "directory that it gave to record()."
+    )
 
 
 @contextmanager

@@ -10,9 +10,8 @@ import click
 
 from .._messages import count
 from .._store.listing import clips
-from .._store.store import Store
 from .._viewer.gallery import is_gallery, write_gallery
-from .errors import plain_errors
+from .errors import no_clips, plain_errors
 
 
 class _Page(click.ParamType):  # type: ignore[type-arg]  # not generic in older clicks
@@ -49,11 +48,7 @@ def gallery(directory: Path | None, page: Path) -> None:
     """Write a page that plots and plays the clips in DIR, by default this directory's store."""
     found = clips(directory)
     if not found:
-        place = directory.absolute() if directory else Store.default().root
-        raise click.ClickException(
-            f"there are no clips in {place}. Name the folder that the script ran in, or the "
-            "directory that it gave to record()."
-        )
+        raise no_clips(directory)
     with plain_errors():
         folder = write_gallery(found, page)
     click.echo(f"Wrote {count(len(found), 'clip')} to {page.absolute().as_uri()}")

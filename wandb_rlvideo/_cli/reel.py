@@ -14,9 +14,8 @@ from .._reel.footage import Footage
 from .._reel.layout import Label
 from .._store import listing
 from .._store.clip import Clip
-from .._store.store import Store
 from .._video import ffmpeg
-from .errors import plain_errors
+from .errors import no_clips, plain_errors
 
 _MOST_CLIPS, _MOST_SIDE_BY_SIDE = 100, 16  # side by side, each has an ffmpeg running
 _SHORTEST, _LONGEST = 0.1, 600
@@ -83,8 +82,7 @@ def reel(
     with plain_errors():
         target = _target(output)
         if not (runs := listing.runs(listing.stores(directory))):
-            place = directory.absolute() if directory else Store.default().root
-            raise ValueError(f"there are no clips in {place}. Name the folder that holds them.")
+            raise no_clips(directory)
         chosen = _read(choose_clips(runs, run, key), wanted, length)
         labels = [_label(clip, number) for number, clip in enumerate(chosen, 1)]
         footage = list(chosen.values())

@@ -36,6 +36,7 @@ class Timeline:
         self._episode: Episode | None = None
         self._actions: list[_Action] = []
         self._frames: list[int] = []  # the time of each
+        self._first_frames = [0]  # of each episode
         self._unshown_reward: float | None = None  # what was earned since the latest frame
 
     @property
@@ -55,6 +56,7 @@ class Timeline:
             return
         if step.first:
             self._now, self._unshown_reward = self._now + 1, None
+            self._first_frames.append(len(self._frames))
             return
         # An episode whose length is not known ends with a length of 0.
         if not (steps := episode.length - earlier.length if episode.length else int(episode.ended)):
@@ -95,7 +97,9 @@ class Timeline:
         share = (frames - starts[following]) / (ends - starts)[following]
         is_within = (share >= 0) & (share < 1)
         reward_first = dict(sorted(by_name.items(), key=lambda item: item[0] != REWARD))
-        return Signals(reward_first, done + share * is_within, np.where(is_within, done, -1))
+        positions, steps = done + share * is_within, np.where(is_within, done, -1)
+        firsts = np.unique([first for first in self._first_frames if first < len(frames)])
+        return Signals(reward_first, positions, steps, firsts)
 
     def _signals_at(self, time: int, reward: float | None) -> dict[str, Values]:
         index = bisect.bisect_right(self._actions, time, key=attrgetter("start")) - 1

@@ -98,6 +98,7 @@ def _as_script(signals: _signals.Signals) -> str:
         "byName": [(name, _pack(values)) for name, values in signals.by_name.items()],
         "framePositions": _pack(signals.frame_positions),
         "frameSteps": _pack(signals.frame_steps),
+        "firstFrames": signals.first_frames.tolist(),
     }
     return f"document.currentScript.signals = {json.dumps(data)};\n"
 

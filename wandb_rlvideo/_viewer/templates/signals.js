@@ -1,8 +1,9 @@
 // A clip's signals. An annotation belongs to the start of its step, and a reward to the end.
 class Signals {
-  constructor({ byName, framePositions, frameSteps }) {
+  constructor({ byName, framePositions, frameSteps, firstFrames }) {
     this.positions = unpack(framePositions); // how many steps lie before each frame
     this.frameSteps = unpack(frameSteps); // whose annotations each frame shows, or -1 at an episode's end
+    this.firstFrames = new Set(firstFrames); // of each episode
     this.byName = new Map(byName.map(([name, packed]) => [name, {
       values: unpack(packed), // step by step
       steps: packed.shape[0],
@@ -20,7 +21,7 @@ class Signals {
 
   // The positions at which one episode ends and another begins.
   get episodeEnds() {
-    return [...this.positions.filter((_, frame) => this.frameSteps[frame] < 0 && frame + 1 < this.positions.length)];
+    return [...this.firstFrames].slice(1).map((frame) => this.positions[frame]);
   }
 
   frameNearest(position) {
@@ -32,7 +33,7 @@ class Signals {
   readout({ values, steps, width, isReward }, frame) {
     let [from, to] = [this.frameSteps[frame], this.frameSteps[frame] + 1];
     if (isReward) {
-      if (frame === 0 || this.frameSteps[frame - 1] < 0) return null;
+      if (this.firstFrames.has(frame)) return null;
       [from, to] = [this.positions[frame - 1], this.positions[frame]].map(Math.floor);
     }
     if (!(0 <= from && from < to && to <= steps)) return null;
