@@ -51,7 +51,9 @@ def test_each_signal_sits_on_its_own_frame(lengths, skip, stride, frames, max_fr
 
     spans = [(n, min(n + skip, length)) for length in lengths for n in range(0, length, skip)]
     signals = listed(clip)
-    spans = spans[: len(signals["reward"])] if clip.frames == max_frames else spans
+    if clip.frames == max_frames:  # the cut may fall within a step
+        *spans, (start, end) = spans[: len(signals["reward"])]
+        spans.append((start, min(end, steps_in(clip)[-1] or end)))
     assert signals["reward"] == pytest.approx([sum(range(a + 1, b + 1)) / 10 for a, b in spans])
     assert signals["step"] == [start if (start + 1) % gap else None for start, _ in spans]
     file = _signals.read(clip.path)
@@ -62,8 +64,8 @@ def test_each_signal_sits_on_its_own_frame(lengths, skip, stride, frames, max_fr
         start, end = spans[n if n >= 0 else int(position) - 1]
         if n >= 0:
             assert painted == pytest.approx(start + (position - n) * (end - start))
-        else:  # the last frame of an episode, or of the clip
-            assert painted == end
+        else:  # the last frame of an episode, or of a clip that is cut as the next one begins
+            assert painted == end or (painted, position) == (0, len(spans))
 
 
 @pytest.mark.parametrize("max_frames", [None, 3])
