@@ -3,6 +3,7 @@
 import copy
 import math
 import tempfile
+from collections import deque
 from pathlib import Path
 
 import gymnasium as gym
@@ -245,6 +246,30 @@ def test_a_recorder_takes_them_for_a_step_or_for_a_whole_call(render):
     assert listed(steps)["policy"] == [[None, None], [0.25, 0.75], [None, None], [None, None]]
     assert shown(steps, "step") == [(n, n) for n in range(4)]
     assert shown(rollout, "step") == [*shown(steps, "step"), (4, None)]
+
+
+def test_a_rollout_takes_any_column_and_says_what_it_cannot_place(capsys):
+    class ByLabel(list):  # as a pandas Series is
+        iloc = (0, 1, 2)
+
+    with Recorder() as recorder:
+        for step in range(3):
+            recorder.annotate(one_by_one=step)
+        recorder.annotate(queue=deque(range(4)), series=ByLabel([2, 1, 0]))
+        recorder.extend([paint(0, 0, n) for n in range(3)], [5, 6, 7], [0, 0, 1])
+    assert listed(stored()[0]) == {"reward": [5, 6, 7], "queue": [0, 1, 2], "series": [0, 1, 2]}
+    (notice,) = notices(capsys.readouterr().err)
+    assert "'one_by_one' out" in notice
+
+
+def test_a_loop_may_reuse_its_array_before_it_adds_the_step():
+    with Recorder() as recorder:
+        position = np.zeros(1)
+        for step in range(3):
+            recorder.annotate(position=position)
+            position += 1
+            recorder.add(paint(0, 0, step), 0, step == 2)
+    assert listed(stored()[0])["position"] == [0, 1, 2]
 
 
 def test_keep_may_choose_by_signals():

@@ -195,4 +195,25 @@ def test_signals_travel_with_their_steps(capsys):
     recorder.annotate(stale=1.0)
     jax.jit(lambda seed: train(recorder, seed))(0)
     assert all("stale" not in clip.signals() for clip in stored())
-    assert "annotate() has no effect on a call under jax.jit" in capsys.readouterr().err
+    assert "annotate() left 'stale' out" in capsys.readouterr().err
+
+
+def test_a_signal_that_cannot_leave_jit_costs_only_itself(capsys):
+    recorder = recorder_for()
+
+    def step(carry, t):
+        recorder.annotate(leaked=t)
+        return carry, t
+
+    @jax.jit
+    def update():
+        _, times = jax.lax.scan(step, 0, jnp.arange(LENGTH))
+        recorder.annotate(text="left", value=times)
+        recorder.extend({"t": times, "seed": 0 * times}, times, times == LENGTH - 1)
+
+    update()
+    assert stored()[0].signals().keys() == {"reward", "value"}
+    assert [notice.split("'")[1] for notice in notices(capsys.readouterr().err)] == [
+        "leaked",
+        "text",
+    ]

@@ -92,3 +92,11 @@ def test_an_evaluation_in_between_leaves_a_gap_and_no_wrong_number(envs):
 def test_a_policy_with_no_algorithm_gives_no_value():
     VideoCallback(painted(), overlay=True).film(PPO("MlpPolicy", two()).policy)
     assert stored()[0].signals().keys() == {"reward", "policy"}
+
+
+def test_a_replay_begins_with_the_first_episode_whose_reset_it_saw():
+    model = PPO("MlpPolicy", VecMonitor(DummyVecEnv([lambda: gym.make("Walk-v0")])), **ROLLOUTS)
+    model.learn(48, VideoCallback(replay=True, overlay=True))
+    (clip,) = stored()
+    assert (clip.episode, clip.frames) == (1, clip.episode_length + 1)
+    assert np.isfinite(clip.signals()["policy"]).sum() == 2 * clip.episode_length

@@ -36,10 +36,10 @@ def stepping_proxy(env: Env, recorder: EnvRecorder) -> Env:
 class NoRecorder:
     """What a proxy has while we are switched off."""
 
-    def request_clip(self, *_: object) -> None:
+    def ignore(self, *_: object) -> None:
         pass
 
-    annotate = capture_frame = close = request_clip
+    annotate = capture_frame = close = request_clip = ignore
 
 
 def passive_proxy(env: Env, recorder: EnvRecorder | NoRecorder) -> Env:
@@ -72,6 +72,8 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
 
     def annotate(self, /, *args: Any, **signals: object) -> Any:
         """Attach numbers or short vectors to the next step. For a vector env, pass batches."""
+        if not issubclass(type(self), EnvProxy):  # a copy of this method is bound to a plain env
+            return None
         if self._self_own_annotate:  # an env that has such a method keeps it
             return self._self_own_annotate(*args, **signals)
         if args:

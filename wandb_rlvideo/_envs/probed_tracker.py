@@ -29,7 +29,7 @@ class ProbedTracker(EpisodeTracker):
         super().__init__(listener, lambda: self._probe.render())
         self._attach = partial(sub_env.attach, probe, follow, listener.info_keys)
         self._tape: Tape | None = None  # of the episode that the last reading saw end
-        self._has_lives = False
+        self._has_lives, self._is_replayed = False, follow.replay
         self._claimed_end: Episode | None = None  # a wrapper's word, not yet confirmed
         self.reopen()
 
@@ -47,8 +47,11 @@ class ProbedTracker(EpisodeTracker):
         self._catch_up(first, ending, last, was_reset=True)
 
     def join(self, observation: object) -> None:
-        self._probe.join()
-        self.reset(observation)
+        if self._is_replayed:  # which needs the reset on tape, so the next episode is the first
+            self.episode = Episode(self.episode.number + 1)
+        else:
+            self._probe.join()
+            self.reset(observation)
 
     def cut_short(self) -> None:
         if self.is_running and not self._claimed_end:

@@ -28,9 +28,9 @@ class EpisodeTracker:
         self._is_late = False
         self._annotations: Annotations | None = None  # for the next step
 
-    def annotate(self, given: Mapping[str, object], row: int, batch_size: int) -> None:
+    def annotate(self, given: Mapping[str, object], row: int, envs: int) -> None:
         both = merged(self._annotations, given, copy=self.listener.wants_details)
-        self._annotations = Annotations(both, row, batch_size)
+        self._annotations = Annotations(both, row, envs)
 
     def begin_action(self) -> None:
         annotations, self._annotations = self._annotations, None

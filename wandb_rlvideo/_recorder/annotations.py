@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,7 @@ import numpy as np
 from .._messages import describe, say_once
 from .._signals import REWARD, Values
 from .._video.frames import to_array
+from .inputs import is_column
 
 MOST_SIGNALS, LONGEST_VECTOR = 32, 256
 
@@ -18,8 +19,9 @@ class Annotations(NamedTuple):
     """Those of one step."""
 
     given: Mapping[str, object]
-    row: int = 0  # of the followed sub-env,
-    batch_size: int = 1  # among this many
+    row: int = 0  # that is this step's, where values have a row for each of several envs or steps
+    envs: int = 1
+    steps: int = 1
 
 
 def merged(
@@ -38,27 +40,9 @@ def _copied(value: Any) -> Any:
     return value.copy() if isinstance(value, np.ndarray | list) else value
 
 
-def by_step(
-    annotations: Annotations | None, lengths: Collection[int]
-) -> Callable[[int], Annotations | None]:
-    """For a call of several steps: a value with one of these `lengths` has an entry for each."""
-
-    def at(index: int) -> Annotations | None:
-        given = {}
-        for name, value in _flattened(annotations.given if annotations else {}):
-            if (length := _length(value) or 0) > 1 and length in lengths:
-                given[name] = value[index]
-            elif index == 0:
-                given[name] = value
-        return Annotations(given) if given else None
-
-    return at
-
-
 def _length(value: Any) -> int | None:
     """Along its first axis, if it has one."""
-    has_axis = isinstance(value, list | tuple) or len(getattr(value, "shape", ())) > 0
-    return len(value) if has_axis else None
+    return len(value) if is_column(value) or isinstance(value, tuple) else None
 
 
 def _flattened(given: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -68,6 +52,12 @@ def _flattened(given: Mapping[str, object], prefix: str = "") -> Iterator[tuple[
             yield from _flattened(value, f"{prefix}{name}/")
         elif value is not None:
             yield f"{prefix}{name}", value
+
+
+def mention_left_out(name: str, cause: str, *, alone: bool = True) -> None:
+    """Names that are not `alone` share one notice."""
+    text = f"annotate() left {name!r} out, and training goes on: {cause}."
+    say_once(("annotate", name if alone else None), text)
 
 
 class AnnotationReader:
@@ -81,11 +71,11 @@ class AnnotationReader:
         signals = {}
         for name, value in _flattened(annotations.given):
             try:
-                signals[name] = self._checked(name, _numbers(_own_row(value, annotations)))
+                if (part := _own_part(value, annotations)) is not None:
+                    signals[name] = self._checked(name, _numbers(part))
             except Exception as error:
-                cause = error if isinstance(error, _Unfit) else describe(error)
-                topic = "annotate", name if len(self._shapes) < MOST_SIGNALS else None
-                say_once(topic, f"annotate() left {name!r} out, and training goes on: {cause}.")
+                cause = str(error) if isinstance(error, _Unfit) else describe(error)
+                mention_left_out(name, cause, alone=len(self._shapes) < MOST_SIGNALS)
         return signals
 
     def _checked(self, name: str, values: Values) -> Values:
@@ -102,14 +92,18 @@ class _Unfit(ValueError):
     """A value that can't be a signal."""
 
 
-def _own_row(value: Any, annotations: Annotations) -> object:
-    length = _length(value)
-    if annotations.batch_size == 1 or length is None:  # one number stands for every sub-env
+def _own_part(value: Any, annotations: Annotations) -> object:
+    """None if the value belongs to another step of the call."""
+    _, row, envs, steps = annotations
+    length, rows = _length(value), getattr(value, "iloc", value)  # pandas would go by label
+    if steps > 1:  # one more entry is the final state's, as with a value to bootstrap from
+        return rows[row] if length in (steps, steps + 1) else None if row else value
+    if envs == 1 or length is None:  # one number stands for every sub-env
         return value
-    if length not in (1, annotations.batch_size):
+    if length not in (1, envs):
         shape = tuple(getattr(value, "shape", (length,)))
-        raise _Unfit(f"it needs a row for each of {annotations.batch_size} envs, got shape {shape}")
-    return value[annotations.row if length > 1 else 0]
+        raise _Unfit(f"it needs a row for each of {envs} envs, got shape {shape}")
+    return rows[row if length > 1 else 0]
 
 
 def _numbers(value: Any) -> Values:

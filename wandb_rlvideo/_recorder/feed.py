@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from .._axis.series import names_evaluation
 from .._background import TaskQueue
-from .._messages import guard
 from .._steps.call_clock import CallClock
 from .._steps.clock import Moment
 from .._wandb import lifecycle
@@ -30,7 +29,7 @@ class Call(NamedTuple):
     states: Sequence[object] | None  # None if they were dropped, since rendering is behind
     rewards: Sequence[object]
     dones: Sequence[object]
-    annotations: Callable[[int], Annotations | None] = lambda index: None  # of each step
+    annotations: Annotations | None = None
     last: object = None
     info: object = None
     is_length_known: bool = True
@@ -84,8 +83,7 @@ class Feed(StepRecorder):
                     is_last = bool(dones[index]) and last is None
                     self.on_step(Step(episode, states[index], is_last_picture=is_last))
                 if self.clip:
-                    with guard("annotate()"):
-                        self.on_action(annotations(index))
+                    self.on_action(annotations and annotations._replace(row=index))
                 self._clock.tick()
                 episode = episode.plus(reward)
                 self.episode = None if dones[index] else episode

@@ -54,10 +54,10 @@ def common_length(*lists: list[object]) -> int:
 
 def rows(states: Any, expected: Sequence[int]) -> Sequence[object]:
     """A tuple is a sequence of states if its length is `expected`, and else a tuple of arrays."""
-    is_sequence = _is_column(states)
+    is_sequence = is_column(states)
     if type(states) is tuple:
         alike = len({getattr(state, "shape", None) for state in states}) <= 1
-        if alike and not expected and all(map(_is_column, states)):
+        if alike and not expected and all(map(is_column, states)):
             raise ValueError("a tuple could be states, or arrays of them: pass a list, or a dict")
         is_sequence = alike and (len(states) in expected or not expected)
     found: Sequence[object] = states if is_sequence else _Rows(states)
@@ -110,7 +110,7 @@ class _Rows(Sequence[Any]):
         leaves: list[Any] = []
         self._columns = _map(lambda leaf: leaf, columns)  # an npz file reads at each look-up
         _map(leaves.append, self._columns)
-        lengths = {len(leaf) for leaf in leaves if _is_column(leaf)}
+        lengths = {len(leaf) for leaf in leaves if is_column(leaf)}
         if len(lengths) != 1:
             raise ValueError(
                 "states must be a list, an array, or a dict, tuple or dataclass of equally long "
@@ -122,10 +122,10 @@ class _Rows(Sequence[Any]):
         return self._length
 
     def __getitem__(self, index: Any) -> Any:
-        return _map(lambda leaf: leaf[index] if _is_column(leaf) else leaf, self._columns)
+        return _map(lambda leaf: leaf[index] if is_column(leaf) else leaf, self._columns)
 
 
-def _is_column(value: object) -> bool:
+def is_column(value: object) -> bool:
     is_list = isinstance(value, Sequence) and not isinstance(value, str | bytes | tuple)
     return is_list or len(getattr(value, "shape", ())) > 0
 

@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
+import numpy as np
+
 from .. import _checks
 from .._axis.series import names_evaluation
 from .._interrupts import passing_on_ctrl_c
@@ -19,7 +21,7 @@ from .._steps.counter import StepCounter
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from . import inputs
-from .annotations import Annotations, by_step, merged
+from .annotations import Annotations, mention_left_out, merged
 from .feed import Call, Feed
 from .options import Keep, Overlay, RecordOptions
 from .traced import Reader, TracedCalls, holds_tracer
@@ -77,6 +79,7 @@ class Recorder:
         self._takes_pictures = render is None
         self._shape: object = None  # of training's latest pictures
         self._annotations: Annotations | None = None  # for the next call
+        self._repeated: set[str] = set()  # the names among those that were given again
         self._counter = StepCounter(is_fed=True)
         self._counter.mark(evaluation=names_evaluation(key))
         clock = partial(CallClock, options, self._counter, num_envs)
@@ -120,7 +123,7 @@ class Recorder:
         last = last if done else None
         step = inputs.step(step)
         self._check_pictures([state] if last is None else [state, last])
-        annotations = by_step(self._take_annotations(), ())
+        annotations = self._take_annotations()
         self._training.feed(Call([state], [reward], [done], annotations, last, info), step)
 
     def extend(
@@ -163,10 +166,15 @@ class Recorder:
         Before `extend` or `episode`, a value with an entry for each of that call's steps gives
         each step its own. Under `jax.jit`, call both in the same function.
         """
-        if not self._is_off:
-            with guard("annotate()"):
-                given = merged(self._annotations, signals, copy=self._training.wants_details)
-                self._annotations = Annotations(given)
+        if self._is_off:
+            return
+        with guard("annotate()"):
+            if self._annotations:
+                self._repeated.update(signals.keys() & self._annotations.given.keys())
+            if self._training.episode is None:  # a clip may be about to begin
+                signals = {n: v.copy() if type(v) is np.ndarray else v for n, v in signals.items()}
+            given = merged(self._annotations, signals, copy=self._training.wants_details)
+            self._annotations = Annotations(given)
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -222,9 +230,15 @@ class Recorder:
 
     def _take_annotations(self) -> Annotations | None:
         annotations, self._annotations = self._annotations, None
+        self._repeated.clear()
         return annotations
 
     def _feed(self, feed: Feed, read: Reader, steps: tuple[object, ...], step: object) -> None:
+        if self._annotations:
+            for name in self._repeated:  # as if for one step after another, which we can't know
+                mention_left_out(name, "before extend() or episode(), give all its steps at once")
+            given = self._annotations.given
+            self._annotations = Annotations({n: given[n] for n in given if n not in self._repeated})
         annotations = self._take_annotations()
         if holds_tracer(*steps, step):
             self._traced[feed].send(read, steps, annotations, step)
@@ -238,7 +252,7 @@ class Recorder:
         rewards, dones = inputs.numbers("reward", rewards), inputs.numbers("done", dones)
         states = inputs.rows(states, [inputs.common_length(rewards, dones)])
         self._check_pictures(states)
-        return Call(states, rewards, dones, by_step(annotations, [len(rewards)]))
+        return Call(states, rewards, dones, annotations and annotations._replace(steps=len(dones)))
 
     def _read_rollout(
         self, states: object, rewards: object, dones: object, annotations: Annotations | None
@@ -257,9 +271,9 @@ class Recorder:
         length = next((n + 1 for n, done in enumerate(dones or ()) if done), steps or len(states))
         last = states[length] if len(states) == steps + 1 and given else None
         rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
-        each_step = by_step(annotations, [steps, len(states)])
+        annotations = annotations and annotations._replace(steps=steps or len(states))
         # With states alone, there is no telling whether the last one is the final state.
-        return Call(states, rewards, dones, each_step, last, is_length_known=bool(given))
+        return Call(states, rewards, dones, annotations, last, is_length_known=bool(given))
 
     def _check_pictures(self, states: Sequence[object]) -> None:
         if self._takes_pictures and len(states):

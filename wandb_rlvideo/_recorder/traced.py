@@ -13,14 +13,14 @@ from typing import Any
 import numpy as np
 
 from .._background import TaskQueue
-from .._messages import guard, say_once
+from .._messages import guard
 from .._process import process
 from .._steps.call_clock import CallClock
 from .._steps.clock import Moment
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from . import inputs
-from .annotations import Annotations
+from .annotations import Annotations, mention_left_out
 from .feed import Call, Feed
 
 WAITING_BYTES = 256 << 20  # of states; past this, only rewards and dones are kept
@@ -51,14 +51,7 @@ class TracedCalls(lifecycle.ClipSource):
         """`steps` are states, rewards and dones. Wrong shapes raise now, and not later."""
         from .packing import Packing
 
-        if annotations and not holds_tracer(annotations):  # it would be in every later call too
-            annotations = None
-            say_once(
-                "annotate outside jit",
-                "annotate() has no effect on a call under jax.jit, unless its values are computed "
-                "in the same jitted function.",
-            )
-        call = *steps, annotations, step
+        call = *steps, annotations and _traceable(annotations), step
         *zeros, step = (packing := Packing(call)).zeros()
         read(*zeros)
         inputs.step(step)
@@ -93,6 +86,27 @@ class TracedCalls(lifecycle.ClipSource):
     def _pass_on(self, read: Callable[[], Call], step: int | None, end: Moment) -> None:
         with guard("recording steps from JAX"):
             self._feed.feed(read(), step, end)
+
+
+def _traceable(annotations: Annotations) -> Annotations:
+    """Values from outside the traced function would be repeated in each of its later calls."""
+    jax, given = sys.modules["jax"], {}
+
+    def is_usable(leaf: Any) -> bool:
+        if isinstance(leaf, jax.core.Tracer):  # JAX raises for a leaked one only after our call
+            return bool(leaf._trace.is_valid())
+        return isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float)
+
+    for name, value in annotations.given.items():
+        if holds_tracer(annotations) and all(map(is_usable, jax.tree.leaves(value))):
+            given[name] = value
+        else:
+            mention_left_out(
+                name,
+                "under jax.jit it must be an array from the very function that calls extend() or "
+                "episode(). Return it from your scan, and annotate after that",
+            )
+    return Annotations(given)
 
 
 def _without_overflow(step: Any, last: int) -> object:
