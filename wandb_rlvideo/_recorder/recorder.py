@@ -9,8 +9,6 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, Literal
 
-import numpy as np
-
 from .. import _checks
 from .._axis.series import names_evaluation
 from .._interrupts import passing_on_ctrl_c
@@ -21,9 +19,10 @@ from .._steps.counter import StepCounter
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from . import inputs
-from .annotations import Annotations, mention_left_out, merged
+from .annotations import Annotations
 from .feed import Call, Feed
 from .options import Keep, Overlay, RecordOptions
+from .pending import PendingAnnotations
 from .traced import Reader, TracedCalls, holds_tracer
 
 
@@ -78,8 +77,7 @@ class Recorder:
             _checks.function("render", render, arguments=1, example="lambda state: picture")
         self._takes_pictures = render is None
         self._shape: object = None  # of training's latest pictures
-        self._annotations: Annotations | None = None  # for the next call
-        self._repeated: set[str] = set()  # the names among those that were given again
+        self._pending = PendingAnnotations()
         self._counter = StepCounter(is_fed=True)
         self._counter.mark(evaluation=names_evaluation(key))
         clock = partial(CallClock, options, self._counter, num_envs)
@@ -123,7 +121,7 @@ class Recorder:
         last = last if done else None
         step = inputs.step(step)
         self._check_pictures([state] if last is None else [state, last])
-        annotations = self._take_annotations()
+        annotations = self._pending.take_for_step()
         self._training.feed(Call([state], [reward], [done], annotations, last, info), step)
 
     def extend(
@@ -166,15 +164,10 @@ class Recorder:
         Before `extend` or `episode`, a value with an entry for each of that call's steps gives
         each step its own. Under `jax.jit`, call both in the same function.
         """
-        if self._is_off:
-            return
-        with guard("annotate()"):
-            if self._annotations:
-                self._repeated.update(signals.keys() & self._annotations.given.keys())
-            if self._training.episode is None:  # a clip may be about to begin
-                signals = {n: v.copy() if type(v) is np.ndarray else v for n, v in signals.items()}
-            given = merged(self._annotations, signals, copy=self._training.wants_details)
-            self._annotations = Annotations(given)
+        if not self._is_off:
+            in_clip, in_episode = self._training.wants_details, self._training.episode is not None
+            with guard("annotate()"):
+                self._pending.add(signals, in_clip=in_clip, in_episode=in_episode)
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -228,19 +221,10 @@ class Recorder:
             self._training.end_clips()
             self._rollouts.end_clips()
 
-    def _take_annotations(self) -> Annotations | None:
-        annotations, self._annotations = self._annotations, None
-        self._repeated.clear()
-        return annotations
-
     def _feed(self, feed: Feed, read: Reader, steps: tuple[object, ...], step: object) -> None:
-        if self._annotations:
-            for name in self._repeated:  # as if for one step after another, which we can't know
-                mention_left_out(name, "before extend() or episode(), give all its steps at once")
-            given = self._annotations.given
-            self._annotations = Annotations({n: given[n] for n in given if n not in self._repeated})
-        annotations = self._take_annotations()
-        if holds_tracer(*steps, step):
+        is_traced = holds_tracer(*steps, step)
+        annotations = self._pending.take_for_steps(is_traced=is_traced)
+        if is_traced:
             self._traced[feed].send(read, steps, annotations, step)
         else:
             step = inputs.step(step)

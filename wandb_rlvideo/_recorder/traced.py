@@ -20,7 +20,7 @@ from .._steps.clock import Moment
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from . import inputs
-from .annotations import Annotations, mention_left_out
+from .annotations import Annotations
 from .feed import Call, Feed
 
 WAITING_BYTES = 256 << 20  # of states; past this, only rewards and dones are kept
@@ -51,7 +51,7 @@ class TracedCalls(lifecycle.ClipSource):
         """`steps` are states, rewards and dones. Wrong shapes raise now, and not later."""
         from .packing import Packing
 
-        call = *steps, annotations and _traceable(annotations), step
+        call = *steps, annotations, step
         *zeros, step = (packing := Packing(call)).zeros()
         read(*zeros)
         inputs.step(step)
@@ -86,27 +86,6 @@ class TracedCalls(lifecycle.ClipSource):
     def _pass_on(self, read: Callable[[], Call], step: int | None, end: Moment) -> None:
         with guard("recording steps from JAX"):
             self._feed.feed(read(), step, end)
-
-
-def _traceable(annotations: Annotations) -> Annotations:
-    """Values from outside the traced function would be repeated in each of its later calls."""
-    jax, given = sys.modules["jax"], {}
-
-    def is_usable(leaf: Any) -> bool:
-        if isinstance(leaf, jax.core.Tracer):  # JAX raises for a leaked one only after our call
-            return bool(leaf._trace.is_valid())
-        return isinstance(leaf, jax.Array | np.ndarray | np.generic | int | float)
-
-    for name, value in annotations.given.items():
-        if holds_tracer(annotations) and all(map(is_usable, jax.tree.leaves(value))):
-            given[name] = value
-        else:
-            mention_left_out(
-                name,
-                "under jax.jit it must be an array from the very function that calls extend() or "
-                "episode(). Return it from your scan, and annotate after that",
-            )
-    return Annotations(given)
 
 
 def _without_overflow(step: Any, last: int) -> object:
