@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 
 from support.browser import (
     HOSTILE,
-    chromium,
     expect_playing,
     expect_stamp,
     expect_stamps,
@@ -25,18 +24,6 @@ from support.galleries import add_signals, copies, filmed
 from support.painted import PaintedEnv, play
 from support.runs import command, stored
 from wandb_rlvideo import record
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 @pytest.fixture

@@ -15,7 +15,6 @@ from playwright.sync_api import expect
 
 from support.browser import (
     HOSTILE,
-    chromium,
     expect_playing,
     expect_stamp,
     expect_stamps,
@@ -33,18 +32,6 @@ from wandb_rlvideo import Recorder, monitor, record
 from wandb_rlvideo._viewer.gallery import write_gallery
 
 NONE = "\N{EN DASH}"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    with watched_page(browser) as page:
-        yield page
 
 
 def seek(page, frame):

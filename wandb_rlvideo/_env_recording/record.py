@@ -69,8 +69,9 @@ def record(
         env_index: The sub-env to follow, a list of those to film separately, or "all" for a grid.
         fps: The playback rate. By default the env's `render_fps`, or else 30.
         scale: A whole factor to enlarge frames by. "auto" enlarges those under 320 pixels.
-        overlay: Draw step, episode, reward and return beside the picture. A function from an
-            observation to a string, a list or a dict adds lines of your own.
+        overlay: Draw step, episode and return beside the picture, and plot the reward and the
+            signals. A function from an observation to a string, a list or a dict adds lines of
+            your own.
         keep: "best" or "worst" keeps one episode, by return, from each window of the schedule.
             A function from a `Clip` to a bool keeps those that it accepts.
         replay: Render nothing during training; replay chosen episodes in another process.

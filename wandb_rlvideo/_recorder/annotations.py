@@ -96,8 +96,10 @@ def _own_part(value: Any, annotations: Annotations) -> object:
     """None if the value belongs to another step of the call."""
     _, row, envs, steps = annotations
     length, rows = _length(value), getattr(value, "iloc", value)  # pandas would go by label
-    if steps > 1:  # one more entry is the final state's, as with a value to bootstrap from
-        return rows[row] if length in (steps, steps + 1) else None if row else value
+    if steps > 1:
+        if length in (steps, steps + 1):  # one more is the final state's, as to bootstrap from
+            return rows[row]
+        return None if row else value
     if envs == 1 or length is None:  # one number stands for every sub-env
         return value
     if length not in (1, envs):

@@ -162,7 +162,7 @@ class Recorder:
         """Attach numbers or short vectors to the next step, as in `annotate(value=v)`.
 
         Before `extend` or `episode`, a value with an entry for each of that call's steps gives
-        each step its own. Under `jax.jit`, call both in the same function.
+        each step its own. Under `jax.jit`, call it right beside them, and not inside a scan.
         """
         if not self._is_off:
             in_clip, in_episode = self._training.wants_details, self._training.episode is not None

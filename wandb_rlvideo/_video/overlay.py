@@ -20,6 +20,7 @@ Line = tuple[str, str]  # name and value; a free line of text has no value
 MOST_PLOTS = 8
 _COLOURS = [(74, 222, 160), (112, 170, 255), (255, 176, 84), (240, 130, 210), (90, 215, 240)]
 _STALE_COLOUR = (120, 126, 138)
+_READING = re.compile(r"(max )?[-+.,e 0-9at]{1,14}")  # short enough to fit any strip
 # In ems.
 _LEAST_WIDTH, _MOST_WIDTH, _MARGIN, _LINE = 12, 36, 0.6, 1.3
 _LEAST_PLOT, _USUAL_PLOT, _MOST_PLOT = 0.8, 1.8, 3.5
@@ -99,8 +100,8 @@ class Strip:
         line = _blank(self._line_height, width)
         most = width - 2 * self._em
         # A number is new at each frame, but its digits are not, and drawing text holds the GIL.
-        pieces = value if re.fullmatch(r"[-+., 0-9aemtx]{1,20}", value) else [value]
-        right = np.hstack([self._text(piece, most, colour) for piece in pieces])[:, -width:]
+        pieces = value if _READING.fullmatch(value) else [value]
+        right = np.hstack([self._text(piece, most, colour) for piece in pieces])
         room = width - right.shape[1] - self._em // 3
         left = self._text(name, room, text.NAME_COLOUR if value else colour)[:, :width]
         line[:, : left.shape[1]], line[:, width - right.shape[1] :] = left, right

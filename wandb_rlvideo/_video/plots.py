@@ -82,11 +82,10 @@ class Plot:
         *tops, floor = _scaled(np.append(values, 0), low, high, height - 2, 1)
         pitch = width / len(values)
         gap, largest = pitch * 0.12 * (pitch > 8), values.max()
+        brightest = 1 if self.is_current else 0.5
         for index, top in enumerate(tops):
             if not math.isnan(top):
-                strength = (1 if values[index] == largest else 0.55) * (
-                    1 if self.is_current else 0.5
-                )
+                strength = brightest * (1 if values[index] == largest else 0.55)
                 left, right = index * pitch + gap, (index + 1) * pitch - gap
                 box = left, min(top, floor) - 1, right, max(top, floor) + 1
                 pen.rectangle(box, self._faded(strength))
@@ -98,7 +97,8 @@ class Plot:
 
 def _scaled(values: Values, low: float, high: float, bottom: int, top: int) -> list[float]:
     """The heights at which to draw them. What is out of range lies on the edge."""
-    shares = (
-        (values.clip(low, high) - low) / (high - low) if high > low else np.sign(values) * 0 + 0.5
-    )
+    if high > low:
+        shares = (values.clip(low, high) - low) / (high - low)
+    else:
+        shares = np.where(np.isnan(values), np.nan, 0.5)
     return list((bottom + (top - bottom) * shares).tolist())
