@@ -230,7 +230,7 @@ def test_numbers_are_readable_distinct_and_right(page):
     assert column(page, 3)[:4] == ["-∞", "-12,345.68", "3e-9", "0.0044"]
 
 
-@pytest.mark.parametrize(("width", "height"), [(640, 480), (375, 667)])
+@pytest.mark.parametrize(("width", "height"), [(640, 480), (375, 667), (900, 800)])
 def test_a_small_window_shows_the_player_with_the_list_and_scrolls(page, forty, width, height):
     add_signals(forty[0], {name: range(400) for name in ("reward", "value")})
     page.set_viewport_size({"width": width, "height": height})
@@ -244,6 +244,14 @@ def test_a_small_window_shows_the_player_with_the_list_and_scrolls(page, forty, 
     for part in ("#current video", "#transport", f"#clip-{forty[21].id}"):
         expect(page.locator(part)).to_be_in_viewport()
     assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_a_narrow_tall_window_shows_the_signals_with_the_player(page, forty):
+    add_signals(forty[-1], {name: range(400) for name in ("reward", "value")})
+    page.set_viewport_size({"width": 900, "height": 800})
+    open_gallery(page, forty)
+    for part in ("#current video", "#signals"):
+        expect(page.locator(part)).to_be_in_viewport(ratio=1)
 
 
 def test_each_clip_on_one_point_can_be_reached(page):
