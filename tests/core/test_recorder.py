@@ -10,6 +10,7 @@ import sys
 import threading
 import time
 import weakref
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -548,3 +549,13 @@ def test_a_step_that_falls_leaves_the_episode_under_way_unfinished():
         for step in (1, 2, 3):
             recorder.add(draw((1, step)), 1, step == 3, step=step)
     assert numbers(stored()) == [(2, 0, None, None), (3, 1, 3, 3)]
+
+
+def test_a_second_thread_can_not_add_to_an_episode_but_can_to_the_next():
+    with Recorder(every_episodes=1) as recorder, ThreadPoolExecutor(1) as other:
+        recorder.add(paint(0, 0, 0), 1, done=False)
+        with pytest.raises(ValueError, match=r"thread 'MainThread'.*Recorder of its own"):
+            other.submit(recorder.add, paint(1, 0, 0), 100, False).result()
+        recorder.add(paint(0, 0, 1), 1, done=True)
+        other.submit(recorder.add, paint(1, 0, 0), 100, True).result()
+    assert numbers(stored()) == [(2, 0, 2, 2), (3, 1, 100, 1)]

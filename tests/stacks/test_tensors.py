@@ -110,3 +110,20 @@ def test_an_overlay_functions_tensors_read_as_numbers():
     for value in (torch.full((1, 2), 0.5, requires_grad=True), "0.5 0.5"):
         play(record(PaintedEnv(), overlay=lambda _, v=value: {"π": v}, step=lambda: 0))
     assert np.array_equal(*(decode(clip.path) for clip in stored()))
+
+
+def test_a_tensor_that_is_changed_after_annotate_keeps_its_value_at_the_call():
+    value = torch.zeros(1)
+    env = record(PaintedEnv([2]), key="env")
+    with Recorder() as recorder:
+        for step in range(2):
+            for each in (recorder, env):
+                each.annotate(value=value.fill_(step), pair=(value, value))
+            value.fill_(9)
+            recorder.add(paint(0, 0, step), 1, done=step)
+            env.reset() if step == 0 else None
+            env.step(0)
+    for clip in stored():
+        assert clip.signals()["value"].tolist() == [0, 1]
+        assert clip.signals()["pair"].tolist() == [[0, 0], [1, 1]]
+    assert len(stored()) == 2

@@ -40,8 +40,7 @@ class EpisodeTracker:
         return self.is_running and not is_needed and self.listener.is_idle
 
     def annotate(self, given: Mapping[str, object], row: int, envs: int) -> None:
-        both = merged(self._annotations, given, copy=self.listener.wants_details)
-        self._annotations = Annotations(both, row, envs)
+        self._annotations = Annotations(merged(self._annotations, given), row, envs)
 
     def begin_action(self) -> None:
         annotations, self._annotations = self._annotations, None

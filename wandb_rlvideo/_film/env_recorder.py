@@ -19,6 +19,7 @@ from .._envs.layers import Env, beneath_proxies
 from .._envs.probe import Follow
 from .._envs.registry import adapter_for
 from .._envs.tap import tap_on
+from .._recorder.annotations import copied
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import LiveVideo, Video
@@ -78,7 +79,7 @@ class EnvRecorder(Binding):
     def annotate(self, given: Mapping[str, object]) -> None:
         try:  # cheaper than a guard, which matters at every step
             self.wake()
-            self.adapter.annotate(given)
+            self.adapter.annotate(copied(given))
         except Exception as error:
             report("annotate()", error)
 

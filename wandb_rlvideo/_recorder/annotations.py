@@ -1,8 +1,9 @@
-"""What `annotate()` is given. It stays as it is, and on its device, unless a clip needs it."""
+"""What `annotate()` is given. Its copy stays on the device, unless a clip needs it."""
 
 from __future__ import annotations
 
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from numbers import Number
 from typing import Any, NamedTuple
@@ -25,20 +26,19 @@ class Annotations(NamedTuple):
     steps: int = 1
 
 
-def merged(
-    earlier: Annotations | None, given: Mapping[str, object], *, copy: bool
-) -> Mapping[str, object]:
-    """`copy` during a clip, since the step may overwrite an array. It waits for no device."""
-    given = _copied(given) if copy else given
+def merged(earlier: Annotations | None, given: Mapping[str, object]) -> Mapping[str, object]:
     return {**earlier.given, **given} if earlier else given
 
 
-def _copied(value: Any) -> Any:
-    if isinstance(value, Mapping):
-        return {name: _copied(each) for name, each in value.items()}
-    if hasattr(value, "detach"):
+def copied(value: Any) -> Any:
+    """The script may overwrite an array before we read it. This waits for no device."""
+    if issubclass(kind := type(value), Mapping):
+        return {name: copied(each) for name, each in value.items()}
+    if hasattr(kind, "detach"):
         return value.detach().clone()
-    return value.copy() if isinstance(value, np.ndarray | list) else value
+    if kind in (list, tuple):
+        return kind(map(copied, value))
+    return value.copy() if issubclass(kind, np.ndarray) else value
 
 
 def _length(value: Any) -> int | None:
@@ -121,18 +121,18 @@ def _numbers(value: Any) -> Values:
     return array.astype(np.float64).reshape(sides)
 
 
-class PendingAnnotations:
+class PendingAnnotations(threading.local):
+    """They belong to the next steps that the same thread gives."""
+
     def __init__(self) -> None:
         self._annotations: Annotations | None = None
         self._repeated: set[str] = set()
         self._traces: dict[str, object] = {}  # by name, the JAX trace in which it was given
 
-    def add(self, given: Mapping[str, object], *, in_clip: bool, in_episode: bool) -> None:
-        if not in_episode:  # a clip may be about to begin
-            given = {name: v.copy() if type(v) is np.ndarray else v for name, v in given.items()}
+    def add(self, given: Mapping[str, object]) -> None:
         self._repeated.update(given.keys() & self._traces.keys())
         self._traces.update(dict.fromkeys(given, _jax_trace()))
-        self._annotations = Annotations(merged(self._annotations, given, copy=in_clip))
+        self._annotations = Annotations(merged(self._annotations, copied(given)))
 
     def take_for_step(self) -> Annotations | None:
         annotations, self._annotations = self._annotations, None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
@@ -58,12 +59,15 @@ class Feed(StepRecorder):
         self._may_skip, self._has_states = training is None and render is not None, True
         self._is_traced = False  # whether the latest call came from JAX, on a thread of ours
         self.episode: Episode | None = None  # the one under way
+        self._thread: threading.Thread | None = None  # that gave the latest steps
         self.episodes_begun, self._last_step = 0, -1
         lifecycle.register(self)
 
     def feed(self, call: Call, step: int | None, end: Moment | None = None) -> None:
         states, rewards, dones, annotations, last, info, is_length_known = call
         with self._lock:
+            if end is None:
+                self._check_thread()
             self._has_states, self._is_traced = states is not None, end is not None
             if rewards and step is not None and not self._training:
                 self._notice_restart(step)
@@ -107,6 +111,17 @@ class Feed(StepRecorder):
 
     def _films_on_demand(self) -> bool:
         return self._training is not None or super()._films_on_demand()
+
+    def _check_thread(self) -> None:
+        """JAX calls back from any of its own threads, which Python knows as dummies."""
+        earlier, thread = self._thread, threading.current_thread()
+        if not thread.name.startswith("Dummy"):
+            if self.episode and earlier and earlier is not thread and earlier.is_alive():
+                raise ValueError(
+                    f"this Recorder is in an episode of the thread {earlier.name!r}, so it can't "
+                    f"take steps from {thread.name!r}. Give each thread a Recorder of its own."
+                )
+            self._thread = thread
 
     def _notice_restart(self, step: int) -> None:
         """As for the next seed, or after a call whose only purpose was to compile."""

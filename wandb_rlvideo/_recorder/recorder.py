@@ -38,7 +38,8 @@ class Recorder:
 
     Raises:
         TypeError, ValueError: An argument is wrong. The methods raise ValueError too, and then
-            record nothing of that call, if lengths or shapes don't match.
+            record nothing of that call, if lengths or shapes don't match, or if another thread's
+            episode is under way.
 
     Example:
         >>> import numpy as np, wandb_rlvideo
@@ -200,9 +201,8 @@ class Recorder:
             [0.5, 0.25]
         """
         if not self._is_off:
-            in_clip, in_episode = self._training.wants_details, self._training.episode is not None
             with guard("annotate()"):
-                self._pending.add(signals, in_clip=in_clip, in_episode=in_episode)
+                self._pending.add(signals)
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
