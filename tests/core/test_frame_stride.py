@@ -80,11 +80,11 @@ def test_a_lost_life_adds_no_frame():
 
 
 @pytest.mark.parametrize("ending", ["reset", "close"])
-def test_a_partial_clip_ends_on_its_last_step(ending):
+def test_a_clip_that_is_cut_off_ends_on_its_last_step(ending):
     play_steps(env := record(PaintedEnv([99]), frame_stride=4), 6)
     getattr(env, ending)()
     (clip,) = stored()
-    assert (steps_in(clip), clip.global_step, clip.partial) == ([0, 4, 6], 6, True)
+    assert (steps_in(clip), clip.global_step, clip.partial) == ([0, 4, 6], 6, ending == "close")
 
 
 def test_a_grid_that_is_reset_shows_no_tile_of_the_next_episode():

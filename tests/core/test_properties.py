@@ -42,6 +42,8 @@ class Scripted(PaintedEnv):
         self.rewards, self.games = [], []
 
     def reset(self, **kwargs):
+        if self.rewards:  # the reset ends the game
+            self.games.append((sum(self.rewards), len(self.rewards)))
         self.rewards = []
         return super().reset(**kwargs)
 
@@ -51,6 +53,7 @@ class Scripted(PaintedEnv):
         self.rewards.append(reward)
         if done:
             self.games.append((sum(self.rewards), len(self.rewards)))
+            self.rewards = []
         return self.observe(), reward, done, False, {"lives": 1}
 
 

@@ -101,7 +101,7 @@ def test_max_frames(most, expected):
     assert env.renders == most
 
 
-@pytest.mark.parametrize("ending", ["close", "finish", "reset", "drop"])
+@pytest.mark.parametrize("ending", ["close", "finish", "drop"])
 def test_an_open_clip_is_logged_as_partial(run, ending):
     env = record(PaintedEnv(lengths=[50]))
     play_steps(env, 3)

@@ -25,12 +25,13 @@ class EpisodeTracker:
         self.listener = listener
         self.episode = Episode()
         self.is_running = False
-        self.episodes_ended = 0
+        self.episodes_ended = 0  # by the env's word, and not by a reset
         self.last_ended: Episode | None = None
         self._render_now = render
         self._render: Callable[[], object] | None = render  # None while the env is ahead of us
         self._observation: object = None
         self._is_late = False
+        self._first_length = 0  # a wrapper's reset may take steps, as for Atari's no-ops
         self._annotations: Annotations | None = None  # for the next step
 
     @property
@@ -54,6 +55,7 @@ class EpisodeTracker:
         return Step(self.episode, self._observation, self._render, first, moved)
 
     def reset(self, observation: object) -> None:
+        self.end_at_reset()
         self._start(self.episode.next(), observation)
 
     def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
@@ -85,11 +87,11 @@ class EpisodeTracker:
         """Start in an episode whose return and length so far are not known."""
         self.episode, self.is_running, self._is_late = Episode(score=None), True, True
 
-    def cut_short(self) -> None:
-        """A wrapper above us has ended the episode, at the step that we saw last."""
-        if self.is_running and self.episode.length:
-            self._render = self._observation = None  # the env has been reset since
-            self._end(self.episode.with_ending(False, True), moved=False)
+    def end_at_reset(self) -> None:
+        """The env has been reset, which truncates an episode at the step that we saw last."""
+        if self.is_running and self.episode.length > self._first_length:
+            self._render = self._observation = None
+            self._end(self.episode.with_ending(False, True), moved=False, by_reset=True)
 
     def continue_from(self, earlier: EpisodeTracker) -> None:
         self.episode = Episode(earlier.episode.number + 1)
@@ -125,12 +127,13 @@ class EpisodeTracker:
     def _start(self, episode: Episode, observation: object) -> None:
         self.episode, self.is_running, self._is_late = episode, True, False
         self._observation, self._render = observation, self._render_now
+        self._first_length = episode.length
         self.listener.on_step(self.current(first=True))
 
-    def _end(self, episode: Episode, *, moved: bool = True) -> None:
+    def _end(self, episode: Episode, *, moved: bool = True, by_reset: bool = False) -> None:
         self.episode = self.last_ended = episode
         self.is_running = False
-        self.episodes_ended += 1
+        self.episodes_ended += not by_reset
         step = self.current(moved=moved)
         # A length of 0 stands for one that is not known.
         self.listener.on_step(
@@ -179,9 +182,12 @@ class ProbedTracker(EpisodeTracker):
             self._probe.join()
             self.reset(observation)
 
-    def cut_short(self) -> None:
-        if self.is_running and not self._claimed_end:
-            self._claimed_end = Episode().with_ending(False, True)
+    def end_at_reset(self) -> None:
+        """For a recorder that closes its video within the reset, before `reset` is called here."""
+        if self._claimed_end:
+            self.settle()
+        else:
+            super().end_at_reset()
 
     def settle(self) -> None:
         if self._claimed_end and not self._has_lives:
@@ -261,14 +267,15 @@ class ProbedTracker(EpisodeTracker):
             self._observation = observation
         if game.ended:
             self._end_game(game)
+        elif game.length > self._first_length:
+            self._end_game(replace(game, ended=True, truncated=True), by_reset=True)
         else:
             self.episode = _so_far(game, self.episode.number)
-            self.show_skipped_frame()
 
-    def _end_game(self, game: Episode) -> None:
+    def _end_game(self, game: Episode, *, by_reset: bool = False) -> None:
         self._claimed_end = None
         moved = game.length > self.episode.length
-        self._end(replace(game, number=self.episode.number), moved=moved)
+        self._end(replace(game, number=self.episode.number), moved=moved, by_reset=by_reset)
 
 
 def _showing(picture: object) -> Callable[[], object] | None:

@@ -198,7 +198,7 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
         result = self.env.reset(**keywords)
         self.episode_id += 1
         if self.recording and self.video_length == math.inf:
-            self._own_files().binding.trackers[0].settle()
+            self._own_files().binding.trackers[0].end_at_reset()
             self.stop_recording()
         return result
 

@@ -80,7 +80,10 @@ class EpisodeLog:
             interceptions.add(base, "render", self._render)
 
     def start(self) -> None:
-        number = self._current.episode.next().number if self._current else 0
+        current = self._current
+        if current and current.episode.length and current.renders and not current.end:
+            self._end(current, False, True, current.game.info)  # the script has ended it
+        number = current.episode.next().number if current else 0
         self._tap.restart()
         self._current = RecentEpisode(number, self._tap.game, self._reader is not None)
         if self._reader:
@@ -95,12 +98,14 @@ class EpisodeLog:
             and is_one_envs(result)
         ):
             observation, _, *ending = five_values(result)
-            current.fixed = current.episode.with_ending(*ending)
-            current.end, current.ended_time = self._now(), time.perf_counter_ns()
-            current.key = self._key()
             if reader := self._reader:
                 current.last_observation = _thumbnail_of(lambda: reader.newest(observation))
-            _remember(current)
+            self._end(current, *ending)
+
+    def _end(self, current: RecentEpisode, *ending: Any) -> None:
+        current.fixed, current.key = current.episode.with_ending(*ending), self._key()
+        current.end, current.ended_time = self._now(), time.perf_counter_ns()
+        _remember(current)
 
     def _render(self, render: Method, /, *args: Any, **kwargs: Any) -> Any:
         picture = render(*args, **kwargs)

@@ -111,6 +111,9 @@ class _Follower(StepListener):
         self._ended: list[Episode] = []  # in the video that is being filmed
         self._opened: tuple[int | None, Moment] | None = None  # that video's episode and start
         self._episode: int | None = None
+        self._own_id: int | None = None  # the recorder's latest `episode_id`,
+        self._ahead = 0  # and how far that was ahead of our count when it changed
+        self._length = 0  # of the episode, at the step that we heard last
         self._in_episode = False
         self._at_boundary = False  # whether no step has been taken since an episode ended
         self._has_steps = False  # whether any has been since the video began
@@ -143,8 +146,9 @@ class _Follower(StepListener):
     def on_step(self, step: Step) -> None:
         if step.first:
             self._start_episode(step.episode)
-        elif step.moved and self._filming:
+        elif step.episode.length != self._length and self._filming:
             self._last_step = self._now()
+        self._length = step.episode.length
         if step.episode.ended:
             self._in_episode, self._at_boundary = False, True
             self.on_other_episode(step.episode)
@@ -209,7 +213,9 @@ class _Follower(StepListener):
 
     def _start_episode(self, episode: Episode) -> None:
         own = vars(self._recorder()).get("episode_id") if self._kind.numbers_episodes else None
-        self._episode = episode.number if own is None else own
+        if own is not None and own != self._own_id:  # it misses the resets within a step
+            self._own_id, self._ahead = own, own - episode.number
+        self._episode = episode.number + self._ahead
         self._at_boundary |= not self._in_episode
         self._in_episode = True
         if not self._files:

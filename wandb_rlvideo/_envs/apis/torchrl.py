@@ -146,8 +146,6 @@ class TorchRLAdapter(Adapter):
         masks = fetch([self._pick(options.get("tensordict"), "_reset", True)])
         for index, (is_reset,) in zip(self.trackers, masks, strict=True):
             if is_reset:
-                if any(frames_in(("maybe_reset",))):  # a transform above us may have said "done"
-                    self.trackers[index].cut_short()
                 self.trackers[index].reset(self._row(result, index))
 
     def on_step(self, result: Any) -> None:
