@@ -1,5 +1,7 @@
 """Where a picture comes from, and that it shows what happened."""
 
+import importlib
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -60,7 +62,7 @@ def test_beneath_a_wrapper_that_shows_a_window():
 def test_observations_stand_in_for_a_render_that_never_works(capsys):
     class NoPygame(PaintedEnv):
         def render(self):
-            raise ImportError("no pygame")
+            return importlib.import_module("no pygame").picture()
 
     play(record(NoPygame(pixels=True, render_mode=None)))
     assert stamps(stored()[0].path) == whole_episode(0, 5)

@@ -202,6 +202,7 @@ def test_format_1_opens_whole():
         "global_step": 12800,
         "start_step": 12795,
         "step_source": "env",
+        "iteration": None,
         "episode": 27,
         "episode_return": 10.0,
         "episode_length": 5,

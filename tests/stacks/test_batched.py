@@ -1,22 +1,21 @@
 """Batched simulators, on a stand-in, under the real rsl-rl and skrl."""
 
-import copy
 import gc
 
 import gymnasium as gym
 import numpy as np
 import pytest
 import torch
-import wandb
-from rsl_rl.runners import OnPolicyRunner
 from skrl.agents.torch.base import Agent, AgentCfg
 from skrl.envs.wrappers.torch import wrap_env
 from skrl.trainers.torch import SequentialTrainer
 from skrl.utils.tensorboard import SummaryWriter
+from tensordict import TensorDict
 from torch.overrides import TorchFunctionMode
 
 from support.contract import Contract, VectorContract
-from support.painted import PaintedEnv, decode, made, stamps, whole_episode
+from support.painted import PaintedEnv, decode, made, stamps, stream_info, whole_episode
+from support.rsl_rl import learn
 from support.runs import finish, history, notices, numbers, stored
 from support.simulator import ForRslRl, Simulator, simulator
 from wandb_rlvideo import monitor, record
@@ -87,25 +86,6 @@ def test_an_env_written_for_rsl_rl_tells_a_time_out_from_a_fall():
     assert [(c.terminated, c.truncated) for c in stored()] == [(True, False), (False, True)]
 
 
-def learn(env, iterations, resume=None):
-    network = {"class_name": "MLPModel", "hidden_dims": [4], "activation": "elu"}
-    config = {
-        "num_steps_per_env": 4,
-        "save_interval": 99,
-        "obs_groups": {"actor": ["policy"], "critic": ["policy"]},
-        "actor": {**network, "distribution_cfg": {"class_name": "GaussianDistribution"}},
-        "critic": copy.copy(network),
-        "algorithm": {"class_name": "PPO", "num_learning_epochs": 1, "num_mini_batches": 1},
-        "logger": {"class_name": "WandbLogWriter", "project_name": "test"},
-    }
-    runner = OnPolicyRunner(env, config, "logs")
-    if resume:
-        runner.load(resume)
-    runner.learn(iterations, init_at_random_ep_len=True)
-    wandb.teardown()
-    return runner
-
-
 @pytest.mark.parametrize(
     "wrap",
     [
@@ -119,6 +99,8 @@ def test_the_real_rsl_rl_runner(wrap, capsys):
     clips = history().all_clips()  # it passes step=
     assert [c.numbers for c in clips] == [(18, 0, 12, 6), (runner.logger.tot_timesteps, 1, 12, 6)]
     assert [stamps(c.path) for c in clips] == [whole_episode(n, 5) for n in (0, 1)]
+    assert [c["iteration"] for c in clips] == [1, 2]
+    assert clips[0].caption.startswith("step 18 · iteration 1 · episode 0")
     rows = history().user_rows("Training/mean_reward")
     assert rows == [{"_step": n, "Training/mean_reward": 12} for n in (1, 2)]
     assert len(notices(capsys.readouterr().err)) == 1 + bool(history().extra_clips())
@@ -144,6 +126,7 @@ def test_a_stock_recorder_under_monitor(is_early, fast):
     learn(env, 6)
     clips = history().all_clips()  # it passes step=
     assert [clip.numbers[2:] for clip in clips] == [(12, 6), (12, 6)]
+    assert [clip["episode"] for clip in clips] == [stamps(c.path)[0][1] for c in clips] == [0, 2]
     last_steps = [6 * episode + n for _, episode, n in (stamps(c.path)[-1] for c in clips)]
     assert [clip["global_step"] for clip in clips] == [3 * n for n in last_steps]
 
@@ -293,3 +276,62 @@ def test_unasked_under_rsl_rl():
     monitor(record={"every_steps": 16, "directory": "found"})
     learn(ForRslRl(simulator([5], [3])), 3)
     assert numbers(stored("found")) == wanted != []
+
+
+class Plain:
+    """As Genesis's examples write one: no base class, no `unwrapped` and no render modes."""
+
+    num_actions, max_episode_length, device, cfg, dt = 1, 50, "cpu", {}, 0.05
+
+    def __init__(self, *lengths):
+        self._simulator, self.num_envs = simulator(*lengths).unwrapped, len(lengths)
+        self.episode_length_buf = torch.zeros(self.num_envs, dtype=torch.long)
+        self._simulator.reset()
+
+    def reset(self):
+        return self._simulator.reset()[0]
+
+    def get_observations(self):
+        return TensorDict(self._simulator.observe(), [self.num_envs])
+
+    def step(self, actions):
+        _, rewards, fell, timed_out, _ = self._simulator.step(actions)
+        return self.get_observations(), rewards, fell | timed_out, {"time_outs": timed_out}
+
+    def render(self):
+        return self._simulator.draw()
+
+
+@pytest.mark.parametrize("is_found", [False, True], ids=["record", "monitor"])
+def test_a_plain_class_under_rsl_rl(is_found):
+    monitor(record={"every_episodes": 1}) if is_found else None
+    env = Plain([6], [6], [6])
+    learn(env if is_found else record(env, every_episodes=1), 5)
+    clips = history().all_clips()[:3]
+    assert [clip.numbers for clip in clips] == [(18, 0, 12, 6), (36, 1, 12, 6), (54, 2, 12, 6)]
+    assert [stamps(c.path) for c in clips] == [whole_episode(n, 5) for n in range(3)]
+    assert " 20 fps" in stream_info(clips[0].path)
+
+
+def test_a_plain_class_with_no_render_is_refused():
+    class Blind(Plain):
+        def render(self):
+            self._simulator.draw()
+
+    with pytest.raises(ValueError, match=r"does not render.*Give it a render\(\) that returns"):
+        record(Blind([6], [6]))
+
+
+def test_the_five_values_of_the_first_rsl_rl():
+    class Old(Plain):
+        def get_privileged_observations(self):
+            return None
+
+        def step(self, actions):
+            observations, *rest = super().step(actions)
+            return observations, None, *rest
+
+    env = record(Old([3], [6]))
+    for _ in range(3):
+        env.step(torch.zeros(2, 1))
+    assert numbers(stored()) == [(6, 0, 6, 3)]

@@ -15,6 +15,7 @@ from stable_baselines3.common.vec_env import (
     DummyVecEnv,
     SubprocVecEnv,
     VecCheckNan,
+    VecEnv,
     VecMonitor,
     VecNormalize,
     VecVideoRecorder,
@@ -347,3 +348,48 @@ def test_an_unfilmed_step_adds_few_calls():
                 print(calls() - plain)
     """)
     assert [0 < int(added) <= 8 for added in result.stdout.split()] == [True] * 3, result.stdout
+
+
+class OnlyRenders(VecEnv):
+    """Its `get_images` is SB3's, which raises, and so does its `unwrapped`."""
+
+    def __init__(self):
+        self._inner = DummyVecEnv([made] * 2)
+        super().__init__(2, self._inner.observation_space, self._inner.action_space)
+
+    @property
+    def unwrapped(self):
+        raise NotImplementedError
+
+    def get_attr(self, name, indices=None):
+        return [None] * 2
+
+    def reset(self):
+        return self._inner.reset()
+
+    def step_async(self, actions):
+        self._inner.step_async(actions)
+
+    def step_wait(self):
+        return self._inner.step_wait()
+
+    def render(self, mode=None):
+        return self._inner.envs[0].render()
+
+    close = set_attr = env_method = env_is_wrapped = None
+
+
+class HoldsOne(OnlyRenders):
+    """As ManiSkill's does, it has no way to draw but the env within."""
+
+    render = VecEnv.render
+
+
+@pytest.mark.parametrize("kind", [OnlyRenders, HoldsOne])
+def test_a_vec_env_with_no_get_images(kind):
+    env = record(VecNormalize(kind()))
+    env.reset()
+    for _ in range(5):
+        env.step(np.zeros(2, int))
+    assert numbers(stored()) == [(10, 0, 10, 5)]
+    assert stamps(stored()[0].path) == whole_episode(0, 4)

@@ -8,10 +8,13 @@ os.environ["MUJOCO_GL"] = "osmesa"
 import gymnasium as gym
 import pytest
 import torch
+from tensordict import TensorDict
 from torchrl.collectors import Collector
+from torchrl.data import Composite, Unbounded
 from torchrl.envs import (
     Compose,
     DMControlEnv,
+    EnvBase,
     EnvCreator,
     GymEnv,
     GymWrapper,
@@ -29,6 +32,7 @@ from torchrl.record.loggers import WandbLogger
 from support.contract import SubEnvsContract, WrappersContract
 from support.painted import made, paint, stamps, whole_episode
 from support.runs import finish, notices, numbers, stored
+from support.simulator import simulator
 from wandb_rlvideo import monitor, record
 
 
@@ -188,3 +192,32 @@ def test_unasked_only_a_collectors_steps_are_filmed_as_training(run, capsys):
         (12, ended[1]),
     ]
     assert "is not filmed" not in capsys.readouterr().err
+
+
+class Native(EnvBase):
+    """It resets within its step and says so, as MJLabWrapper can."""
+
+    def __init__(self):
+        super().__init__(batch_size=[2])
+        self._lanes, self._torchrl_native_autoreset = simulator([3], [4]).unwrapped, True
+        self.observation_spec = Composite(policy=Unbounded((2, 2)), shape=(2,))
+
+    def _reset(self, tensordict):
+        return TensorDict(self._lanes.reset()[0], [2])
+
+    def _step(self, tensordict):
+        observations, rewards, done, *_ = self._lanes.step(None)
+        ends = {"reward": rewards[:, None].clone(), "done": done[:, None].clone()}
+        return TensorDict(observations | ends, [2])
+
+    def _set_seed(self, seed):
+        pass
+
+    def render(self):
+        return self._lanes.draw()
+
+
+def test_an_env_that_resets_natively():
+    record(Native(), every_episodes=1).rollout(9, break_when_any_done=False)
+    assert numbers(stored()) == [(6 * n + 6, n, 6, 3) for n in range(3)]
+    assert [stamps(clip.path) for clip in stored()] == [whole_episode(n, 2) for n in range(3)]

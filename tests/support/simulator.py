@@ -1,7 +1,7 @@
-"""Stand-ins for Isaac Lab's env and for its rsl-rl wrapper, which need a GPU.
+"""Quick stand-ins for a batched simulator and for its rsl-rl wrapper.
 
-They keep what matters to a recorder: tensors whose buffers are reused, a reset inside `step`, one
-viewport whose first picture is black, and a wrapper that resets as it is made.
+They are shaped like Isaac Lab 2's, which test_isaac_lab.py runs: tensors whose buffers are reused,
+a reset inside `step`, a viewport that starts out black, and a wrapper that resets as it is made.
 """
 
 import gymnasium as gym

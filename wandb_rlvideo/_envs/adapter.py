@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 from typing import Any, ClassVar
@@ -10,11 +10,11 @@ from typing import Any, ClassVar
 from .._recorder.step import StepListener
 from .._step.rule import Answer
 from .._video.encoder import DEFAULT_FPS
-from .gym_versions import can_render
-from .layers import Env, attribute, first_method, is_a, weak_env, wrapped
+from .layers import Env, attribute, first_method, forwarded, is_a, weak_env, wrapped
 from .probe import NUMBERS_ONLY, Follow
+from .render_modes import can_render, may_render, render_advice
 from .rendering import render
-from .simulators import time_step_of
+from .simulators import Shows, time_step_of, what_is_shown
 from .sub_envs import SubEnv
 from .tracker import EpisodeTracker
 
@@ -22,7 +22,7 @@ from .tracker import EpisodeTracker
 class Adapter:
     """Passes what an env's methods returned to a tracker for each sub-env that is followed."""
 
-    description: ClassVar[str]  # for the message that refuses other envs
+    description: ClassVar[str]  # for messages
     # Those of the API's base classes, since we don't import its library.
     class_names: ClassVar[tuple[str, ...]] = ()
     # The methods that reset the env, that move the global step, and that return a step's result.
@@ -34,13 +34,15 @@ class Adapter:
     monitored_resets: ClassVar[tuple[str, ...]] = ()
     # "module:Class" for each base class, in whose subclasses `monitor(record=)` looks for envs.
     base_classes: ClassVar[tuple[str, ...]] = ()
-    reset_parameters: ClassVar[tuple[str, ...]] = ()  # names for `on_reset`'s options, in order
+    # "module:Class" for each trainer that is made with an env which has no such base class.
+    trainer_classes: ClassVar[tuple[str, ...]] = ()
     resets_itself: ClassVar[bool] = False
     can_join: ClassVar[bool] = False  # whether `on_reset(None, {})` takes an env up as it is
     # Whether `record()` listens to the env itself, since its framework would go round a wrapper.
     is_heard_in_place: ClassVar[bool] = False
     can_skip: ClassVar[bool] = False  # whether it has an `is_quiet`
-    has_one_viewport: ClassVar[bool] = False  # whether one picture may stand for every sub-env
+    ends_process: ClassVar[str | None] = None  # a simulator that exits with no exit handlers
+    has_one_viewport = False  # whether one picture may stand for every sub-env
     has_workers = False
 
     def __init__(self, env: Env) -> None:
@@ -48,12 +50,26 @@ class Adapter:
         self.trackers: dict[int, EpisodeTracker] = {}
         self.num_envs = 1
         self.framework_step: Answer | None = None  # if the trainer that steps it has a counter
+        self.iteration: int | None = None  # if that trainer's curves go by one
+        self._viewer: Adapter | None = None
         # To be called once, as a trainer whose curves start from 0 takes the env over.
         self.on_training: Callable[[], None] = lambda: None
 
     @property
     def env(self) -> Env:
         return self._env()
+
+    @property
+    def viewer(self) -> Adapter:
+        """The adapter that gives the pictures: this one, or that of an env within."""
+        return self._viewer or self
+
+    def inner_envs(self) -> Iterable[Env]:
+        """If this env can't draw: what it holds, which may be an env of another API that can."""
+        return ()
+
+    def use_viewer(self, viewer: Adapter) -> None:
+        self._viewer, viewer.trackers = viewer, self.trackers
 
     @classmethod
     def matches(cls, env: Env) -> bool:
@@ -99,6 +115,7 @@ class Adapter:
         raise NotImplementedError
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
+        """`options` are the reset's arguments by name, and the entries of its own `options`."""
         raise NotImplementedError
 
     def on_step(self, result: Any) -> None:
@@ -112,8 +129,30 @@ class Adapter:
     def can_render(self, indices: Sequence[int]) -> bool:
         return can_render(self.env)
 
+    def may_render(self, indices: Sequence[int]) -> bool:
+        """Whether a `render()` that promises nothing is worth a try, for want of anything else."""
+        return may_render(self.env)
+
+    def render_advice(self) -> str:
+        """For an env that can't render."""
+        sub_env = self.sub_env(0)
+        return sub_env.run(render_advice) if sub_env else render_advice(self.env)
+
     def render(self, index: int) -> object:
         return render(self.env)
+
+    def shows(self, indices: Sequence[int]) -> Shows | None:
+        """What can be read from the simulator, in the place of `render()`."""
+        kinds = {each.run(what_is_shown) for each in map(self.sub_env, indices) if each}
+        return kinds.pop() if len(kinds) == 1 else None
+
+    def scene(self, index: int) -> object:
+        """For an API that `shows` states, and has no `sub_env` in which a probe could read them."""
+        raise NotImplementedError
+
+    def sub_envs_in_render(self) -> Sequence[int]:
+        """Those that the env's own `render()` shows."""
+        return range(self.num_envs)
 
     def one_render(self) -> AbstractContextManager[None]:
         """Within this, an env that draws all its sub-envs at once is asked only once."""
@@ -125,7 +164,7 @@ class Adapter:
 
     def observation_space(self) -> Any:
         """That of one sub-env."""
-        return getattr(self.env, "observation_space", None)
+        return forwarded(self.env, "observation_space")
 
     def shown(self, observation: Any) -> object:
         """The part of a sub-env's observation that `observation_space` describes."""
@@ -161,7 +200,8 @@ class Adapter:
         return attribute(self.env, "metadata") or {}
 
     def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
-        return EpisodeTracker(listener, partial(self.render, index))
+        take = self.viewer.scene if follow.reads_simulator else self.viewer.render
+        return EpisodeTracker(listener, partial(take, index))
 
 
 def _fps_in(metadata: Mapping[str, Any]) -> float:

@@ -15,7 +15,7 @@ from .._wandb.session import Session
 from .adapter import Adapter
 from .counting import EnvClock
 from .intercept import Interceptions, Method
-from .layers import Env
+from .layers import Env, named_arguments
 from .probe import NUMBERS_ONLY, Follow
 from .tracker import EpisodeTracker
 
@@ -29,6 +29,7 @@ class Binding(lifecycle.ClipSource):
         self.interceptions = Interceptions()  # removed at `detach`
         self._clock = clock
         clock.of_trainer = lambda: adapter.framework_step
+        clock.iteration = lambda: adapter.iteration
         adapter.on_training = partial(_start_anew, clock, self.trackers)
         self._was_reset = self.is_closed = False
         self.depth = 0  # of the env's own resets and steps
@@ -52,10 +53,7 @@ class Binding(lifecycle.ClipSource):
 
     def reset(self, reset: Method, outer: Env, /, *args: Any, **kwargs: Any) -> Any:
         """Call `reset(outer, ...)`. `outer` is the wrapper around our env that is being reset."""
-        options = kwargs.get("options")
-        # A copy, since a vector env takes "reset_mask" out of them.
-        options = dict(options) if isinstance(options, Mapping) else {}
-        options |= dict(zip(self.adapter.reset_parameters, args, strict=False)) | kwargs
+        options = named_arguments(outer, self.adapter.reset_methods[0], args, kwargs)
         self._was_reset = True
         self.count(outer, in_reset=True)
         result = reset(outer, *args, **kwargs)
@@ -91,6 +89,8 @@ class Binding(lifecycle.ClipSource):
             self.adapter.on_step(result)
             self._rest_if_idle()
         except Exception as error:
+            for tracker in self.trackers:
+                tracker.listener.lose_clip("following the env's step", error)
             report("following the env's step", error)
 
     def wake(self) -> None:
@@ -99,6 +99,14 @@ class Binding(lifecycle.ClipSource):
 
     def _rest_if_idle(self) -> None:
         self.is_quiet = self.adapter.is_quiet if self.adapter.is_idle() else None
+
+    def mention_sudden_exit(self) -> None:
+        """Call when the env has been closed."""
+        if (simulator := self.adapter.viewer.ends_process) and self.trackers:
+            with guard("closing the recorder"):
+                (self.trackers[0].listener.session() or lifecycle.session_for()).prepare_for_exit(
+                    simulator
+                )
 
     def wrap_up(self, session: Session | None) -> None:
         for tracker in self.trackers:

@@ -71,7 +71,7 @@ class EnvClock(Clock):
             if self._name is not None:
                 counter.is_filmed = True
                 counter.mark_name(self._name)
-            _claim_workers_steps(env, counter.size)
+            _claim_workers_steps(env, counter)
             is_new = not counter.steps
         if note_use and (is_new or counter.is_evaluating or counter.is_ignored):
             note_use(counter, counter.env())
@@ -85,12 +85,14 @@ class EnvClock(Clock):
             super().join(session)
 
 
-def _claim_workers_steps(env: Env, size: int) -> None:
+def _claim_workers_steps(env: Env, counter: StepCounter) -> None:
     """A vector env is counted here, so its workers are not to count the same steps again."""
     if channel := worker_channel.own or worker_channel.parents:
         held = (value for layer in layers(env) for value in getattr(layer, "__dict__", {}).values())
         for workers in (value for value in held if type(value) in (list, tuple) and value):
-            if isinstance(_process_of(workers[0]), BaseProcess) and (size > 1 or not workers[1:]):
+            is_vector = counter.size > 1 or not workers[1:]
+            if is_vector and isinstance(_process_of(workers[0]), BaseProcess):
+                counter.has_workers = True
                 for worker in map(_process_of, workers):
                     channel.set_flag(worker_channel.counted_by_parent(worker.pid))
 

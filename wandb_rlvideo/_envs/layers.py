@@ -7,7 +7,7 @@ import inspect
 import os
 import sys
 import weakref
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from types import FrameType
 from typing import Any
 
@@ -44,7 +44,8 @@ def layers(env: Env) -> list[Env]:
     found = [env]
     while True:
         inner = _own(found[-1], "venv", _own(found[-1], "env", None))
-        if not hasattr(inner, "reset") or any(inner is layer for layer in found):
+        is_env = hasattr(inner.__class__, "step") or forwarded(inner, "reset") is not None
+        if not is_env or any(inner is layer for layer in found):
             return found
         found.append(inner)
 
@@ -84,8 +85,30 @@ def _own(layer: Env, name: str, default: Any) -> Any:
         if is_proxy(layer):
             return _own(layer.__wrapped__, name, default)
         return object.__getattribute__(layer, name)
-    except AttributeError:
+    except Exception:  # a property may raise anything, such as NotImplementedError
         return default
+
+
+def forwarded(thing: object, name: str) -> Any:
+    """Like `getattr` with a default, whatever error the thing has for a name that it lacks."""
+    try:
+        return getattr(thing, name)
+    except Exception:
+        return None
+
+
+def named_arguments(
+    env: Env, method: str, args: Sequence[object], keywords: Mapping[str, object]
+) -> dict[str, Any]:
+    """Those of a call of `env.method`, with the entries of its `options`.
+
+    Take them before the call, since a vector env removes "reset_mask" from the options.
+    """
+    functions = (getattr(each.__class__, method, None) for each in (layers(env) if args else ()))
+    codes = (getattr(inspect.unwrap(each), "__code__", None) for each in functions if each)
+    names = next((c.co_varnames[1 : c.co_argcount] for c in codes if c and c.co_argcount > 1), ())
+    named = {**dict(zip(names, args, strict=False)), **keywords}
+    return {**options, **named} if isinstance(options := named.get("options"), Mapping) else named
 
 
 def is_proxy(layer: Env) -> bool:

@@ -13,10 +13,10 @@ from .._recorder.episode import SUCCESS_KEYS, Episode
 from .._video.cameras import cameras_in
 from .._video.scene import Scene
 from . import opengl
-from .gym_versions import five_values
 from .intercept import Interceptions, Method
 from .layers import Env, as_made, attribute, weak_env, wrapped
 from .rendering import render, skip_render
+from .results import five_values
 from .simulators import camera_of
 from .tap import Tap, sum_rewards
 from .tape import Tape, Taping

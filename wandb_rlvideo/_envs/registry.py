@@ -6,11 +6,16 @@ from .adapter import Adapter
 from .apis import (
     batched,
     dm_env,
+    embodied,
     envpool,
     gym3,
     gymnasium_envs,
+    isaac_lab,
+    mjlab,
     pettingzoo,
+    playground,
     skrl,
+    supersuit,
     tianshou,
     torchrl,
     vec_env,
@@ -23,9 +28,14 @@ APIS: tuple[type[Adapter], ...] = (
     torchrl.TorchRLAdapter,
     tianshou.TianshouAdapter,
     dm_env.DmEnvAdapter,
+    embodied.EmbodiedAdapter,
     pettingzoo.ParallelAdapter,
     pettingzoo.TurnAdapter,
     envpool.PoolAdapter,
+    supersuit.SuperSuitAdapter,
+    isaac_lab.IsaacLabAdapter,
+    mjlab.MjlabAdapter,
+    playground.PlaygroundAdapter,
     batched.BatchedAdapter,
     gymnasium_envs.GymnasiumVectorAdapter,
     vec_env.VecEnvAdapter,
@@ -45,10 +55,21 @@ def heard_env(env: Env) -> Env:
 
 
 def adapter_for(env: Env) -> Adapter:
-    if api := api_of(env):
-        return api(env)
-    known = "; ".join(api.description for api in reversed(APIS))
-    raise TypeError(
-        f"env must be one of these: {known}; got {env!r}. To film anything else, pass its states "
-        "and rewards to a wandb_rlvideo.Recorder, which also works inside jax.jit."
-    )
+    if (api := api_of(env)) is None:
+        known = "; ".join(dict.fromkeys(api.description for api in reversed(APIS)))
+        why = gymnasium_envs.why_not_heard(env)
+        what = (
+            f"the env can't be filmed: {why}"
+            if why
+            else f"env must be one of these: {known}; got {env!r:.200}"
+        )
+        raise TypeError(
+            f"{what}. To film anything else, pass its states and rewards to a "
+            "wandb_rlvideo.Recorder, which also works inside jax.jit."
+        )
+    adapter = api(env)
+    for inner in adapter.inner_envs():
+        if (api := api_of(inner)) and api.batch_size(inner) == adapter.num_envs:
+            adapter.use_viewer(api(inner))
+            break
+    return adapter

@@ -22,9 +22,16 @@ from .._base.interrupts import handlers_kept
 from .._base.lazy_numpy import np
 from .._base.torch_compile import uncompiled
 from . import opengl
-from .gym_versions import ARRAY_MODES, can_render, gives_arrays, takes_mode
 from .intercept import Interceptions, Method
-from .layers import Env, attribute, beneath_proxies, is_a, layers
+from .layers import Env, attribute, beneath_proxies, call_stack, is_a, layers
+from .render_modes import (
+    ARRAY_MODES,
+    declared_modes,
+    gives_arrays,
+    has_mode_parameter,
+    layer_that_answers,
+    takes_mode,
+)
 
 _RENDERS_WATCHED = 30  # saving the states takes longer than the quickest renders do
 _LIBRARIES = (
@@ -83,7 +90,8 @@ def asked_for_array(stack: list[Env], render: Callable[[], object]) -> object:
     """Wrappers may have a copy of the mode, and an env may leave the drawing to one within."""
     base = attribute(stack[-1], "unwrapped", stack[-1])
     within = (each for each in vars(base).values() if hasattr(type(each), "render"))
-    others = (e for e in (*stack, *within) if "render_mode" in getattr(e, "__dict__", ()))
+    modes = ((e, getattr(e, "__dict__", {}).get("render_mode", _ABSENT)) for e in (*stack, *within))
+    others = (each for each, mode in modes if isinstance(mode, str | None))  # not Isaac Sim's enum
     holders = list({id(each): each for each in map(beneath_proxies, (base, *others))}.values())
     asides = [_set_aside.setdefault(holder, dict) for holder in holders]
 
@@ -165,13 +173,20 @@ def render(env: Env) -> Any:
         draws = _global_draws.setdefault(beneath_proxies(stack[-1]), GlobalDraws)
         draw = partial(_put_back_opengl, stack, partial(draws.undone, partial(plain_render, env)))
         with handlers_kept():
-            is_ready = gives_arrays(env) or not can_render(env)
+            is_ready = gives_arrays(env) or "rgb_array" not in (
+                declared_modes(env) or ["rgb_array"]
+            )
             return draw() if is_ready else asked_for_array(stack, draw)
     finally:
         if generator:
             generator.state = random_state
         for take_notes in note_takers:
             take_notes()
+
+
+def is_rendering_for_clip() -> bool:
+    """Whether the env's `render()` that this thread is in was called by us."""
+    return any(frame.f_code is render.__code__ for frame in call_stack())
 
 
 def _put_back_opengl(stack: list[Env], draw: Callable[[], object]) -> object:
@@ -211,6 +226,12 @@ def plain_render(env: Env) -> Any:
     if takes_mode(env):
         return env.render(mode="rgb_array")
     if (mode := attribute(env, "render_mode")) != "rgb_array_list":
+        # Wrappers of the libraries expect more of an env than a plain class may have.
+        is_plain = not (declared_modes(env) and hasattr(env.__class__, "render"))
+        if is_plain and (layer := layer_that_answers(env, "render")) is not None:
+            env = layer
+        if is_plain and has_mode_parameter(env) and mode in (None, "rgb_array"):
+            return env.render(mode="rgb_array")
         return _with_names(env.render(), ARRAY_MODES.get(mode, ()))
     with _lists_kept(base := env.unwrapped):  # asking a wrapper would empty its list too
         picture = base.render()

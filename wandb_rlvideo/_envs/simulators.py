@@ -11,8 +11,8 @@ from typing import Any, Literal
 from .._base.lazy_numpy import np
 from .._video import scene
 from .._video.scene import SceneCamera, View
-from .gym_versions import ARRAY_MODES
 from .layers import Env, attribute, beneath_proxies, is_a, layers, wrapped
+from .render_modes import ARRAY_MODES
 
 DM_ENVIRONMENT = "dm_env.Environment"
 ROBOSUITE = "robosuite.MujocoEnv"
@@ -50,10 +50,10 @@ class Simulator:
         viewers, pictures = getattr(renderer, "_viewers", {}), ARRAY_MODES.get(mode, ())
         if viewer := viewers.get(mode if mode in ARRAY_MODES else "rgb_array"):
             view = scene.view(size, viewer.cam, viewer.vopt, viewer.scn.flags, pictures)
-            return env.model, env.data, _through(view, camera_id)
+            return env.model, env.data, through(view, camera_id)
         if (key := (size, camera_id, pictures)) not in self._first_views:
             view = scene.view(size, *self._first_settings(env, renderer), None, pictures)
-            self._first_views[key] = _through(view, camera_id)
+            self._first_views[key] = through(view, camera_id)
         return env.model, env.data, self._first_views[key]
 
     def _first_settings(self, env: Env, renderer: Any) -> tuple[Any, Any]:
@@ -69,14 +69,14 @@ class Simulator:
         return camera, options
 
 
-def _through(view: View, camera_id: int) -> View:
+def through(view: View, camera_id: int) -> View:
     kinds = sys.modules["mujoco"].mjtCamera
     kind = kinds.mjCAMERA_FREE if camera_id == -1 else kinds.mjCAMERA_FIXED
     view["camera"] |= {"type": int(kind), "fixedcamid": int(camera_id)}
     return view
 
 
-def _camera_id(model: Any, name: str | int | None) -> int:
+def camera_number(model: Any, name: str | int | None) -> int:
     mujoco = sys.modules["mujoco"]
     if isinstance(name, str):
         return int(mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name))
@@ -93,7 +93,7 @@ class _Gymnasium(Simulator):
             return self._offscreen(env, renderer, size, renderer.camera_id)
         named = (env.camera_name or "track") if env.camera_id is None else env.camera_id  # 0.29
         size = limits.offwidth, limits.offheight
-        return self._offscreen(env, renderer, size, _camera_id(env.model, named))
+        return self._offscreen(env, renderer, size, camera_number(env.model, named))
 
 
 class _MyoSuite(Simulator):
@@ -101,8 +101,8 @@ class _MyoSuite(Simulator):
         if renderer := getattr(env, "_mujoco_renderer", None):
             size = renderer.width, renderer.height
             return self._offscreen(env, renderer, size, renderer.camera_id)
-        camera_id = _camera_id(env.model, getattr(env, "render_camera", None))
-        return self._offscreen(env, None, (640, 480), camera_id)
+        named = getattr(env, "render_camera", None)
+        return self._offscreen(env, None, (640, 480), camera_number(env.model, named))
 
 
 class _DmControl(Simulator):
@@ -117,7 +117,7 @@ class _DmControl(Simulator):
         mujoco.mjv_defaultFreeCamera(model, camera)
         options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         view = scene.view((width, height), camera, options)
-        return model, physics.data.ptr, _through(view, _camera_id(model, camera_id))
+        return model, physics.data.ptr, through(view, camera_number(model, camera_id))
 
 
 class _Shimmy(_DmControl):
@@ -136,7 +136,7 @@ class _Robosuite(Simulator):
         mujoco.mjv_defaultFreeCamera(model, camera)
         options.geomgroup[:2] = env.render_collision_mesh, env.render_visual_mesh
         view = scene.view((480, 480), camera, options)
-        return model, env.sim.data._data, _through(view, _camera_id(model, name))
+        return model, env.sim.data._data, through(view, camera_number(model, name))
 
 
 class _Atari(Simulator):

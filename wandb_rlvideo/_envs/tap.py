@@ -14,15 +14,17 @@ from numbers import Real
 from typing import Any, Protocol
 
 from .._base.identity_map import IdentityMap
+from .._base.lazy_numpy import np
 from .._base.messages import guard, report
 from .._recorder.episode import Episode
 from .._step.counts import StepCounter
 from .._wandb import lifecycle, runs
 from .intercept import Interceptions, Method
 from .layers import Env, beneath_proxies
+from .results import five_values
 
 _taps: IdentityMap[dict[str, Tap]] = IdentityMap()  # by the method's name
-_plain_numbers: set[type] = {float, int}  # numpy's are added as they are met
+_plain_numbers: set[type] = {float, int, bool}  # numpy's are added as they are met
 
 
 class Listener(Protocol):
@@ -98,12 +100,19 @@ class Tap:
         try:
             game, values = self.game, self.read(result) if self.read else result
             if self.at_end and values is not None:
-                if type(reward := values[1]) in _plain_numbers and game.score is not None:
+                if (
+                    type(values) is tuple
+                    and len(values) > 3
+                    and type(reward := values[1]) in _plain_numbers
+                    and type(values[2]) in _plain_numbers
+                    and type(values[-1]) is dict
+                    and game.score is not None
+                ):
                     game.length += 1
                     game.reward = reward = float(reward)
                     game.score += reward
                 else:
-                    self._add_unusual(values)
+                    values = self._add_unusual(values)
                 game.flags = flags = values[-3:-1] if len(values) > 4 else values[2:3]
                 game.info, info = {}, values[-1]
                 for key in self.info_keys if isinstance(info, dict) else ():
@@ -131,12 +140,14 @@ class Tap:
         if self.game.length:
             self.game = Game()
 
-    def _add_unusual(self, values: Any) -> None:
+    def _add_unusual(self, values: Any) -> Any:
+        """Returns them as Gymnasium spells them."""
         if not (self.info_keys or is_one_envs(values)):
             raise TypeError("it steps a batch, or has an API of its own")
-        if isinstance(values[1], Real):
-            _plain_numbers.add(type(values[1]))
+        values = five_values(values)
+        _plain_numbers.update(type(v) for v in values[1:3] if isinstance(v, Real | np.bool_))
         self.game.add(values[1])
+        return values
 
     def _end(self, values: Any) -> None:
         for tell in self.at_end:
@@ -173,7 +184,7 @@ def is_one_envs(result: Any) -> bool:
         type(result) is tuple
         and len(result) >= 4
         and isinstance(result[-1], Mapping)
-        and not (hasattr(result[-2], "__len__") and getattr(result[-2], "shape", None) != ())
+        and not getattr(result[-2], "shape", ())
     )
 
 

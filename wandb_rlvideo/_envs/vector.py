@@ -10,15 +10,17 @@ from functools import cache
 from typing import Any, ClassVar
 
 from .._base.lazy_numpy import np
+from .._base.messages import say_once
 from .._recorder.episode import SUCCESS_KEYS
 from .._recorder.step import StepListener
 from .._video.frames import to_array
 from .adapter import Adapter
-from .gym_versions import ARRAY_MODES, can_render, observation_in
 from .intercept import Interceptions, Method
 from .layers import Env, attribute, is_a, layers, wrapped
 from .probe import NUMBERS_ONLY, Follow
+from .render_modes import ARRAY_MODES, can_render, layer_that_answers, may_render
 from .rendering import render
+from .results import observation_in
 from .sub_envs import SubEnv, WorkerEnv
 from .tracker import EpisodeTracker, ProbedTracker
 
@@ -46,6 +48,7 @@ class VectorAdapter(Adapter):
         self._base = weakref.ref(self.find_base(env))
         self._sub_envs = self._find_sub_envs()
         self.has_workers = any(isinstance(each, WorkerEnv) for each in self._sub_envs)
+        self.has_one_viewport = not self._sub_envs
         self._autoreset = self._autoreset_mode()
         self._resets_next: set[int] = set()
         self._raw_rewards: Any = None
@@ -100,10 +103,23 @@ class VectorAdapter(Adapter):
     def can_render(self, indices: Sequence[int]) -> bool:
         if self._sub_envs:
             return all(self._sub_envs[index].run(can_render) for index in indices)
-        return attribute(self.env, "render_mode") in ARRAY_MODES.keys() - {"rgb_array_list"}
+        is_set = attribute(self.env, "render_mode") in ARRAY_MODES.keys() - {"rgb_array_list"}
+        return is_set and self._has_pictures()
+
+    def may_render(self, indices: Sequence[int]) -> bool:
+        if self._sub_envs:
+            return all(self._sub_envs[index].run(may_render) for index in indices)
+        return may_render(self.base)
 
     def render(self, index: int) -> object:
-        return view_of(self._render_all(), index)
+        pictures = self._render_all()
+        if (view := view_of(pictures, index)) is pictures and len(self.trackers) > 1:
+            say_once(
+                "one viewport",
+                "env_index names several sub-envs, but the env draws one picture for all of them, "
+                "so that is what each clip shows.",
+            )
+        return view
 
     @contextmanager
     def one_render(self) -> Iterator[None]:
@@ -121,7 +137,7 @@ class VectorAdapter(Adapter):
 
     def follow(self, index: int, listener: StepListener, follow: Follow = NUMBERS_ONLY) -> None:
         if not self.trackers:
-            self._listen_for_rewards()
+            self._listen_beneath()
         super().follow(index, listener, follow)
 
     def close(self) -> None:
@@ -131,7 +147,7 @@ class VectorAdapter(Adapter):
 
     def reopen(self) -> None:
         super().reopen()
-        self._listen_for_rewards()
+        self._listen_beneath()
 
     def _on_done(
         self, index: int, row: int, observation: object, reward: object, result: Any
@@ -154,7 +170,10 @@ class VectorAdapter(Adapter):
                 self._resets_next.add(index)
 
     def _draw(self) -> Any:
-        return self.env.get_images() if is_a(self.env, "VecEnv") else render(self.env)
+        return render(self.env)
+
+    def _has_pictures(self) -> bool:
+        return layer_that_answers(self.env, "render") is not None
 
     def _rows(self, result: Any) -> Iterable[tuple[int, int]]:
         """The followed sub-envs that `result` speaks of, each with its row there."""
@@ -181,17 +200,18 @@ class VectorAdapter(Adapter):
     def _metadata(self) -> Mapping[str, Any]:
         if self._sub_envs:
             return self._sub_envs[0].run(attribute, "metadata") or {}
-        return super()._metadata()
+        return self._viewer._metadata() if self._viewer else super()._metadata()
 
     def _new_tracker(self, index: int, listener: StepListener, follow: Follow) -> EpisodeTracker:
         if self._sub_envs:
             return ProbedTracker(listener, self._sub_envs[index], follow)
         return super()._new_tracker(index, listener, follow)
 
-    def _listen_for_rewards(self) -> None:
+    def _listen_beneath(self) -> None:
         if not self._sub_envs and self.base is not self.env:
-            waits = hasattr(self.base.__class__, "step_wait") and not is_a(self.base, "VectorEnv")
-            self._interceptions.add(self.base, "step_wait" if waits else "step", self._note_rewards)
+            for name in ("step", "step_wait"):  # either may call the other
+                if hasattr(self.base.__class__, name):
+                    self._interceptions.add(self.base, name, self._note_rewards)
 
     def _note_rewards(self, step: Method, /, *args: Any, **kwargs: Any) -> Any:
         """Keep the rewards from before a wrapper such as VecNormalize changes them."""
@@ -241,6 +261,7 @@ def info_of(infos: Any, row: int, keys: Sequence[str]) -> Mapping[str, Any]:
 
 def pick(batch: Any, rows: Sequence[int]) -> Any:
     """The `rows` of one number for each sub-env, or of one for all. They stay on their device."""
+    batch = to_array(batch) if isinstance(batch, list | tuple) else batch
     if not getattr(batch, "ndim", 0):
         return np.full(len(rows), to_array(batch))
     batch = batch.detach() if hasattr(batch, "detach") else batch

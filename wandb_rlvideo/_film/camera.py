@@ -24,14 +24,14 @@ class Source(NamedTuple):
 
 
 class NoPictures(ValueError):
-    def __init__(self, cause: str) -> None:
-        super().__init__(cause)
-        self.cause = cause
+    def __init__(self, cause: str, advice: str) -> None:
+        super().__init__(cause, advice)
+        self.cause, self.advice = cause, advice
 
     def __str__(self) -> str:
         return (
-            f'the env can\'t be filmed: {self.cause}. Make it with render_mode="rgb_array", or '
-            "pass frames= a function that turns an observation into a picture."
+            f"the env can't be filmed: {self.cause}. {self.advice}, or pass frames= a function "
+            "that turns an observation into a picture."
         )
 
 
@@ -45,20 +45,27 @@ def source_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Sour
             'frames="substeps" needs Gymnasium, gym or dm_env envs within reach, and here the '
             f"steps are taken inside {adapter.description}"
         )
-    if frames in ("auto", "substeps"):
-        kinds = {each.run(simulators.what_is_shown) for each in sub_envs}
-        if len(kinds) == 1 and (kind := kinds.pop()):
-            return Source(kind, rendered)
-    if frames != "obs" and adapter.can_render(indices):
+    viewer = adapter.viewer
+    if frames in ("auto", "substeps") and (kind := viewer.shows(indices)):
+        return Source(kind, rendered)
+    observed = _observed(adapter) if frames in ("auto", "obs") else None
+    # A `render()` that promises no arrays may do anything, so an image observation goes first.
+    if frames != "obs" and (
+        viewer.can_render(indices) or (observed is None and viewer.may_render(indices))
+    ):
         beneath = {each.run(simulators.what_is_shown, True) for each in sub_envs}
-        draw: Camera = _RenderedOrObserved(adapter) if frames == "auto" else rendered
+        draw: Camera = _RenderedOrObserved(observed) if observed else rendered
         return Source("render", draw, frames != "render" and beneath == {"states"})
-    camera = None if frames in ("render", "substeps") else _observed(adapter)
-    if camera is None:
-        no_image = f"its observations hold no image ({str(adapter.observation_space())[:200]})"
-        cause = no_image if frames == "obs" else "it does not render to arrays"
-        raise NoPictures(f"{cause}, and {no_image}" if frames == "auto" else cause)
-    return Source("observations", camera)
+    if observed:
+        return Source("observations", observed)
+    if (space := adapter.observation_space()) is None:
+        no_image = "it has no observation_space that would show an image"
+    else:
+        no_image = f"its observations hold no image ({space!s:.200})"
+    cause = no_image if frames == "obs" else "it does not render to arrays"
+    raise NoPictures(
+        f"{cause}, and {no_image}" if frames == "auto" else cause, viewer.render_advice()
+    )
 
 
 def rendered(step: Step) -> object:
@@ -83,8 +90,8 @@ def _observed(adapter: Adapter) -> Camera | None:
 class _RenderedOrObserved:
     """If the env's very first picture fails, as for want of pygame, its observations may do."""
 
-    def __init__(self, adapter: Adapter) -> None:
-        self._adapter = adapter
+    def __init__(self, observed: Camera) -> None:
+        self._observed = observed
         self._camera: Camera | None = None
 
     def __call__(self, step: Step) -> object:
@@ -93,12 +100,10 @@ class _RenderedOrObserved:
         try:
             picture, self._camera = rendered(step), rendered
         except Exception as error:
-            if (observed := _observed(self._adapter)) is None:
-                raise
             say_once(
                 "observed", f"clips show observations, since render() fails. {describe(error)}"
             )
-            picture, self._camera = observed(step), observed
+            picture, self._camera = self._observed(step), self._observed
         return picture
 
 
@@ -109,10 +114,10 @@ def grid_camera(adapter: Adapter, camera: Camera) -> Camera:
         if not step.moved:  # a frame that was skipped; the other sub-envs may have been reset since
             return None
         grid = previous = None
-        with adapter.one_render():
+        with adapter.viewer.one_render():
             for index, tracker in adapter.trackers.items():
                 picture = camera(tracker.current())
-                if picture is None or (picture is previous and adapter.has_one_viewport):
+                if picture is None or (picture is previous and adapter.viewer.has_one_viewport):
                     return picture
                 frame, previous = composer.frame(picture), picture
                 grid = grid or Grid(len(adapter.trackers), frame)

@@ -106,6 +106,7 @@ class EnvRecorder(Binding):
         self.end_clips()
         self.detach()
         self.wait()
+        self.mention_sudden_exit()
 
     def wait(self) -> None:
         """Wait until the clips that were filmed live are in the store."""

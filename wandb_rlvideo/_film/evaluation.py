@@ -10,8 +10,8 @@ from typing import Any
 
 from .._base.lazy_numpy import np
 from .._base.messages import say_once
-from .._envs.gym_versions import five_values, observation_in
 from .._envs.layers import Env, attribute, is_a
+from .._envs.results import five_values, observation_in
 from .._envs.tracker import EpisodeTracker
 from .._recorder.episode import Episode
 from .._recorder.options import RecordOptions

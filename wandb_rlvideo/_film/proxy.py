@@ -15,7 +15,7 @@ from .._base import torch_compile
 from .._base.messages import guard
 from .._base.torch_compile import Descriptor, ReplacedMethod, pass_on
 from .._envs.counting import counts_itself
-from .._envs.layers import Env, attribute, layers
+from .._envs.layers import Env, attribute, forwarded, layers
 from .._envs.tap import Tap
 from .env_recorder import EnvRecorder
 
@@ -121,7 +121,8 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
 
     def close(self, *args: Any, **kwargs: Any) -> Any:
         self._self_stop()
-        return self.__wrapped__.close(*args, **kwargs)
+        close = forwarded(self.__wrapped__, "close")  # a plain class may have none
+        return close(*args, **kwargs) if close else None
 
     def _self_stop(self) -> None:
         self._self_recorder.close()
@@ -151,10 +152,10 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
         return self if entered is env else entered
 
     def __exit__(self, *exception: object) -> Any:
-        self._self_stop()
         if hasattr(self.__wrapped__, "__exit__"):
+            self._self_stop()
             return self.__wrapped__.__exit__(*exception)
-        self.__wrapped__.close()
+        self.close()
         return None
 
     def __repr__(self) -> str:

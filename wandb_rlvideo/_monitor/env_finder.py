@@ -14,7 +14,8 @@ from .._base.identity_map import IdentityMap
 from .._base.messages import guard
 from .._envs.counting import ENV_CALLS, EnvClock
 from .._envs.intercept import CallUnderWay, Dispatcher, Interceptions, Method
-from .._envs.layers import Env, callers_in
+from .._envs.layers import Env, beneath_proxies, callers_in
+from .._envs.registry import api_of
 from .._recorder.options import RecordOptions
 from .._step.counts import StepCounter
 from .._wandb import lifecycle
@@ -131,6 +132,13 @@ class EnvFinder(lifecycle.ClipSource):
         if outer is None:
             self.on_reset(name, lambda _: None, env)
 
+    def on_trainer(self, name: str, init: Method, trainer: Any, /, *args: Any, **kw: Any) -> None:
+        """It is made with its env, which need have no base class."""
+        env = beneath_proxies(args[0] if args else kw.get("env"))
+        if api_of(env) and self._found.get(env) is None:
+            self.on_reset(name, lambda _: None, env)
+        init(trainer, *args, **kw)
+
     def key_for(self, key: str, counter: StepCounter | None) -> str:
         """For a video that the script makes, of the env of `counter` or else of the latest one."""
         found = self._by_counter.get(counter) if counter else self._latest
@@ -155,8 +163,8 @@ class EnvFinder(lifecycle.ClipSource):
             return "no env was filmed here. To film one by hand, wrap it in record(env)"
         seen = "was stepped from Python" if self._latest else "that we know was reset here"
         return (
-            f"no env {seen}. For one that lives inside jit, or has an API of its own, use a "
-            "wandb_rlvideo.Recorder. If another program is started to train, run that one"
+            f"no env {seen}. For one that lives inside jit, use a wandb_rlvideo.Recorder, and wrap "
+            "one of a plain class in record(env). If another program is started to train, run that"
         )
 
     def leave_envs_to_parent(self) -> None:

@@ -67,6 +67,8 @@ class Place:
             recorder.take_over(self._keeps, self._earlier)
             if claim and not self._earlier and (progress := claim.read()):
                 recorder.resume(progress)
+        if found.counter.has_workers:
+            self.tell_workers()
 
     def vacate(self) -> None:
         if self.env:
@@ -85,9 +87,9 @@ class Place:
         """An env in this process goes before one in a worker."""
         if (channel := worker_channel.own) and not self._parents_channel():
             found = self.env
-            is_taken = bool(
-                found and found.is_in_earnest() and not (found.is_gone or found.why_not)
-            )
+            # Its own workers would film the very same episodes.
+            is_chosen = found and (found.is_in_earnest() or found.counter.has_workers)
+            is_taken = bool(found and is_chosen and not (found.is_gone or found.why_not))
             channel.set_flag(f"{self._name} in the parent", is_taken)
 
     def save_progress(self) -> None:

@@ -34,6 +34,11 @@ def env_base_class(resets: Sequence[str], finder: EnvFinder, _: Monitor, base: t
     return base
 
 
+def trainer_class(finder: EnvFinder, _: Monitor, base: type) -> type:
+    finder.classes.listen(base, ["__init__"], finder.on_trainer)
+    return base
+
+
 def xla_handles(_: Monitor, xla: Method, /, *args: Any, **kwargs: Any) -> Any:
     """For a pool's `xla`. Otherwise the user would learn only at the end of the job."""
     say_once(

@@ -222,7 +222,7 @@ class FoundEnv:
         try:
             self.recorder = StandbyRecorder(heard := heard_env(env), self._options)
         except NoPictures as lack:
-            self.why_not = f'{lack.cause}. Make it with render_mode="rgb_array"'
+            self.why_not = f"{lack.cause}. {lack.advice}"
         except (OSError, TypeError, ValueError) as error:
             self.why_not = str(error).rstrip(".")
         else:

@@ -106,6 +106,7 @@ def _describe(
         global_step=end.step,
         start_step=start.step if start else None,
         step_source=end.step_source,
+        iteration=end.iteration,
     )
     return with_outcome(clip, episodes) if shown else clip
 

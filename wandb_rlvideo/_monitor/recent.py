@@ -10,10 +10,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from .._base import forks
-from .._envs.gym_versions import five_values
 from .._envs.intercept import Interceptions, Method
 from .._envs.layers import Env, attribute, wrapped
 from .._envs.pictures import PictureReader, picture_path
+from .._envs.results import five_values
 from .._envs.tap import Game, is_one_envs, sum_rewards
 from .._recorder.clock import Moment
 from .._recorder.episode import Episode

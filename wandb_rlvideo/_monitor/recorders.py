@@ -5,17 +5,19 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from .._base.messages import guard, report
+from .._base.messages import guard
+from .._envs.adapter import Adapter
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock, file_names
-from .._envs.intercept import Method
-from .._envs.layers import Env, first_method, layers
+from .._envs.intercept import CallUnderWay, Method
+from .._envs.layers import Env, callers_in, first_method, layers
 from .._envs.registry import adapter_for, api_of
 from .._recorder.clock import Moment
 from .._recorder.episode import Episode
@@ -30,10 +32,11 @@ _STOP_METHODS = (
     "close_video_recorder",
     "_stop_recording",
     "_finish_recording",
+    "_close_clip",
     "flush_video",
 )
 _START_METHODS = ("start_recording", "start_video_recorder")
-_FOLLOWED = "followed"
+_AWAITED, _FOLLOWED = "awaited", "followed"
 
 
 def _filmed_env(recorder: Env) -> Env:
@@ -55,31 +58,60 @@ class RecorderHook:
 
     folder: Callable[[Env], Any] = attrgetter("video_folder")
     is_filming: Callable[[Env], Any] = attrgetter("recording")
-    shown: Callable[[Any], list[int]] = lambda recorder: [0]  # the sub-envs in its picture
+    shown: Callable[[Any, Adapter], Sequence[int]] = lambda *_: [0]  # the sub-envs in its picture
     numbers_episodes: bool = True  # whether its `episode_id` is the current episode's index
     forgets_at_reset: bool = False  # whether a reset drops the frames that it has so far
 
     def __call__(
         self, monitor: Monitor, method: Method, recorder: Env, /, *args: Any, **kwargs: Any
     ) -> Any:
-        if monitor.followed.get(recorder) not in (method.__name__, _FOLLOWED):
-            api = api_of(_filmed_env(recorder))
-            if method.__name__ != "reset" and not (api and api.can_join):
-                monitor.followed.set(recorder, method.__name__)  # until its next reset
-                return method(recorder, *args, **kwargs)
-            monitor.followed.set(recorder, _FOLLOWED)
-            try:
-                follower = _Follower(recorder, self, monitor)
-            except (AttributeError, TypeError):
-                pass  # its library has changed; its files are still caught at their encoder
-            except Exception as error:
-                report(f"watching {type(recorder).__name__}", error)
-            else:  # this call began too early to be intercepted
-                if method.__name__ != "reset":
-                    follower.join(recorder)
-                    return getattr(recorder, method.__name__)(*args, **kwargs)
-                return follower.reset(method, recorder, *args, **kwargs)
-        return method(recorder, *args, **kwargs)
+        if monitor.followed.get(recorder) == _FOLLOWED:  # `_follow`, less its calls at every step
+            return method(recorder, *args, **kwargs)
+        name = method.__name__
+        return self._follow(monitor, lambda: recorder, name, method, recorder, *args, **kwargs)
+
+    def within(self, env_of: Callable[[Any], Env]) -> Method:
+        """The hook for a recorder that is no wrapper, and that its env calls at each step."""
+
+        def hook(monitor: Monitor, method: Method, writer: Any, /, *args: Any, **kw: Any) -> Any:
+            result = method(writer, *args, **kw)
+            if monitor.followed.get(writer) is None:
+                monitor.followed.set(writer, _AWAITED)
+                with guard(f"watching {type(writer).__name__}"):
+                    for name in ("reset", "step"):
+                        listener = partial(self._follow, monitor, weakref.ref(writer), name)
+                        monitor.interceptions.add(env_of(writer), name, listener)
+            return result
+
+        return hook
+
+    def _follow(
+        self,
+        monitor: Monitor,
+        reference: Callable[[], Any],
+        name: str,
+        method: Method,
+        env: Env,
+        /,
+        *args: Any,
+        **kwargs: Any,
+    ) -> Any:
+        """`reference` gives the recorder. That is `env` itself if it is a wrapper."""
+        writer = reference()
+        if writer is None or monitor.followed.get(writer) in (name, _FOLLOWED):
+            return method(env, *args, **kwargs)
+        api = api_of(_filmed_env(env))
+        if name != "reset" and not (api and api.can_join):
+            monitor.followed.set(writer, name)  # until its next reset
+            return method(env, *args, **kwargs)
+        monitor.followed.set(writer, _FOLLOWED)
+        call = CallUnderWay(env, name)
+        # If its library has changed, its files are still caught at their encoder.
+        with guard(f"watching {type(writer).__name__}"), suppress(AttributeError, TypeError):
+            follower = _Follower(env, writer, self, monitor)
+            if name != "reset":
+                follower.join(env)
+        return call.with_newcomers(method)(env, *args, **kwargs)
 
 
 class _Thread(threading.local):
@@ -103,10 +135,12 @@ class _Follower(StepListener):
 
     is_idle = needs_every_return = True  # a video may begin in mid-episode
 
-    def __init__(self, recorder: Env, kind: RecorderHook, monitor: Monitor) -> None:
+    def __init__(self, recorder: Env, writer: Any, kind: RecorderHook, monitor: Monitor) -> None:
+        """`recorder` is what is reset and stepped. It holds the frames, unless `writer` does."""
         self._recorder: Callable[[], Env] = weakref.ref(recorder)
+        self._writer = None if writer is recorder else weakref.ref(writer)
         self._kind, self._monitor = kind, monitor
-        self._filming = bool(kind.is_filming(recorder))
+        self._filming = self._is_filming(recorder)
         self._files: list[ClosedFile] = []
         self._ended: list[Episode] = []  # in the video that is being filmed
         self._opened: tuple[int | None, Moment] | None = None  # that video's episode and start
@@ -119,27 +153,33 @@ class _Follower(StepListener):
         self._has_steps = False  # whether any has been since the video began
         self._last_step: Moment | None = None  # the latest one that ended a filmed episode
         self._is_explained = False
-        names = file_names(kind.folder(recorder), vars(recorder).get("name_prefix"))
+        names = file_names(kind.folder(writer), vars(writer).get("name_prefix"))
         clock = EnvClock(lambda: monitor.destination, name=names)
         self._now, self._clock = clock.now, clock
         self._binding = binding = Binding(adapter_for(_filmed_env(recorder)), clock)
-        binding.follow(kind.shown(recorder), self)
+        binding.follow(kind.shown(recorder, binding.adapter), self)
         monitor.bindings.add(binding)
         step = first_method(recorder, binding.adapter.result_methods)
-        others = dict.fromkeys(("close", *_START_METHODS, *_STOP_METHODS), self._call)
-        for name, listener in {step: self._step, "reset": self.reset, **others}.items():
+        others = {
+            **dict.fromkeys((*_START_METHODS, *_STOP_METHODS), self._call),
+            "close": self._close,
+        }
+        for name, listener in {step: self._step, "reset": self._reset, **others}.items():
             if hasattr(type(recorder), name):
                 binding.interceptions.add(recorder, name, listener)
         binding.interceptions.add(recorder, "__del__", self._delete)
 
-    def reset(self, reset: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
+    def _reset(self, reset: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
         return self._call(partial(self._binding.reset, reset), recorder, *args, **kwargs)
 
     def join(self, recorder: Env) -> None:
         self._call(self._binding.before_step, recorder)
 
     def claim(self, recorder: Env, file: ClosedFile) -> bool:
-        if file.path.is_relative_to(os.path.abspath(self._kind.folder(recorder))):
+        writer = self._writer_of(recorder)
+        # An env may have several, with one folder.
+        is_writing = writer is recorder or writer in callers_in(("step", "close", *_STOP_METHODS))
+        if is_writing and file.path.is_relative_to(os.path.abspath(self._kind.folder(writer))):
             self._files.append(file)
         return file in self._files
 
@@ -166,10 +206,11 @@ class _Follower(StepListener):
         if self._monitor.closed or recorder is None:
             return
         if self._filming and self._has_steps:
-            self._call(_stop, recorder)
+            self._call(lambda _: _stop(self._writer_of(recorder)), recorder)
         if not self._is_explained:
             self._is_explained = True
-            why = f"{type(recorder).__name__} wrote no video. See whether its trigger fires"
+            name = type(self._writer_of(recorder)).__name__
+            why = f"{name} wrote no video. See whether its trigger fires"
             self.session().account.explain(why, overrule=False)
 
     def forget(self) -> None:
@@ -185,7 +226,8 @@ class _Follower(StepListener):
             return result
         finally:
             _thread.calls = outer
-            if self._files or bool(self._kind.is_filming(recorder)) != bool(self._opened):
+            writer = self._writer() if self._writer else recorder  # `_writer_of`, less its call
+            if self._files or bool(self._kind.is_filming(writer)) != bool(self._opened):
                 self._update(recorder)
 
     def _call(self, method: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
@@ -194,7 +236,7 @@ class _Follower(StepListener):
         try:
             return method(recorder, *args, **kwargs)
         except KeyboardInterrupt:
-            if self._kind.is_filming(recorder):  # it has its frames still, for another try
+            if self._is_filming(recorder):  # it has its frames still, for another try
                 self._files = [file for file in self._files if not file.failure]
             raise
         finally:
@@ -202,6 +244,17 @@ class _Follower(StepListener):
             # An outer call of the same recorder has its result to add first.
             if not (outer and any(follower is self for follower, _ in outer)):
                 self._update(recorder)
+
+    def _close(self, close: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
+        result = self._call(close, recorder, *args, **kwargs)
+        self._binding.mention_sudden_exit()
+        return result
+
+    def _writer_of(self, recorder: Env) -> Any:
+        return self._writer() if self._writer else recorder
+
+    def _is_filming(self, recorder: Env) -> bool:
+        return bool(self._kind.is_filming(self._writer_of(recorder)))
 
     def _delete(self, delete: Method, recorder: Env) -> None:
         """The script has dropped the recorder without closing it."""
@@ -228,7 +281,7 @@ class _Follower(StepListener):
         with guard("logging a recorder's video"):
             if self._files:
                 self._hand_in()
-            self._filming = bool(self._kind.is_filming(recorder))
+            self._filming = self._is_filming(recorder)
             if not self._filming:
                 self._ended, self._opened = [], None
             elif self._opened is None:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
+from .._envs.adapter import Adapter
 from .._envs.registry import APIS
 from . import encoders, envs, ffmpeg_pipes, stock, workers
 from .encoders import WriterClose, writer_exit
@@ -14,8 +16,8 @@ from .patching import Target
 from .recorders import RecorderHook
 
 
-def _all_sub_envs(recorder: Any) -> list[int]:
-    return [0] if vars(recorder).get("record_first_only") else list(range(recorder.num_envs))
+def _all_sub_envs(recorder: Any, adapter: Adapter) -> Sequence[int]:
+    return [0] if vars(recorder).get("record_first_only") else adapter.sub_envs_in_render()
 
 
 def _written_by_imageio(plugin: Any) -> Any:
@@ -40,13 +42,18 @@ _IMITATION_RECORDER = RecorderHook(
 _GYM3_RECORDER = RecorderHook(
     folder=lambda wrapper: vars(wrapper).get("_directory", "."),
     is_filming=lambda wrapper: True,
-    shown=lambda wrapper: [wrapper._env_index],
+    shown=lambda wrapper, _: [wrapper._env_index],
 )
 
 _MANI_SKILL_RECORDER = RecorderHook(
     folder=attrgetter("output_dir"), is_filming=attrgetter("save_video"), numbers_episodes=False
 )
 _MJLAB_RECORDER = RecorderHook(is_filming=attrgetter("is_recording"), numbers_episodes=False)
+_ISAAC_LAB_RECORDER = RecorderHook(
+    folder=lambda recorder: recorder.cfg.output_dir or "videos",
+    is_filming=attrgetter("_recording"),
+    numbers_episodes=False,
+).within(attrgetter("_env"))
 
 _VIDEO_RECORDER = WriterClose(
     path=lambda recorder: recorder.path if recorder.enabled else None,
@@ -79,6 +86,8 @@ TARGETS = [
     Target("mani_skill.utils.wrappers.record", "RecordEpisode.step", _MANI_SKILL_RECORDER),
     Target("mjlab.utils.wrappers.video_recorder", "VideoRecorder.reset", _MJLAB_RECORDER, "mjlab VideoRecorder"),
     Target("mjlab.utils.wrappers.video_recorder", "VideoRecorder.step", _MJLAB_RECORDER),
+    Target("isaaclab.envs.utils.video_recorder", "VideoRecorder.__init__", _ISAAC_LAB_RECORDER, "Isaac Lab VideoRecorder"),
+    Target("isaaclab.envs.utils.video_recorder", "VideoRecorder.step", _ISAAC_LAB_RECORDER),
 
     # Encoders
     Target("gymnasium.wrappers.monitoring.video_recorder", "VideoRecorder.close", _VIDEO_RECORDER, "Gymnasium 0.29 VideoRecorder"),
@@ -140,7 +149,12 @@ def finder_targets(finder: EnvFinder) -> list[Target]:
         *(
             Target(module, name, partial(envs.env_base_class, api.reset_methods, finder))
             for api in APIS
-            for module, name in (base.split(":") for base in api.base_classes)
+            for module, name in (base.split(":") for base in vars(api).get("base_classes", ()))
+        ),
+        *(
+            Target(module, name, partial(envs.trainer_class, finder))
+            for api in APIS
+            for module, name in (each.split(":") for each in vars(api).get("trainer_classes", ()))
         ),
         Target("envpool.python.lax", "XlaMixin.xla", envs.xla_handles),
         Target("ale_py.vector_env", "AtariVectorEnv.xla", envs.xla_handles),

@@ -24,6 +24,7 @@ class Moment(NamedTuple):
     scheduled_step: int | None = None  # a schedule can go by a count that is not fit to be shown
     position: Position | None = None  # if the step is provisional
     is_exact: bool = True  # False if it is only the last value that was logged
+    iteration: int | None = None  # under a trainer whose curves go by that
 
     @property
     def step_source(self) -> str | None:
@@ -56,6 +57,7 @@ class Clock:
         self.destination = destination  # a function, since `monitor()` can be called again
         self.framework = framework  # a counter that the recorder's owner has
         self.of_trainer: Framework = lambda: None  # the counter of whoever steps its env
+        self.iteration: Callable[[], int | None] = lambda: None  # likewise
         self.counter: StepCounter | None = None
         self.given: int | None = None  # as the `step=` of a Recorder's method
 
@@ -64,7 +66,9 @@ class Clock:
         self.join(session)
         latest, heard, name = self.latest(session)
         if latest.is_told:
-            return Moment(latest.value, latest.source, session, latest.value)
+            return Moment(
+                latest.value, latest.source, session, latest.value, iteration=self.iteration()
+            )
         counts, own = session.rule.counts, self._own_count()
         position = Position(heard, counts.read(), self._slot(), name, own)
         scheduled = latest.counted_on(position.tally)
@@ -76,7 +80,9 @@ class Clock:
             step = scheduled if latest.is_exact else latest.value
         # Without a channel, a worker's counts mean nothing to the process that logs its clips.
         placed = None if session.is_stranded else position
-        return Moment(step, latest.source, session, scheduled, placed, latest.is_exact)
+        return Moment(
+            step, latest.source, session, scheduled, placed, latest.is_exact, self.iteration()
+        )
 
     def latest(self, session: Session) -> tuple[Latest, int, str | None]:
         """With the number of values heard, and the metric of `step=`."""

@@ -122,6 +122,7 @@ class OpenClip:
             key=self._destination.key,
             global_step=self.end.step,
             step_source=self.end.step_source,
+            iteration=self.end.iteration,
             frames=self.video.frames,
             run_id=run.id if run else None,
             run_name=run.name if run else None,

@@ -63,6 +63,9 @@ class StepListener(ClipSource):
     def charge(self, seconds: float) -> None:
         """The training thread has just spent this long on the open clip."""
 
+    def lose_clip(self, doing: str, error: Exception) -> None:
+        """A step could not be read, so the open clip would be a false one."""
+
     def request_clip(self) -> None:
         """Have the next episode filmed."""
 

@@ -105,6 +105,10 @@ class StepRecorder(StepListener):
         if clip := self.clip:
             clip.add_episode(episode)
 
+    def lose_clip(self, doing: str, error: Exception) -> None:
+        if clip := self.clip:
+            clip.lose(doing, error)
+
     def request_clip(self) -> None:
         self.schedule.request()
 

@@ -106,7 +106,7 @@ class StepCounter:
         self.live_run: object = None  # what `wandb.run` was when it joined,
         self.follows_live_run = False  # and whether it is to move on when that changes
         self.is_recorders = is_recorders
-        self.is_filmed = self.is_closed = self.is_restored = False
+        self.is_filmed = self.is_closed = self.is_restored = self.has_workers = False
         self.is_wrapped = False  # whether its env has since been put inside another
         self.is_ignored = False
         self._is_named_evaluation = self.is_evaluating = self._has_joined = False

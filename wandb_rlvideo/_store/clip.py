@@ -34,6 +34,7 @@ class Clip:
         step_source: Where the steps come from: "step" (the `step=` function), "sb3", "rllib",
             "rsl_rl", "tianshou", "checkpoint", "logged" (a metric in wandb), "tensorboard", or
             "env" (a count).
+        iteration: Under rsl-rl, the iteration in which the clip ended.
         episode: The index, from 0, of the recorded env's episode in which the clip begins.
         episode_return: The raw return; the mean where several episodes ended in the clip.
         episode_length: The steps of the base env; the mean where several episodes ended.
@@ -63,6 +64,7 @@ class Clip:
     global_step: int | None = None
     start_step: int | None = None
     step_source: str | None = None
+    iteration: int | None = None
     episode: int | None = None
     episode_return: float | None = None
     episode_length: float | None = None
@@ -83,6 +85,7 @@ class Clip:
         """Such as "step 12,800 · episode 27 · return 212 · length 212"."""
         facts = {
             "step": self.global_step,
+            "iteration": self.iteration,
             "env": self.env_index,
             "episode": self.episode,
             "return": self.episode_return,

@@ -22,6 +22,7 @@ _CLIP_FIELDS: dict[str, type | tuple[type, ...]] = {
     "global_step": int,
     "start_step": int,
     "step_source": str,
+    "iteration": int,
     "episode": int,
     "episode_return": _NUMBER,
     "episode_length": _NUMBER,
@@ -88,6 +89,8 @@ class ClipRecord:
 def dumps(record: ClipRecord, indent: int | None = 1) -> str:
     clip = {name: getattr(record.clip, name) for name in _CLIP_FIELDS}
     clip["episode_return"] = _spell(clip["episode_return"])
+    if clip["iteration"] is None:
+        del clip["iteration"]
     if returns := clip["agent_returns"]:
         clip["agent_returns"] = {agent: _spell(value) for agent, value in returns.items()}
     if record.clip.info:

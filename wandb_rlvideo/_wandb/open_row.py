@@ -38,6 +38,7 @@ def possible_keys(key: str) -> tuple[str, str]:
 def metadata(clip: Clip) -> dict[str, object]:
     """By name within the clip's key."""
     values: dict[str, object] = {
+        "iteration": clip.iteration,
         **clip.info,
         "clip_id": clip.id,
         "global_step": clip.global_step,

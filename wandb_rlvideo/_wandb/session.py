@@ -210,6 +210,17 @@ class Session:
         self._await_budgets()
         self.close("wandb did not take them")
 
+    def prepare_for_exit(self, simulator: str) -> None:
+        """`simulator` may be about to end the process, with no `finish` and no exit handlers."""
+        if self.account.has_clips and not (self.logged_elsewhere or self.is_stranded):
+            self.await_clips()
+            self._save_count(now=True)
+            say_once(
+                (simulator, self.reference),
+                f"{simulator} may end this process before its clips are logged. If no closing "
+                f"line follows, they wait in the store. {how_to_sync(self._stores)}",
+            )
+
     def send_row_unless(self, clips_are_ready: bool) -> None:
         """At finish, the script's rows go before any long wait, which a kill may end."""
         if self._publisher and not clips_are_ready:

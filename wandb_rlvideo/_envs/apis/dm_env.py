@@ -11,13 +11,14 @@ from typing import Any
 
 from ..._base.identity_map import IdentityMap
 from ..._recorder.step import StepListener
-from ..._video.frames import to_array
 from ..adapter import Adapter
 from ..intercept import Method
 from ..layers import Env, attribute, is_a
 from ..pictures import space_of
 from ..probe import Follow, Probe
+from ..render_modes import layer_that_answers
 from ..rendering import render
+from ..results import five_values
 from ..simulators import DM_ENVIRONMENT, dm_base
 from ..sub_envs import SubEnv
 from ..tracker import EpisodeTracker, ProbedTracker
@@ -27,12 +28,7 @@ _context_closers: IdentityMap[object] = IdentityMap()
 
 
 def _five_values(step_result: Any) -> Any:
-    """An episode whose last step keeps a discount has been cut off."""
-    if step_result.first():
-        return None
-    truncated = step_result.last() and bool(to_array(step_result.discount).any())
-    terminated = step_result.last() and not truncated
-    return step_result.observation, step_result.reward, terminated, truncated, {}
+    return None if step_result.first() else five_values(step_result)
 
 
 def _draw(env: Env) -> object:
@@ -59,7 +55,9 @@ def _free_context_at_exit(physics: Any) -> object:
 
 
 def can_draw(env: Env) -> bool:
-    return hasattr(attribute(dm_base(env), "physics"), "render") or hasattr(env.__class__, "render")
+    return hasattr(attribute(dm_base(env), "physics"), "render") or (
+        layer_that_answers(env, "render") is not None
+    )
 
 
 def metadata_of(env: Env) -> Mapping[str, Any]:
@@ -83,7 +81,9 @@ class DmEnvAdapter(Adapter):
 
     @classmethod
     def matches(cls, env: Env) -> bool:
-        return is_a(env, DM_ENVIRONMENT)
+        names = ("reset", "step", "observation_spec", "action_spec")
+        has_shape = all(callable(getattr(env.__class__, name, None)) for name in names)
+        return is_a(env, DM_ENVIRONMENT) or (has_shape and not is_a(env, "Env", "Wrapper"))
 
     @staticmethod
     def count(advance: Callable[[int], None], size: int, step: Method, /, *a: Any, **k: Any) -> Any:

@@ -1,24 +1,48 @@
-"""The single and vector envs of Gymnasium and gym."""
+"""The single and vector envs of Gymnasium and gym, and any class of the same shape."""
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Mapping
 from typing import Any
 
 from ..._recorder.step import StepListener
 from ..adapter import Adapter
-from ..gym_versions import five_values, observation_in
-from ..layers import Env, as_made, attribute, is_a
+from ..layers import Env, as_made, attribute, forwarded, is_a, wrapped
 from ..pictures import space_of
 from ..probe import NUMBERS_ONLY, Follow
+from ..results import five_values, observation_in
 from ..simulators import ROBOSUITE
 from ..sub_envs import SubEnv, WorkerEnv, WorkerGone
 from ..tracker import EpisodeTracker, ProbedTracker
 from ..vector import VectorAdapter
 
+_STATE_PARAMETERS = {"state", "env_state", "key", "rng"}
+
+
+def has_env_shape(env: Env) -> bool:
+    """Whether it can be reset and stepped as a gym env is, whatever it inherits."""
+    base = wrapped(env)[-1]
+    has_methods = hasattr(base.__class__, "step") and callable(forwarded(base, "reset"))
+    return has_methods and why_not_heard(env) is None
+
+
+def why_not_heard(env: Env) -> str | None:
+    """For a thing with a `step` method."""
+    base = wrapped(env)[-1]
+    if (step := getattr(base.__class__, "step", None)) is None:
+        return None
+    name = base.__class__.__name__
+    parameters = inspect.signature(step).parameters.values() if inspect.isfunction(step) else ()
+    if any(each.name in _STATE_PARAMETERS and each.default is each.empty for each in parameters):
+        return f"{name} keeps no state, and takes it as an argument of step()"
+    if not (hasattr(base, "__dict__") and type(base).__weakrefoffset__):
+        return f"{name} has __slots__, so we can't listen to it"
+    return None
+
 
 class GymnasiumAdapter(Adapter):
-    description = "a Gymnasium or gym env"
+    description = "a Gymnasium or gym env, or any object with such a reset and step"
     can_skip = True
     class_names = ("Env", ROBOSUITE)
     base_classes = (
@@ -30,7 +54,7 @@ class GymnasiumAdapter(Adapter):
 
     @classmethod
     def matches(cls, env: Env) -> bool:
-        return super().matches(env) and cls.batch_size(env) == 1
+        return (super().matches(env) or has_env_shape(env)) and cls.batch_size(env) == 1
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
         self.trackers[0].reset(observation_in(result))

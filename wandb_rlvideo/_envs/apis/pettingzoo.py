@@ -7,11 +7,9 @@ from typing import Any
 
 from ..._recorder.episode import means, success_in, values_in
 from ..adapter import Adapter
-from ..gym_versions import observation_in
 from ..layers import Env, attribute
+from ..results import Flags, observation_in, team_flags
 from ..tracker import Ending
-
-Flags = tuple[object, object]  # terminated and truncated
 
 
 class TeamAdapter(Adapter):
@@ -47,10 +45,7 @@ class ParallelAdapter(TeamAdapter):
 
     def on_step(self, result: Any) -> None:
         observations, rewards, terminations, truncations, infos = result
-        if "__all__" in terminations:
-            flags: Flags = terminations["__all__"], truncations.get("__all__", False)
-        else:
-            flags = _flags(terminations, truncations)
+        flags = team_flags(terminations, truncations)
         self.trackers[0].step(observations, rewards, self._ending(flags, infos))
 
 
@@ -75,7 +70,7 @@ class TurnAdapter(TeamAdapter):
     def on_step(self, result: Any) -> None:
         env, tracker = self.env, self.trackers[0]
         if tracker.is_running:
-            ending = self._ending(_flags(env.terminations, env.truncations), env.infos)
+            ending = self._ending(team_flags(env.terminations, env.truncations), env.infos)
             moved = self._mover in self._to_move  # a finished agent's turn is no move
             self._to_move = {a for a in self._to_move - {self._mover} if self._is_playing(a)}
             if ending or (moved and not (self._in_rounds and self._to_move)):
@@ -107,10 +102,3 @@ class _Observations(Mapping[Any, Any]):
 
     def __len__(self) -> int:
         return len(self._env.agents)
-
-
-def _flags(terminations: Mapping[Any, Any], truncations: Mapping[Any, Any]) -> Flags:
-    if not all(done or truncations.get(agent) for agent, done in terminations.items()):
-        return False, False
-    truncated = any(truncations.values())
-    return any(terminations.values()) or not truncated, truncated

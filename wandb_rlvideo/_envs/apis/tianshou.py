@@ -18,7 +18,6 @@ class TianshouAdapter(VectorAdapter):
     base_classes = ("tianshou.env.venvs:BaseVectorEnv",)
     counted_methods = result_methods = ("step",)
     reset_methods = ("reset",)
-    reset_parameters = ("env_id",)
     monitored_resets = ("tianshou.env.venvs:BaseVectorEnv.reset",)
     resets_itself = False
     is_heard_in_place = True

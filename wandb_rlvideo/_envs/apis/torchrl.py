@@ -5,18 +5,18 @@ A TransformedEnv calls only `_step` and `_reset` of the env beneath it, so those
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
 
 from ..._base.lazy_numpy import np
 from ..._base.messages import guard
 from ..._recorder.step import StepListener
 from ..adapter import Adapter
-from ..gym_versions import can_render
 from ..intercept import Interceptions, Method
 from ..layers import Env, attribute, call_stack, callers_in, frames_in, is_a, wrapped
 from ..pictures import space_of
 from ..probe import Follow, Probe
+from ..render_modes import can_render, may_render
 from ..simulators import DM_ENVIRONMENT
 from ..sub_envs import SubEnv, WorkerEnv
 from ..tracker import EpisodeTracker, ProbedTracker
@@ -67,7 +67,7 @@ def _probe_for(native: Env) -> type[Probe] | None:
 def _can_draw(native: Env) -> bool:
     if is_a(native, DM_ENVIRONMENT):
         return dm_env.can_draw(native)
-    return can_render(native) or (is_a(native, "EnvBase") and hasattr(type(native), "render"))
+    return can_render(native) or (is_a(native, "EnvBase") and may_render(native))
 
 
 def _metadata_of(native: Env) -> Mapping[str, Any]:
@@ -80,7 +80,6 @@ class TorchRLAdapter(Adapter):
     class_names = ("torchrl.EnvBase",)
     base_classes = ("torchrl.envs.common:EnvBase",)
     reset_methods = ("_reset",)
-    reset_parameters = ("tensordict",)
     counted_methods = result_methods = ("_step", "step_and_maybe_reset")
     monitored_resets = ("torchrl.envs.batched_envs:ParallelEnv._reset",)
     is_heard_in_place = True
@@ -94,7 +93,9 @@ class TorchRLAdapter(Adapter):
         self._whole = _LocalEnv(env)  # for one that is batched by itself
         self._probe = self._sub_envs[0].run(_probe_for) if self._sub_envs else None
         # Gymnasium's vector envs and Isaac Lab have reset by the time that they report an end.
-        self._resets_in_step = bool(env.batch_size) and is_a(_untransformed(env), "GymWrapper")
+        base = _untransformed(env)
+        is_native = vars(base).get("_torchrl_native_autoreset")
+        self._resets_in_step = is_native or (bool(env.batch_size) and is_a(base, "GymWrapper"))
         self._is_training = False
         self._raw_rewards: Any = None  # since the last step, if no probe hears them
         self._interceptions = Interceptions()
@@ -170,6 +171,16 @@ class TorchRLAdapter(Adapter):
 
     def can_render(self, indices: Sequence[int]) -> bool:
         return self._reach(indices[0]).run(_can_draw)
+
+    def may_render(self, indices: Sequence[int]) -> bool:
+        return self._reach(indices[0]).run(may_render)
+
+    def inner_envs(self) -> Iterable[Env]:
+        return (
+            []
+            if self._sub_envs
+            else [each for each in [_native(self.env)] if not is_a(each, "EnvBase")]
+        )
 
     def render(self, index: int) -> object:
         pictures = self._reach(index).run(Probe.draw)

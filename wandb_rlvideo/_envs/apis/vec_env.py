@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
-from ..layers import Env, frames_in, is_a, is_ours, wrapped
+from ..layers import Env, frames_in, is_a, is_ours, layers, wrapped
+from ..render_modes import declared_modes, layer_that_answers
+from ..rendering import render
 from ..sub_envs import SubEnv, WorkerEnv
 from ..vector import VectorAdapter, unwrap
 
@@ -47,10 +49,30 @@ class VecEnvAdapter(VectorAdapter):
             return "rgb" in self.base.env.get_info()[0]
         return super().can_render(indices)
 
+    def may_render(self, indices: Sequence[int]) -> bool:
+        if self._sub_envs or is_a(self.base, "ToBaselinesVecEnv"):
+            return bool(self._sub_envs) and super().may_render(indices)
+        return "rgb_array" in (declared_modes(self.base) or ["rgb_array"]) and self._has_pictures()
+
+    def inner_envs(self) -> Iterable[Env]:
+        """Those of Isaac Lab and ManiSkill hold a simulator, and give no pictures themselves."""
+        adapting = [each for each in layers(self.env) if hasattr(each.__class__, "step_wait")][-1]
+        has_own = layer_that_answers(adapting, "render") is adapting or self._has_images()
+        held = () if self._sub_envs or has_own else vars(adapting).values()
+        return [each for each in held if hasattr(each.__class__, "step")]
+
     def _draw(self) -> Any:
         if is_a(self.base, "ToBaselinesVecEnv"):
             return [info["rgb"] for info in self.base.env.get_info()]
-        return super()._draw()
+        if self._has_images():
+            return self.env.get_images()
+        return render(layer_that_answers(self.env, "render"))
+
+    def _has_pictures(self) -> bool:
+        return self._has_images() or super()._has_pictures()
+
+    def _has_images(self) -> bool:
+        return layer_that_answers(self.env, "get_images") is not None
 
     def _find_sub_envs(self) -> list[SubEnv]:
         if is_a(self.base, "DummyVecEnv"):
