@@ -155,9 +155,8 @@ def _send(upload: Upload, homes: dict[str, Store], project: str | None, entity: 
         oldest_first = sorted(upload.receipts.no_row, key=lambda entry: entry.clip.id)
         for entry in tqdm(oldest_first, "Sending", unit="clip"):
             waiting = _restore(entry, homes[entry.clip.id]) if is_pruned(entry) else entry.release()
-            publisher.accept(
-                Entry(dataclasses.replace(waiting.record, commit=not has_no_rows), waiting.file)
-            )
+            record = dataclasses.replace(waiting.record, commit=not has_no_rows, replaced=False)
+            publisher.accept(Entry(record, waiting.file), now=True)
             if not has_no_rows:
                 publisher.advance()
         publisher.drain()

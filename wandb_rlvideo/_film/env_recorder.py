@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import weakref
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -29,6 +29,8 @@ from .drawn_video import DrawnVideo, has_room_for_states
 from .replay import Replayer, ReplayVideo
 
 _heard: IdentityMap[dict[str, InPlace]] = IdentityMap()  # by key
+# Set under `monitor()`. It is told the env and the id of each clip that the script could make too.
+note_clip: Callable[[Env, str], None] | None = None
 
 
 class EnvRecorder(Binding):
@@ -114,6 +116,10 @@ class EnvRecorder(Binding):
             queue.wait()
 
     def _new_video(self, index: int, path: Path) -> Video:
+        options, sub_env = self._options, self.adapter.sub_env(index)
+        is_plain = not (options.overlay or callable(options.frames) or options.is_grid)
+        if note_clip and is_plain and sub_env and not self.adapter.has_workers:
+            sub_env.run(note_clip, path.stem)
         replayer = self._replayers.get(index)
         if replayer and not (replayer.has_diverged and self._camera):
             return ReplayVideo(replayer, path)

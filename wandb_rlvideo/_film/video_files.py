@@ -10,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Protocol
 
+from .._base import shared_files
 from .._base.background import TaskQueue
 from .._base.messages import guard, say_once
 from .._base.signal_file import Signals
@@ -215,6 +216,7 @@ class _FileClip(OpenClip):
             session.account.skip_stepless()
         elif is_wanted and self._destination.admits(session, self._draft, size):
             self._draft.fill(self._file)
+            self._draft.original = shared_files.sha256(self._file) if self._monitor else None
             return super()._complete(clip)
         return None
 

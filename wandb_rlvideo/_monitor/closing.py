@@ -8,14 +8,25 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from types import FrameType
 
-from .._base.messages import describe, guard
+from .._base.messages import describe, guard, option
+from .._envs.layers import call_stack
 from .._recorder.episode import Episode
 from .._video.repair import SUFFIXES
+from .._wandb import runs
 from . import envs, recorders
-from .intake import ClosedFile, take_in
+from .intake import ClosedFile, compare, take_in
 from .matching import Shown, matcher
 from .monitor import Monitor
+
+# These show the script's video to the user, so their temporary file is worth logging.
+_SHOWN_BY = {
+    "matplotlib.to_html5_video": "notebook",
+    "mediapy.show_videos": "notebook",
+    "torch.make_video": "tensorboard",
+    "tensorboardX.make_video": "tensorboard",
+}
 
 
 @dataclass
@@ -85,7 +96,25 @@ def reporter(
 ) -> Callable[[ClosedFile], None]:
     """For a file whose last frame has just been given. It may be complete only later."""
     moment = monitor.clock.now()
-    identify = (lambda *_: Shown(stated, moment)) if stated else matcher(moment.session, lossy)
+    identify = (lambda *_: Shown(stated, moment)) if stated else matcher(moment, lossy)
     if not stated:
         envs.follow_callers(monitor)
-    return lambda file: take_in(monitor, file, moment, identify)
+    shown_by = {_SHOWN_BY.get(_name_of(frame)) for frame in call_stack()} - {None}
+
+    def report(file: ClosedFile) -> None:
+        if "tensorboard" in shown_by and runs.live_run() and runs.syncs_tensorboard():
+            compare(monitor, file.path, moment, identify)
+        elif shown_by or not monitor.is_temporary(file.path):
+            take_in(monitor, file, moment, identify)
+        else:
+            moment.session.account.explain(
+                f"the script wrote only temporary files. To log those, pass {option('include=')} "
+                "a path glob",
+                overrule=False,
+            )
+
+    return report
+
+
+def _name_of(frame: FrameType) -> str:
+    return f"{str(frame.f_globals.get('__name__')).partition('.')[0]}.{frame.f_code.co_name}"

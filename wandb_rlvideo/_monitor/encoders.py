@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import os
+import tempfile
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,10 +12,13 @@ from typing import Any
 import wrapt
 
 from .._base.interrupts import passing_on_ctrl_c
-from .._base.messages import describe
+from .._base.messages import describe, guard
 from .._envs.intercept import Method
 from .._recorder.episode import Episode
+from .._wandb import runs
 from .closing import closing_file, exiting, video_path
+from .intake import compare
+from .matching import matcher
 from .monitor import Monitor
 
 # Notes on a writer. They go in its own __dict__, since they must last until its __del__.
@@ -90,6 +95,31 @@ def mute(monitor: Monitor, encode: Method, /, *args: Any, **kwargs: Any) -> Any:
     """For code whose files are logged already, such as `wandb.Video(array)`."""
     with closing_file(monitor, None):
         return encode(*args, **kwargs)
+
+
+def wandb_video(monitor: Monitor, to_json: Method, video: Any, /, *args: Any, **kw: Any) -> Any:
+    """For `Video.to_json`, which wandb calls whether a video is in a row, a list or a table."""
+    with guard("looking at the script's video"):
+        if file := runs.scripts_file(video):
+            (path, digest), moment = file, monitor.clock.now()
+            if digest not in moment.session.scripts_videos.logged:
+                moment.session.scripts_videos.hear(digest)
+                compare(monitor, path, moment, matcher(moment, lossy=True), digest)
+    return to_json(video, *args, **kw)
+
+
+def temporary_file(monitor: Monitor, make: Method, /, *args: Any, **kwargs: Any) -> Any:
+    """One in a folder of the script's choice is likely to be given its real name afterwards."""
+    made = make(*args, **kwargs)
+    name = os.fsdecode(made[1] if isinstance(made, tuple) else made)
+    if os.path.dirname(name) == tempfile.gettempdir():
+        monitor.temporary_names.append(name)
+    return made
+
+
+def temporary_folder(monitor: Monitor, init: Method, folder: Any, /, *args: Any, **kw: Any) -> None:
+    init(folder, *args, **kw)
+    monitor.temporary_names.append(os.path.abspath(os.fsdecode(folder.name)))
 
 
 def frame_generator(

@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
 
-from .._base.messages import option, say_once
+from .._base import shared_files
+from .._base.messages import guard, option, say_once
 from .._recorder.clock import Moment
 from .._recorder.episode import with_outcome
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
+from .._wandb.scripts_videos import Share
+from . import recent
 from .matching import Identify, Shown
 from .monitor import Monitor
 
@@ -55,11 +59,43 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, identify: Identi
     except OSError as error:
         describe = partial(_raise, error)
     session.account.expect(draft.id)
-    store = partial(session.store, draft, describe, own_row=destination.commit)
+    _submit(
+        monitor, moment, draft, partial(session.store, draft, describe, own_row=destination.commit)
+    )
+
+
+def compare(
+    monitor: Monitor, path: Path, moment: Moment, identify: Identify, digest: str = ""
+) -> None:
+    """The script logs this file itself. If it shows an episode that we filmed, ours makes way."""
+    videos = moment.session.scripts_videos
+    is_possible = any(each.filmed for each in recent.episodes.copy()) and path.is_file()
+    if not is_possible or _past_limit(monitor, path.stat().st_size):
+        return
+
+    def look() -> None:
+        with draft, suppress(ffmpeg.EncoderError):
+            frames = digest not in videos.caught and repair.inspect(draft.path).frames
+            if frames and (shown := identify(draft.path, frames)):
+                videos.replaced.update(dict.fromkeys(shown.filmed, Share.NUMBERS))
+
+    (draft := Draft(monitor.destination.store(moment.session))).fill(path)
+    _submit(monitor, moment, draft, look)
+
+
+def _submit(monitor: Monitor, moment: Moment, draft: Draft, read: Callable[[], object]) -> None:
+    def task() -> None:
+        try:
+            with guard("reading a video file"):
+                read()
+        finally:
+            being_read.discard(draft.id)
+
+    (being_read := moment.session.scripts_videos.being_read).add(draft.id)
     if parent_process() is None:
-        monitor.queue.submit(store, 1)
+        monitor.queue.submit(task, 1)
     else:
-        store()  # a pool may terminate its worker the moment that this call returns
+        task()  # a pool may terminate its worker the moment that this call returns
 
 
 def _past_limit(monitor: Monitor, size: int) -> str | None:
@@ -80,7 +116,9 @@ def _raise(error: Exception) -> None:
 def _describe(
     draft: Draft, original: Path, key: str, moment: Moment, identify: Identify
 ) -> Clip | None:
-    frames, failure = 0, "it has no frames"
+    frames, failure, videos = 0, "it has no frames", moment.session.scripts_videos
+    draft.original = shared_files.sha256(draft.path)
+    videos.caught.add(draft.original)
     try:
         frames = repair.make_playable(draft.path, original)
     except ffmpeg.EncoderError as error:
@@ -96,7 +134,8 @@ def _describe(
             f"logging {original} with no return or length, since no one episode is known "
             f"to fit it. To leave such files out, pass {option('exclude=')} a path glob.",
         )
-    episodes, end, number, start, own_key = shown or Shown([], moment)
+    episodes, end, number, start, own_key, filmed = shown or Shown([], moment)
+    videos.replaced.update(dict.fromkeys(filmed, Share.NOTHING if episodes else Share.NUMBERS))
     draft.set_span(end.span(start))
     clip = Clip(
         path=draft.path,

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable, Sequence
 from functools import cached_property
+from multiprocessing import parent_process
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,10 +13,10 @@ from .._recorder.clock import Moment
 from .._recorder.episode import Episode
 from .._video import thumbnails
 from .._video.thumbnails import Thumbnail
-from .._wandb.session import Session
 from .recent import MOST_THUMBNAILS, RecentEpisode, snapshots
 
 _SAMPLED_FRAMES = 8
+_RESET_SECONDS = 1.0
 
 
 class Shown(NamedTuple):
@@ -25,30 +27,47 @@ class Shown(NamedTuple):
     number: int | None = None  # of the episode in which it begins
     start: Moment | None = None
     key: str | None = None  # if it is known which env they are of
+    filmed: Sequence[str] = ()  # the ids of our own clips of the same episode
 
 
 # Given a file and its number of frames. Returns None if no episode is known to fit.
 Identify = Callable[[Path, int], Shown | None]
 
 
-def matcher(session: Session, lossy: bool) -> Identify:
+def matcher(moment: Moment, lossy: bool) -> Identify:
     """Choose among the episodes as they are now. `lossy`: the file may lack its last frame."""
     originals = {
         then: recent
         for then, recent in snapshots().items()
-        if recent.end is None or recent.end.session is session
+        if recent.end is None or recent.end.session is moment.session
     }
+
+    # A worker identifies the file on the thread that would reset the env.
+    give_up = time.monotonic() + _RESET_SECONDS * (parent_process() is None)
 
     def identify(path: Path, frames: int) -> Shown | None:
         for then, original in originals.items():
             then.is_taken = original.is_taken
+            if not then.end and 0 <= frames - then.episode.length <= 1 <= then.renders:
+                _await_reset(then, original, give_up)
         found = _File(path, frames, lossy, list(originals)).episode()
         if not (found and found.end):
-            return None
+            return Shown([], moment, filmed=found.filmed) if found and found.filmed else None
         originals[found].is_taken = True
-        return Shown([found.episode], found.end, found.episode.number, key=found.key)
+        return Shown(
+            [found.episode], found.end, found.episode.number, key=found.key, filmed=found.filmed
+        )
 
     return identify
+
+
+def _await_reset(then: RecentEpisode, original: RecentEpisode, give_up: float) -> None:
+    """A script that ends an episode itself may save it just before that reset."""
+    length = then.episode.length
+    while not original.end and original.episode.length == length and time.monotonic() < give_up:
+        time.sleep(0.02)
+    if original.end and original.episode.length == length:
+        then.fixed, then.end, then.key = original.fixed, original.end, original.key
 
 
 class _File:

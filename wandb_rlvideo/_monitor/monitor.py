@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import weakref
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from fnmatch import fnmatch
 from functools import partial
@@ -18,9 +19,9 @@ from .._envs.adapter import Adapter
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.intercept import Interceptions
-from .._envs.layers import Env
+from .._envs.layers import Env, beneath_proxies, layers
 from .._envs.registry import api_of
-from .._film import video_files
+from .._film import env_recorder, video_files
 from .._recorder.clock import Clock
 from .._step.counts import StepCounter
 from .._wandb.destination import Destination
@@ -36,6 +37,7 @@ current: Monitor | None = None
 def _set_current(monitor: Monitor | None) -> None:
     global current
     current = video_files.monitor = monitor
+    env_recorder.note_clip = monitor.note_clip if monitor else None
 
 
 def _note_use(reader: PurposeReader, counter: StepCounter, env: Env) -> None:
@@ -67,6 +69,7 @@ class Monitor:
         self.followed: IdentityMap[str] = IdentityMap()  # other libraries' recorders
         self.clock = Clock(lambda: self.destination)
         self.queue = TaskQueue()
+        self.temporary_names: deque[str] = deque(maxlen=256)  # the latest that `tempfile` gave
         self.configure(Destination())
         self.patcher = Patcher(targets, self)
         self._extras = Patcher((), self)
@@ -126,6 +129,17 @@ class Monitor:
         """The key for a video of the env of `counter`, or else of the env that was reset last."""
         key = self.destination.key
         return self.finder.key_for(key, counter) if self.finder else key
+
+    def note_clip(self, env: Env, clip_id: str) -> None:
+        """We have begun to film `env`."""
+        for log in filter(None, (self.logs.get(beneath_proxies(each)) for each in layers(env))):
+            log.note_clip(clip_id)
+
+    def is_temporary(self, file: Path) -> bool:
+        """Whether `tempfile` named it or its folder, and `include=` doesn't ask for it."""
+        here = os.getcwd()
+        names = (name for name in self.temporary_names.copy() if not here.startswith(name))
+        return self._include is None and str(file).startswith(tuple(names))
 
     def wants(self, file: Path) -> bool:
         included = self._include is None or _matches(file, self._include)

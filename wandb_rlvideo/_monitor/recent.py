@@ -13,6 +13,7 @@ from .._base import forks
 from .._envs.intercept import Interceptions, Method
 from .._envs.layers import Env, attribute, wrapped
 from .._envs.pictures import PictureReader, picture_path
+from .._envs.rendering import is_rendering_for_clip
 from .._envs.results import five_values
 from .._envs.tap import Game, is_one_envs, sum_rewards
 from .._recorder.clock import Moment
@@ -42,6 +43,7 @@ class RecentEpisode:
     ended_time: int = 0
     rendered_time: int = 0
     is_taken: bool = False  # whether a file has been given its numbers
+    filmed: list[str] = field(default_factory=list)  # the ids of our own clips of it
 
     @property
     def episode(self) -> Episode:
@@ -89,6 +91,16 @@ class EpisodeLog:
         if self._reader:
             _remember(self._current)
 
+    def note_clip(self, clip_id: str) -> None:
+        if current := self._current:
+            current.filmed.append(clip_id)
+            if current.has_pictures or current.renders:
+                self._expect_video(current)
+
+    def _expect_video(self, current: RecentEpisode) -> None:
+        expected = self._now().session.scripts_videos.rendered_too
+        expected.update(dict.fromkeys(current.filmed, current.renders > 0))
+
     def _at_end(self, result: Any) -> None:
         current = self._current
         if (
@@ -109,7 +121,7 @@ class EpisodeLog:
 
     def _render(self, render: Method, /, *args: Any, **kwargs: Any) -> Any:
         picture = render(*args, **kwargs)
-        if (current := self._current) is None:
+        if (current := self._current) is None or (current.filmed and is_rendering_for_clip()):
             return picture
         if not current.renders:
             _remember(current)
@@ -117,6 +129,8 @@ class EpisodeLog:
         current.widest_gap = max(current.widest_gap, length - current.rendered_at)
         current.renders, current.rendered_at = current.renders + 1, length
         current.rendered_time = time.perf_counter_ns()
+        if current.renders == 1 and current.filmed:
+            self._expect_video(current)
         if self._files_seen != _files_written:
             self._unsaved, self._files_seen = 0, _files_written
         self._unsaved += 1

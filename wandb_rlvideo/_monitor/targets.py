@@ -115,6 +115,9 @@ TARGETS = [
     Target("subprocess", "Popen.wait", ffmpeg_pipes.popen_ended),
     Target("subprocess", "Popen.poll", ffmpeg_pipes.popen_ended),
     Target("subprocess", "Popen.__exit__", ffmpeg_pipes.popen_exit),
+    Target("tempfile", "_mkstemp_inner", encoders.temporary_file),  # for NamedTemporaryFile too
+    Target("tempfile", "mktemp", encoders.temporary_file),
+    Target("tempfile", "TemporaryDirectory.__init__", encoders.temporary_folder),
 
     # The global step
     *(Target(f"{gym}.core", "Env.reset", envs.base_reset) for gym in _GYMS),
@@ -136,6 +139,7 @@ TARGETS = [
     Target("wandb.integration.gym", "monitor", stock.do_nothing),
     Target("wandb", "gym.monitor", stock.do_nothing),  # a lazy module, with a copy of that function
     Target("wandb", "Video.encode", encoders.mute),
+    Target("wandb", "Video.to_json", encoders.wandb_video),
 ]
 # fmt: on
 

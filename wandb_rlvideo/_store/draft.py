@@ -24,6 +24,7 @@ class Draft:
         self.path = store.unfinished(self.id)
         self._signals_path = store.unfinished_signals(self.id)
         self.span: str | None = None  # if its steps are provisional
+        self.original: str | None = None  # the digest of the script's file, if it is a copy of one
 
     def add_signals(self, data: bytes | None) -> None:
         if data is not None:
@@ -46,7 +47,7 @@ class Draft:
     ) -> Entry:
         """Make the complete video a clip of `run`."""
         clip = self.store.place(dataclasses.replace(clip, id=self.id), run)
-        record = ClipRecord(clip, run, own_row, span=self.span).for_run(run)
+        record = ClipRecord(clip, run, own_row, span=self.span, original=self.original).for_run(run)
         entry = Entry(record, clip.path.parent / state / f"{clip.id}.json")
         for path in (self.path, *filter(Path.exists, [self._signals_path])):
             with path.open("rb+") as file:
@@ -67,13 +68,14 @@ class Draft:
 
 def amend(entry: Entry, clip: Clip) -> Entry:
     """Store `clip` in the place of `entry`. It is copied, since its step is in its name."""
-    old, record = entry.clip.path, entry.record
+    old, record = entry.clip.path, (entry.reread() or entry).record
     state = WAITING if (old.parent / WAITING / entry.file.name).exists() else LOGGED
     with Draft(Store(old.parent.parent), clip.id) as draft:
         draft.fill(old)
         draft.add_signals(signal_file.read_bytes(old))
         draft.set_span(record.span)
+        draft.original = record.original
         amended = draft.commit(clip, record.run, own_row=record.commit, state=state)
     if amended.clip.path != old:
         remove_files(old)
-    return amended
+    return amended.mark_replaced() if record.replaced else amended

@@ -34,6 +34,7 @@ _CLIP_FIELDS: dict[str, type | tuple[type, ...]] = {
     "env_index": int,
     "frames": int,
 }
+_OPTIONAL: dict[str, type] = {"delivered": bool, "span": str, "original": str, "replaced": bool}
 _RUN_FIELDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("id", "name", "project", "entity", "log_file"), str),
     "offline": bool,
@@ -79,6 +80,8 @@ class ClipRecord:
     commit: bool = False
     delivered: bool = False  # whether the server is known to have its row and its video
     span: str | None = None  # from which the run's process may still correct the clip's steps
+    original: str | None = None  # the SHA-256 of the script's file, of which the clip is a copy
+    replaced: bool = False  # whether the run has a video of the script's in its place
 
     def for_run(self, run: RunRef | None) -> ClipRecord:
         id_, name = (run.id, run.name) if run else (None, None)
@@ -97,10 +100,7 @@ def dumps(record: ClipRecord, indent: int | None = 1) -> str:
         clip["info"] = {name: _spell(value) for name, value in record.clip.info.items()}
     run = record.run and dataclasses.asdict(record.run)
     head = {"format": FORMAT, "video": record.clip.path.name, "commit": record.commit}
-    if record.delivered:
-        head["delivered"] = True
-    if record.span:
-        head["span"] = record.span
+    head |= {name: value for name in _OPTIONAL if (value := getattr(record, name))}
     return json.dumps({**head, "run": run, "clip": clip}, indent=indent, allow_nan=False)
 
 
@@ -122,9 +122,8 @@ def loads(text: str | bytes, video_folder: Path) -> ClipRecord:
     run = None if data["run"] is None else RunRef(**data["run"])
     if run:
         _check_types("run's ", vars(run), _RUN_FIELDS, required=("id",))
-    span = str(data["span"]) if "span" in data else None
-    record = ClipRecord(clip, None, bool(data["commit"]), bool(data.get("delivered")), span)
-    return record.for_run(run)
+    optional = {name: kind(data[name]) for name, kind in _OPTIONAL.items() if name in data}
+    return ClipRecord(clip, None, bool(data["commit"]), **optional).for_run(run)
 
 
 def _check_types(

@@ -38,7 +38,7 @@ def media_name(clip: Clip) -> str:
 def prune(entry: Entry) -> bool:
     """Remove a logged clip, if the server or its run's folder is known to hold it."""
     run = entry.record.run
-    if not entry.record.delivered:
+    if not (entry.record.delivered or entry.record.replaced):
         if run is None or run.log_file is None:
             return False
         folder, copy = Path(run.log_file).parent, f"files/{media_name(entry.clip)}"

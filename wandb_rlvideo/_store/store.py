@@ -59,6 +59,13 @@ class Entry:
         with suppress(FileNotFoundError):  # pruned meanwhile
             self._move(LOGGED)._rewrite(dataclasses.replace(self.record, delivered=True))
 
+    def mark_replaced(self) -> Entry:
+        return self._rewrite(dataclasses.replace(self.record, replaced=True))
+
+    def reread(self) -> Entry | None:
+        """The entry as it is on disk now, if it is still there."""
+        return next(Store(self.file.parents[2]).read_all([self.file]), None)
+
     def remove(self) -> None:
         """Does nothing if another process has moved the record on."""
         with suppress(FileNotFoundError):

@@ -62,12 +62,14 @@ class ScriptsRows:
 
     def __init__(self, passes_step: bool) -> None:
         self.step: Any = 0  # never ahead of wandb's own count
+        self.calls = 0  # the script's
         self.is_open = False  # whether the script has values in the open row
         # Then a row of ours would raise the step that a resume starts from, past the script's next.
         self.passes_step = passes_step
 
     def hear(self, data: object, step: Any, commit: bool | None) -> None:
         is_scripts, has_step = not isinstance(data, OurData), isinstance(step, Real)
+        self.calls += is_scripts
         self.passes_step |= is_scripts and has_step and not runs.syncs_tensorboard()
         if has_step and step < self.step:  # wandb drops it
             return
@@ -108,9 +110,11 @@ class OpenRow:
         self._has_read_summary = False
         self._shown: Video | None = None
         self._defined: set[str] = set()
-        self._held: dict[str, tuple[Clip, Video]] = {}  # by `Clip.key`
-        self._last_written: dict[str, tuple[Clip, Video, str]] = {}  # with its name in the run
-        self._extra: dict[str, list[tuple[Clip, Video]]] = {}  # those that will get no row
+        self._held: dict[str, tuple[Clip, Video | None]] = {}  # by `Clip.key`
+        self._last_written: dict[
+            str, tuple[Clip, Video | None, str]
+        ] = {}  # with its name in the run
+        self._extra: dict[str, list[tuple[Clip, Video | None]]] = {}  # those that will get no row
         open_rows[run] = self
         runs.before_each_summary_update(run, _hear_summary)
 
@@ -138,7 +142,8 @@ class OpenRow:
                 self.rows.step = max(self.rows.step, step + 1)
         return step
 
-    def hold(self, clip: Clip, video: Video) -> None:
+    def hold(self, clip: Clip, video: Video | None) -> None:
+        """With no `video`, the row gets only the clip's numbers."""
         with self._lock:
             self._held[clip.key] = clip, video
 
@@ -165,7 +170,6 @@ class OpenRow:
                 if (clip := self._settler.take(stored, now=now)) is None:
                     self.has_let_rows_by = True
                     continue
-                runs.set_caption(video, clip.caption)
                 self._write(clip, video, step)
                 del self._held[key]
                 self.written += 1
@@ -179,25 +183,28 @@ class OpenRow:
         with self._lock:
             while self._held:
                 key, (stored, video) = self._held.popitem()
-                runs.set_caption(
-                    video, (clip := self._settler.take(stored, now=True) or stored).caption
-                )
+                clip = self._settler.take(stored, now=True) or stored
                 self._extra.setdefault(key, []).append((clip, video))
 
     def write_extra(self) -> None:
         """Put those in the summary, under a name that no other start of this run has used."""
         for key, pairs in list(self._extra.items()):
-            clips, videos = zip(*pairs, strict=True)
-            name = f"{self._name_of(key)}/extra"
-            name += f"_{clips[0].id}" if runs.settings(self._run).resume else ""
-            self._run.summary[name] = runs.as_one_value(self._run, videos)
-            self._run.summary[f"{name}/numbers"] = [metadata(clip) for clip in clips]
+            suffix = f"_{pairs[0][0].id}" if runs.settings(self._run).resume else ""
+            if numbers := [metadata(clip) for clip, video in pairs if video is None]:
+                self._run.summary[f"{key}/numbers{suffix}"] = numbers
+            if clips := [(clip, video) for clip, video in pairs if video is not None]:
+                self._write_list(f"{self._name_of(key)}/extra{suffix}", clips)
             self.written += len(self._extra.pop(key))
-            say_once(
-                ("extra", name),
-                f"the script has no row left for {count(len(clips), 'clip')}, so see {name!r} in "
-                "the run's summary. It passes step=, and a resume would drop its rows behind ours.",
-            )
+
+    def _write_list(self, name: str, clips: list[tuple[Clip, Video]]) -> None:
+        videos = [runs.captioned(video, clip.caption) for clip, video in clips]
+        self._run.summary[name] = runs.as_one_value(self._run, videos)
+        self._run.summary[f"{name}/numbers"] = [metadata(clip) for clip, _ in clips]
+        say_once(
+            ("extra", name),
+            f"the script has no row left for {count(len(clips), 'clip')}, so see {name!r} in "
+            "the run's summary. It passes step=, and a resume would drop its rows behind ours.",
+        )
 
     def hear(self, data: Mapping[str, object], step: Any, commit: bool | None) -> None:
         """Call before each `log`, on its thread."""
@@ -230,19 +237,20 @@ class OpenRow:
         """The script has turned out to log `key`, and may be about to replace our clip."""
         with self._lock:
             clip, video, name = self._last_written[key]
-            if self.summary(f"{name}/clip_id") != clip.id:
+            if video is not None and self.summary(f"{name}/clip_id") != clip.id:
                 stale = {f"{name}/{each}" for each in metadata(clip)} - self._scripts_names
                 self._run.log(OurData(dict.fromkeys(stale)), commit=False)
                 self._write(clip, video)
 
-    def _write(self, clip: Clip, video: Video, step: int | None = None) -> None:
-        key, values = self._name_of(clip.key), metadata(clip)
+    def _write(self, clip: Clip, video: Video | None, step: int | None = None) -> None:
+        key, values = clip.key if video is None else self._name_of(clip.key), metadata(clip)
         names = {
             each: self._unless_scripts(key, f"{key}/{each}", f"{key}/clip_{each}")
             for each in values
         }
-        self._define_metrics(key, names)
-        row = OurData({key: video} | {names[each]: value for each, value in values.items()})
+        self._define_metrics(key, names, () if video is None else _VIDEO_FIELDS)
+        row = OurData({} if video is None else {key: runs.captioned(video, clip.caption)})
+        row.update({names[each]: value for each, value in values.items()})
         self._run.log(row, step=step, commit=False)
         self._last_written[clip.key] = clip, video, key
 
@@ -262,10 +270,10 @@ class OpenRow:
         )
         return other
 
-    def _define_metrics(self, key: str, names: dict[str, str]) -> None:
+    def _define_metrics(self, key: str, names: dict[str, str], of_video: Iterable[str]) -> None:
         # By exact name, so that no "*" rule of the user's applies to our keys. Such a rule would
         # have wandb make up a value for the user's step metric, even for the fields of a video.
-        axis, fields = names.get("global_step"), {f"{key}.{each}" for each in _VIDEO_FIELDS}
+        axis, fields = names.get("global_step"), {f"{key}.{each}" for each in of_video}
         for name in sorted({*fields, *names.values()} - self._defined):
             self._defined.add(name)
             if name == names["clip_id"]:

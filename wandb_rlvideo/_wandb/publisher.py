@@ -12,14 +12,17 @@ from collections import deque
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import takewhile
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
-from .._base.messages import count, option, say_once
+from .._base.messages import count, guard, option, say_once
 from .._step.rule import StepRule
 from .._store.clip import Clip, new_clip_id
 from .._store.store import Entry
 from . import listening, runs
 from .open_row import OpenRow, ScriptsRows, open_rows
+from .scripts_videos import Arrival, ScriptsVideos, Share
 from .settling import Settler
 
 if TYPE_CHECKING:
@@ -33,7 +36,8 @@ _TENSORBOARD_FIRST_SECONDS, _TENSORBOARD_LATER_SECONDS = 10.5, 5.5
 
 @dataclass
 class _Key:
-    waiting: deque[tuple[Entry, Video]] = field(default_factory=deque)
+    undecided: dict[str, Arrival] = field(default_factory=dict)  # the script may yet log these
+    waiting: deque[tuple[Entry, Video | None]] = field(default_factory=deque)
     claiming: str | None = None  # the id of the clip that we last began to claim
     claimed: Entry | None = None
     is_open: bool = False  # whether the open row may have a clip of this key
@@ -53,8 +57,10 @@ class Publisher:
         on_claim: Callable[[Entry], None] = lambda _: None,
         earlier_names: Collection[str] = (),
         settler: Settler | None = None,
+        scripts_videos: ScriptsVideos | None = None,
     ) -> None:
         listening.start()
+        self._scripts_videos = scripts_videos or ScriptsVideos()
         self._settler = settler or Settler(StepRule(), runs.reference(run), has_publisher=True)
         self._run, self._on_claim = run, on_claim
         self._row = OpenRow(run, self._settler, earlier_names)
@@ -76,15 +82,25 @@ class Publisher:
     def rows(self) -> ScriptsRows:
         return self._row.rows
 
-    def accept(self, entry: Entry) -> None:
-        """Give the run its copy of the video, show that in the summary, and queue the clip."""
-        clip, video = entry.clip, self._video(entry.clip)
+    def accept(self, entry: Entry, *, now: bool = False) -> None:
+        """`now`, here and below: without waiting to see whether the script logs it itself."""
         self._settler.add(entry)
-        self._row.show_in_summary(clip.key, video)
-        waiting = self._keys.setdefault(clip.key, _Key()).waiting
-        if not waiting or waiting[-1][0].clip.id != clip.id:
-            waiting.append((entry, video))
-        self.count_files(1)
+        key, arrival = self._keys.setdefault(entry.clip.key, _Key()), Arrival(entry, self._logs())
+        if now or (not key.undecided and self._is_decided(arrival)):
+            self._queue(key, entry, self._scripts_videos.take(arrival))
+        else:
+            key.undecided.setdefault(entry.clip.id, arrival)
+
+    def decide(self, *, now: bool) -> None:
+        """Queue the clips that the script has had its time to log, in their order."""
+        for key in self._keys.values():
+            decided = [(id_, self._is_decided(each) or now) for id_, each in key.undecided.items()]
+            for clip_id, _ in takewhile(itemgetter(1), decided):
+                with guard("handing a clip to its run"):  # it is tried again
+                    arrival = key.undecided[clip_id]
+                    if entry := arrival.entry.reread():  # a corrected step has renamed its file
+                        self._queue(key, entry, self._scripts_videos.take(arrival))
+                    del key.undecided[clip_id]
 
     def count_files(self, number: int) -> None:
         self._files += number
@@ -109,8 +125,9 @@ class Publisher:
                 runs.syncs_tensorboard() or self._row.summary("_step") != key.opened_after
             ):
                 self._row.write(now=False)
-            if sent and key.waiting:  # the row that closed put an older clip in the summary
-                self._row.show_in_summary(name, key.waiting[-1][1])
+            # The row that closed put an older clip in the summary.
+            if sent and key.waiting and (newest := key.waiting[-1][1]):
+                self._row.show_in_summary(name, newest)
             if len(key.waiting) >= _PILE and not (self._row.has_let_rows_by or self._is_draining):
                 self._mention_pile(name, key)
 
@@ -118,6 +135,7 @@ class Publisher:
         """At finish: close the script's last row, with the clips that are ready for it."""
         if self.rows.is_open:
             self._is_draining = True
+            self.decide(now=not self._scripts_videos.being_read)
             self.advance()
         if self.rows.is_open:
             self._close_row()
@@ -127,6 +145,7 @@ class Publisher:
     def drain(self) -> None:
         """At finish, log the rest: a row for each, or none if the script passes `step=`."""
         self._is_draining = True
+        self.decide(now=True)
         self.advance()
         self._row.write()
         if self.waiting and runs.syncs_tensorboard():
@@ -151,6 +170,28 @@ class Publisher:
                 with suppress(OSError):
                     key.claimed.release()
 
+    def _logs(self) -> int:
+        return self.rows.calls + self._settler.rule.heard  # which has TensorBoard's too
+
+    def _is_decided(self, arrival: Arrival) -> bool:
+        steps = self._settler.rule.counts.read()
+        return self._scripts_videos.is_decided(arrival, self._logs(), steps)
+
+    def _queue(self, key: _Key, entry: Entry, share: Share) -> None:
+        """Give the run its copy of the video, show that in the summary, and queue the clip."""
+        clip, video = entry.clip, None
+        if share is Share.ALL:
+            self._row.show_in_summary(clip.key, video := self._video(clip))
+            self.count_files(1)
+        else:
+            entry = entry.mark_replaced()
+        if share is Share.NOTHING:
+            self._settler.take(clip, now=True)
+            if claimed := entry.claim(self._reference):
+                self._on_claim(claimed)
+        elif not key.waiting or key.waiting[-1][0].clip.id != clip.id:
+            key.waiting.append((entry, video))
+
     def _video(self, clip: Clip) -> Video:
         import wandb
 
@@ -158,6 +199,7 @@ class Publisher:
         if getattr(runs.settings(self._run), "allow_media_symlink", False):
             source = io.BytesIO(clip.path.read_bytes())  # a link would break when we prune
         video = wandb.Video(source, caption=clip.caption or None, format="mp4")
+        runs.mark_as_ours(video)
         video.bind_to_run(self._run, clip.key, "summary")  # which gives it its `media_name`
         return video
 

@@ -13,6 +13,7 @@ from .._store.liveness import AliveMark
 from .._store.store import HELD, LOGGED, WAITING, Entry, Store
 from . import runs, worker_channel
 from .publisher import Publisher
+from .scripts_videos import ScriptsVideos
 from .settling import Settler
 
 _QUICKEST_SECONDS, _SLOWEST_SECONDS = 0.05, 1.0
@@ -26,11 +27,12 @@ class PublisherThread:
         self,
         run: runs.Run,
         settler: Settler,
+        scripts_videos: ScriptsVideos,
         on_change: Callable[[Entry], None],
         on_round: Callable[[], None],
     ) -> None:
         """`on_change` is told of each clip as it arrives, and as it is logged."""
-        self._publisher = Publisher(run, on_change, settler=settler)
+        self._publisher = Publisher(run, on_change, settler=settler, scripts_videos=scripts_videos)
         self._settler = settler
         self._run = runs.reference(run)
         self._on_change, self._on_round = on_change, on_round
@@ -54,11 +56,13 @@ class PublisherThread:
         self._share_step_mark(store)
         self._wake.set()
 
-    def deliver(self) -> None:
+    def deliver(self, *, now: bool = False) -> None:
+        """`now`: without waiting to see whether the script logs a video itself."""
         with self._lock:
             if not self._is_closed:
                 self._collect()
                 with guard("logging a clip"):
+                    self._publisher.decide(now=now)
                     self._publisher.advance()
                     self._settler.save()
 

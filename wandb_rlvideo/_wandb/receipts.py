@@ -131,7 +131,7 @@ def rows_in_logs(entries: Sequence[Entry], logs: dict[RunRef, RunLog | None]) ->
 
 def sort_out(entries: Sequence[Entry], rows: set[str], files: set[str] | None) -> Receipts:
     receipts = Receipts()
-    for entry in entries:
+    for entry in (each for each in entries if not each.record.replaced):
         if entry.clip.id not in rows:
             receipts.no_row.append(entry)
         elif files is not None:

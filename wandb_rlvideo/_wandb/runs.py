@@ -130,8 +130,9 @@ def is_lone_tensor(value: Any) -> bool:
     return hasattr(value, "item") and hasattr(value, "shape") and math.prod(value.shape) == 1
 
 
-def set_caption(video: Any, caption: str) -> None:
+def captioned(video: Any, caption: str) -> Any:
     video._caption = caption or None
+    return video
 
 
 def as_one_value(run: Run, videos: Sequence[Any]) -> object:
@@ -172,3 +173,12 @@ def set_internal_config(run: Run, name: str, value: object) -> None:
 def define_again(run: Run, metric: object) -> None:
     """Repeat a definition that wandb has recorded, with all that `define_metric` was told."""
     run._metric_callback(metric)
+
+
+def mark_as_ours(video: Any) -> None:
+    video._is_a_clip = True
+
+
+def scripts_file(video: Any) -> tuple[Path, str] | None:
+    """The file and the SHA-256 of a `wandb.Video` that is not ours."""
+    return None if hasattr(video, "_is_a_clip") else (Path(video._path), video._sha256)

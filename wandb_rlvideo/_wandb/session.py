@@ -23,6 +23,7 @@ from .._video import helper
 from . import listening, runs, worker_channel
 from .account import Account, Cost
 from .publisher_thread import PublisherThread
+from .scripts_videos import ScriptsVideos
 from .settling import Settler
 
 _FINISH_PATIENCES = 15  # five minutes by default: a replayed MuJoCo episode takes over one
@@ -52,12 +53,14 @@ class Session:
         self._saved_states: set[str] = set()  # the ids of clips
         self.rule = rule or StepRule()
         self._saved_count, self._count_is_due = -1, 0.0
-        self._run = run
+        self._run, self.scripts_videos = run, ScriptsVideos()
         self._settler = Settler(self.rule, reference, has_publisher=run is not None)
         self._publisher: PublisherThread | None = None
         if run is not None:
             self._read_count()
-            self._publisher = PublisherThread(run, self._settler, self._note, self._save_count)
+            self._publisher = PublisherThread(
+                run, self._settler, self.scripts_videos, self._note, self._save_count
+            )
 
     @property
     def home(self) -> Store:
@@ -188,7 +191,7 @@ class Session:
 
     def deliver(self) -> None:
         if self._publisher:
-            self._publisher.deliver()
+            self._publisher.deliver(now=True)
             self._save_count(now=True)
         self._settle(at_end=False)
         self._await_budgets()

@@ -58,7 +58,7 @@ class Settler:
     """A clip is stored with the best step that is known, and gets its last one when it is taken."""
 
     def __init__(self, rule: StepRule, run: RunRef | None, *, has_publisher: bool) -> None:
-        self._rule, self._run, self._has_publisher = rule, run, has_publisher
+        self.rule, self._run, self._has_publisher = rule, run, has_publisher
         self._pending: dict[str, _Pending] = {}  # by clip id
         self._first_counted: _Pending | None = None  # of those that were taken
         self._origins: dict[str, Series | None] = {}
@@ -77,7 +77,7 @@ class Settler:
         elif clip.id not in self._pending:
             start, end = _load_span(span)
             if end.name:
-                self._rule.require(end.name)
+                self.rule.require(end.name)
             self._pending[clip.id] = _Pending(entry, clip, start, end, time.monotonic())
             self._saved_at = -1
 
@@ -87,7 +87,7 @@ class Settler:
         name = pending.end.name if pending and not pending.is_overdue else None
         if pending is None or name is None:
             return False
-        verdict, is_counted_on = self._rule.judge(pending.end), self._rule.latest(name).is_exact
+        verdict, is_counted_on = self.rule.judge(pending.end), self.rule.latest(name).is_exact
         return bool(verdict and not (verdict.series and (verdict.is_final or is_counted_on)))
 
     def take(self, clip: Clip, *, now: bool) -> Clip | None:
@@ -100,7 +100,7 @@ class Settler:
                 if not (now or verdict.is_final or pending.is_overdue):
                     return None
                 pending.is_taken = True
-                self._rule.is_patient &= not pending.is_overdue
+                self.rule.is_patient &= not pending.is_overdue
                 self._note_origin(verdict)
                 if verdict.source in (COUNTED, None):
                     self._first_counted = self._first_counted or pending
@@ -109,14 +109,14 @@ class Settler:
     def save(self, *, at_end: bool = False) -> None:
         """Bring the records up to date, and say what is in doubt. No record may be on the move."""
         with self._saving:
-            has_news, self._saved_at = self._saved_at != self._rule.heard, self._rule.heard
+            has_news, self._saved_at = self._saved_at != self.rule.heard, self.rule.heard
             for pending in list(self._pending.values()):
                 if at_end and not self._has_publisher:
                     self.take(pending.clip, now=True)
                 if has_news or pending.is_taken or not self._has_publisher:
                     self._save(pending)
             if doubt := self._doubt(at_end):
-                say_once(self._rule, doubt)
+                say_once(self.rule, doubt)
 
     def take_origins(self) -> list[str]:
         """Where the steps of the clips have come from, for the closing line."""
@@ -130,7 +130,7 @@ class Settler:
     def _judge(
         self, clip: Clip, start: Position | None, end: Position, is_last_word: bool = False
     ) -> tuple[Clip, Verdict]:
-        verdict, began = self._rule.judge(end), start and self._rule.judge(start)
+        verdict, began = self.rule.judge(end), start and self.rule.judge(start)
         if verdict is None:
             return clip, Verdict(clip.global_step, True, source=clip.step_source)
         if end.name and not verdict.series and not is_last_word:  # the count is very likely wrong
@@ -157,7 +157,7 @@ class Settler:
 
     def _settle_start(self, pending: _Pending) -> bool:
         """A first clip may end at the first value, and only the second tells where it began."""
-        began = pending.start and self._rule.judge(pending.start)
+        began = pending.start and self.rule.judge(pending.start)
         if began and pending.clip.start_step is None and not pending.is_overdue:
             if not began.is_final:
                 return False
@@ -169,13 +169,13 @@ class Settler:
         if series and series.source != TENSORBOARD:
             is_wandbs = series.name == WANDBS_STEP
             origin = "the step of wandb.log" if is_wandbs else f"the logged {series.name!r}"
-        elif verdict.source == COUNTED and not trained(self._rule.counts.read()):
+        elif verdict.source == COUNTED and not trained(self.rule.counts.read()):
             origin = "counting the evaluation's steps, since no training env was seen"
         if origin:
             self._origins[origin] = series
 
     def _doubt(self, at_end: bool) -> str | None:
-        rule, first, step = self._rule, self._first_counted, option("step=")
+        rule, first, step = self.rule, self._first_counted, option("step=")
         advice = f'Log "global_step", or name your metric with {step}.'
         for name in rule.required if at_end and self._has_publisher else ():
             if not rule.series(name):
