@@ -6,7 +6,7 @@ NOX = SANDBOX="$(SANDBOX)" .venv-nox/bin/nox
 # The tests start hundreds of interpreters, which would each compile what they import.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo notebook test test-stacks lint bench soak
+.PHONY: demo notebook test test-stacks test-heavy lint bench soak
 
 demo: .venv-demo/installed
 	$(SANDBOX) .venv-demo/bin/wandb-rlvideo demo
@@ -22,6 +22,10 @@ test: .venv-test/installed
 # ARGS go to nox.
 test-stacks: .venv-nox/installed
 	$(NOX) $(ARGS) $(if $(STACKS),--sessions $(STACKS))
+
+# The simulators that are too slow for CI.
+test-heavy: .venv-nox/installed
+	$(NOX) $(ARGS) --tags heavy
 
 # One stack as a target of its own, so that `make -j` can run it beside another.
 test-stack-%: .venv-nox/installed

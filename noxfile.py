@@ -20,12 +20,14 @@ class Stack:
     packages: str
     tests: str  # names under tests/stacks, or under tests/core with that prefix
     workers: int = 2  # 0 where each worker's imports would take longer than its tests
+    alone: str = ""  # arguments that install a package without what it depends on
 
 
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
     envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright
-    highway-env matplotlib minigrid joblib sb3-contrib crafter sbx-rl"""
+    highway-env matplotlib minigrid joblib sb3-contrib crafter sbx-rl supersuit"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
+ISAAC = f"{TORCH} stable-baselines3 lazy_loader prettytable tensorboard toml"
 
 # The longest come first, so that CI, which runs two at a time, ends with both cores busy.
 STACKS = {
@@ -34,7 +36,7 @@ STACKS = {
         LATEST,
         """atari cleanrl_style docs examples gallery gallery_player gymnasium_vector masks
         more_encoders mujoco notebooks pettingzoo real_replays sb3 sb3_signals shared_mode
-        tensorboard tensors third_party""",
+        supersuit tensorboard tensors third_party""",
     ),
     # Our own lower bounds, with gym 0.22 for its Monitor.
     "oldest": Stack(
@@ -55,14 +57,35 @@ STACKS = {
     "cleanrl": Stack(
         "3.11",
         f"{TORCH} gymnasium==0.29.1 gym==0.23.1 moviepy==1.0.3 numpy<2 pygame tensorboard",
-        "cleanrl_style gym core/auto core/encoders core/matching core/monitor",
+        "cleanrl_style gym tensorboard_videos core/auto core/encoders core/matching core/monitor",
     ),
     "rllib": Stack("3.11", f"{TORCH} ray[rllib] pygame-ce", "rllib"),
     "imitation": Stack("3.11", f"{TORCH} imitation==1.0.1 {OLD_SETUPTOOLS}", "imitation", 0),
+    # Isaac Sim is stubbed. Version 3 asks for Python 3.12, and its env classes run on 3.11 too.
+    "isaac2": Stack(
+        "3.11",
+        f"{ISAAC} rsl-rl-lib==3.0.1 gymnasium==1.2.0",
+        "isaac_lab",
+        0,
+        "isaaclab==2.3.2.post1",
+    ),
+    "isaac3": Stack(
+        "3.11",
+        f"{ISAAC} rsl-rl-lib==5.5.1 moviepy<2",
+        "isaac_lab",
+        0,
+        "--python-version 3.12 isaaclab==3.0.0",
+    ),
     "robots": Stack("3.11", "mujoco==3.3.0 metaworld robosuite h5py", "robots", 0),
     "procgen": Stack("3.10", PROCGEN, "procgen", 0),
     "gym023": Stack("3.11", "gym==0.23.1 numpy<2 pygame", "gym gym_image_encoder", 0),
     "gym026": Stack("3.11", "gym==0.26.2 numpy<2 pygame", "gym", 0),
+}
+# Too slow for CI. Run them with `make test-heavy`.
+HEAVY = {
+    "mjlab": Stack("3.11", f"{TORCH} mjlab>=1.6 torchrl", "mjlab", 0),
+    "mani_skill": Stack("3.11", f"{TORCH} mani_skill stable-baselines3", "mani_skill", 0),
+    "playground": Stack("3.11", f"{TORCH} playground rsl-rl-lib", "playground", 0),
 }
 
 
@@ -76,17 +99,21 @@ def test_file(name):
 
 
 def define(name, stack):
-    @nox.session(name=name, python=stack.python)
+    @nox.session(
+        name=name, python=stack.python, default=name in STACKS, tags=["heavy"] * (name in HEAVY)
+    )
     def test(session):
         if name == "oldest":
             session.install("--resolution", "lowest-direct", "--editable", ".")
         session.install("--editable", ".[test]", *stack.packages.split())
+        if stack.alone:
+            session.install("--no-deps", *stack.alone.split())
         files = session.posargs or map(test_file, stack.tests.split())
         workers = ["-n", str(stack.workers), "--dist", "worksteal"]
         run_sandboxed(session, f"{session.bin}/pytest", *workers, "-q", *files)
 
 
-for name, stack in STACKS.items():
+for name, stack in (STACKS | HEAVY).items():
     define(name, stack)
 
 
