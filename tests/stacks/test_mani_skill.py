@@ -61,3 +61,8 @@ def test_its_own_recorder_under_monitor():
     monitor()
     returns = play(RecordEpisode(push_cube(render_mode="rgb_array"), "videos", False), True)
     assert [clip.episode_return for clip in stored()] == pytest.approx(returns)
+
+
+def test_one_with_no_renderer_is_refused():
+    with pytest.raises(ValueError, match="Give it a render_backend"):
+        record(gym.make("PushCube-v1", render_mode="rgb_array", render_backend="none"))

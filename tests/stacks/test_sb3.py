@@ -353,8 +353,8 @@ def test_an_unfilmed_step_adds_few_calls():
 class OnlyRenders(VecEnv):
     """Its `get_images` is SB3's, which raises, and so does its `unwrapped`."""
 
-    def __init__(self):
-        self._inner = DummyVecEnv([made] * 2)
+    def __init__(self, make=made):
+        self._inner = DummyVecEnv([make] * 2)
         super().__init__(2, self._inner.observation_space, self._inner.action_space)
 
     @property
@@ -393,3 +393,13 @@ def test_a_vec_env_with_no_get_images(kind):
         env.step(np.zeros(2, int))
     assert numbers(stored()) == [(10, 0, 10, 5)]
     assert stamps(stored()[0].path) == whole_episode(0, 4)
+
+
+def test_mujoco_within_such_a_vec_env_is_drawn_from_its_states():
+    env = record(HoldsOne(lambda: gym.make("Reacher-v5", max_episode_steps=3, width=64, height=64)))
+    env.reset()
+    for _ in range(3):
+        env.step(np.ones((2, 2)))
+    (clip,) = stored()
+    assert (clip.episode_length, decode(clip.path).std() > 10) == (3, True)
+    assert env._inner.envs[0].unwrapped.mujoco_renderer.viewer is None

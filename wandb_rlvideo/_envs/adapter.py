@@ -14,7 +14,7 @@ from .layers import Env, attribute, first_method, forwarded, is_a, weak_env, wra
 from .probe import NUMBERS_ONLY, Follow
 from .render_modes import can_render, may_render, render_advice
 from .rendering import render
-from .simulators import Shows, time_step_of, what_is_shown
+from .simulators import BoundCamera, Shows, time_step_of, what_is_shown
 from .sub_envs import SubEnv
 from .tracker import EpisodeTracker
 
@@ -52,6 +52,7 @@ class Adapter:
         self.framework_step: Answer | None = None  # if the trainer that steps it has a counter
         self.iteration: int | None = None  # if that trainer's curves go by one
         self._viewer: Adapter | None = None
+        self._cameras: dict[int, BoundCamera] = {}
         # To be called once, as a trainer whose curves start from 0 takes the env over.
         self.on_training: Callable[[], None] = lambda: None
 
@@ -147,8 +148,10 @@ class Adapter:
         return kinds.pop() if len(kinds) == 1 else None
 
     def scene(self, index: int) -> object:
-        """For an API that `shows` states, and has no `sub_env` in which a probe could read them."""
-        raise NotImplementedError
+        """What it `shows`, for a tracker that has no probe to read that."""
+        if index not in self._cameras and (sub_env := self.sub_env(index)):
+            self._cameras[index] = sub_env.attach(BoundCamera)
+        return self._cameras[index].picture()
 
     def sub_envs_in_render(self) -> Sequence[int]:
         """Those that the env's own `render()` shows."""

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from .._base.lazy_numpy import np
 from .._video import scene
 from .._video.scene import SceneCamera, View
-from .layers import Env, attribute, beneath_proxies, is_a, layers, wrapped
+from .layers import Env, attribute, beneath_proxies, is_a, layers, weak_env, wrapped
 from .render_modes import ARRAY_MODES
 
 DM_ENVIRONMENT = "dm_env.Environment"
@@ -191,6 +191,16 @@ def camera_of(env: Env, *, past_own_render: bool = False) -> SimulatorCamera | N
         if is_own and not past_own_render:
             return None
     return None
+
+
+class BoundCamera:
+    """The camera of one env, which lives in that env's process."""
+
+    def __init__(self, env: Env) -> None:
+        self._env, self._camera = weak_env(env), camera_of(env)
+
+    def picture(self) -> object:
+        return self._camera and self._camera.picture(self._env())
 
 
 def what_is_shown(env: Env, past_own_render: bool = False) -> Shows | None:

@@ -112,6 +112,8 @@ class VectorAdapter(Adapter):
         return may_render(self.base)
 
     def render(self, index: int) -> object:
+        if self._sub_envs:
+            return self._sub_envs[index].run(render)
         pictures = self._render_all()
         if (view := view_of(pictures, index)) is pictures and len(self.trackers) > 1:
             say_once(

@@ -54,8 +54,8 @@ def record(
 
     Args:
         env: A single or vector env of Gymnasium, gym, SB3, procgen, envpool, ale-py, PettingZoo,
-            TorchRL, Tianshou, dm_env, robosuite, rsl-rl or skrl, or a batched simulator such as
-            Isaac Lab.
+            SuperSuit, TorchRL, Tianshou, dm_env, rsl-rl or skrl, a batched simulator such as
+            Isaac Lab, or any object with a `reset` and a `step` like theirs.
         directory: The clip store. By default, `rlvideo` in the wandb folder.
         every_steps: A clip is due each time the global step passes a multiple of this.
         every_episodes: A clip is due at each multiple of this in the filmed env's episodes.

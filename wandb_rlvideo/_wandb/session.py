@@ -221,7 +221,7 @@ class Session:
             say_once(
                 (simulator, self.reference),
                 f"{simulator} may end this process before its clips are logged. If no closing "
-                f"line follows, they wait in the store. {how_to_sync(self._stores)}",
+                f"line follows, they wait in the store. {how_to_sync(self._stores or {self.home})}",
             )
 
     def send_row_unless(self, clips_are_ready: bool) -> None:

@@ -28,7 +28,7 @@ from ..layers import (
     named_arguments,
     wrapped,
 )
-from ..render_modes import can_render
+from ..render_modes import can_render, gives_arrays, render_advice
 from ..rendering import render
 from ..results import observation_in
 from ..simulators import time_step_of
@@ -143,7 +143,14 @@ class BatchedAdapter(VectorAdapter):
                 tracker.step(_row(observations, index) if is_seen else None, reward)
 
     def can_render(self, indices: Sequence[int]) -> bool:
-        return can_render(self.base)
+        if not _is_mani_skills(base := self.base):
+            return can_render(base)
+        # It draws every env of the batch, which may not fit in the GPU unless the script meant to.
+        return bool(base.scene.can_render() and (self.num_envs == 1 or gives_arrays(base)))
+
+    def render_advice(self) -> str:
+        is_blind = _is_mani_skills(self.base) and not self.base.scene.can_render()
+        return "Give it a render_backend" if is_blind else render_advice(self.base)
 
     def time_step(self, index: int) -> float | None:
         return time_step_of(self.base)
