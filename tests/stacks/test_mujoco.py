@@ -225,10 +225,15 @@ def test_an_own_render_that_has_no_opengl_is_tried_once_at_most_and_states_stand
         class OwnRenderer(HopperEnv):
             def render(self):
                 print("tried")
-                mujoco.Renderer(self.model, 48, 48)
+                return mujoco.Renderer(self.model, 48, 48).render()
+
+        class OnlyAWindow(HopperEnv):
+            def render(self):
+                print("never called")
 
         small = {"width": 48, "height": 48}
-        for env in (Painting(), Passing(HopperEnv(**small)), OwnRenderer(**small)):
+        kinds = Painting(), Passing(HopperEnv(**small)), OwnRenderer(**small), OnlyAWindow(**small)
+        for env in kinds:
             env = wandb_rlvideo.record(env, every_episodes=1, scale=1)
             for _ in range(1 + isinstance(env, OwnRenderer)):
                 env.reset()
@@ -240,7 +245,7 @@ def test_an_own_render_that_has_no_opengl_is_tried_once_at_most_and_states_stand
     assert result.stderr.count("set MUJOCO_GL to egl or osmesa") == 1
     painted, *drawn = stored()
     assert stamps(painted.path) == [(1, 2, 3)] * 2
-    assert [decode(clip.path).shape for clip in drawn] == [(2, 48, 48, 3)] * 3
+    assert [decode(clip.path).shape for clip in drawn] == [(2, 48, 48, 3)] * 4
 
 
 @pytest.mark.parametrize("back_end", ["egl", "osmesa"])

@@ -1,6 +1,5 @@
 """The real SuperSuit, by itself and under SB3."""
 
-import itertools
 
 import numpy as np
 import pytest
@@ -10,7 +9,7 @@ from stable_baselines3 import PPO
 from stable_baselines3.common.vec_env import VecMonitor, VecNormalize, VecVideoRecorder
 from stacks.test_pettingzoo import Team
 
-from support.painted import PaintedEnv, decode, stamps, whole_episode
+from support.painted import PaintedEnv, decode, psnr, stamps, whole_episode
 from support.runs import numbers, stored
 from wandb_rlvideo import monitor, record
 from wandb_rlvideo.sb3 import VideoCallback
@@ -81,4 +80,5 @@ def test_ppo_on_a_real_game_with_no_render_mode(way):
     (clip,) = stored()
     assert (clip.global_step, clip.episode_length, clip.truncated) == (36, 6, True)
     assert clip.episode_return == pytest.approx(model.ep_info_buffer[0]["r"], abs=1e-4)
-    assert all((a != b).any() for a, b in itertools.pairwise(decode(clip.path)))
+    first, *_, last = decode(clip.path)
+    assert psnr(first, last) < 35

@@ -132,7 +132,7 @@ def test_a_rollout_before_the_collector_moves_none_of_its_steps(capsys):
     env = record(wrapped(partial(made, lengths=[6])))
     env.rollout(3)
     collect(env, 6)
-    assert numbers(stored()) == [(3, 0, None, None), (6, 1, 12, 6)]
+    assert numbers(stored()) == [(3, 0, 6, 3), (6, 1, 12, 6)]
     assert "has taken 3 steps" in notices(capsys.readouterr().err)[0]
 
 

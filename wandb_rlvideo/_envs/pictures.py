@@ -20,7 +20,7 @@ def stacks_observations(env: Env) -> bool:
 def picture_path(space: Any, is_stack: bool = False) -> tuple[Any, ...] | None:
     """The keys that lead to an image in observations from `space`, or None if there is none."""
     parts = getattr(space, "spaces", space)  # a team may have a plain list of spaces
-    if isinstance(parts, Mapping | list | tuple):
+    if isinstance(parts, Mapping) or type(parts) in (list, tuple):
         keys = list(parts) if isinstance(parts, Mapping) else list(range(len(parts)))
         for key in sorted(keys, key=lambda key: key not in _LIKELY_KEYS):
             if (rest := picture_path(parts[key], is_stack)) is not None:

@@ -218,7 +218,7 @@ class TorchRLAdapter(Adapter):
         return result
 
     def _rewards(self, env: Env, tensordict: Any) -> Any:
-        return sum(self._pick(tensordict, key, 0.0) for key in env.reward_keys)
+        return sum(self._pick(tensordict, key, 0.0) for key in env.reward_keys or ["reward"])
 
     def _start_workers(self) -> None:
         """They would start at the first reset, which is too late to listen in them."""
