@@ -21,6 +21,7 @@ class Stack:
     tests: str  # names under tests/stacks, or under tests/core with that prefix
     workers: int = 2  # 0 where each worker's imports would take longer than its tests
     alone: str = ""  # arguments that install a package without what it depends on
+    extra: str = "test"
 
 
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
@@ -41,7 +42,7 @@ STACKS = {
     # Our own lower bounds, with gym 0.22 for its Monitor.
     "oldest": Stack(
         "3.10",
-        f"gym==0.22.0 pygame {OLD_SETUPTOOLS}",
+        f"gym==0.22.0 moviepy==1.0.3 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/global_step core/keep core/monitor core/outcomes
         core/publishing core/record core/recorder core/server_faults core/shared_keys core/sync
@@ -83,7 +84,7 @@ STACKS = {
 }
 # Too slow for CI. Run them with `make test-heavy`.
 HEAVY = {
-    "mjlab": Stack("3.11", f"{TORCH} mjlab>=1.6 torchrl", "mjlab", 0),
+    "mjlab": Stack("3.11", f"{TORCH} mjlab>=1.6 torchrl", "mjlab", 0, extra="test-tools"),
     "mani_skill": Stack("3.11", f"{TORCH} mani_skill stable-baselines3", "mani_skill", 0),
     "playground": Stack("3.11", f"{TORCH} playground rsl-rl-lib", "playground", 0),
 }
@@ -105,7 +106,7 @@ def define(name, stack):
     def test(session):
         if name == "oldest":
             session.install("--resolution", "lowest-direct", "--editable", ".")
-        session.install("--editable", ".[test]", *stack.packages.split())
+        session.install("--editable", f".[{stack.extra}]", *stack.packages.split())
         if stack.alone:
             session.install("--no-deps", *stack.alone.split())
         files = session.posargs or map(test_file, stack.tests.split())
@@ -119,23 +120,23 @@ for name, stack in (STACKS | HEAVY).items():
 
 @nox.session(default=False, python="3.10")
 def bench_procgen(session):
-    session.install("--editable", ".", "psutil", *PROCGEN.split())
+    session.install("--editable", ".", "moviepy", "psutil", *PROCGEN.split())
 
 
 @nox.session(default=False, python="3.11")
 def bench_jax(session):
-    session.install("--editable", ".", "psutil", "gymnax>=1", "optax", "pygame-ce")
+    session.install("--editable", ".", "moviepy", "psutil", "gymnax>=1", "optax", "pygame-ce")
 
 
 @nox.session(default=False, python="3.11", requires=["bench_jax", "bench_procgen"])
 def bench(session):
     packages = "gymnasium[classic-control] ale-py mujoco stable-baselines3 opencv-python-headless"
-    session.install("--editable", ".", "psutil", TORCH, *packages.split())
+    session.install("--editable", ".", "moviepy", "psutil", TORCH, *packages.split())
     pythons = [f"--{name}-python=.nox/bench_{name}/bin/python" for name in ("jax", "procgen")]
     run_sandboxed(session, f"{session.bin}/python", "benchmarks/run.py", *pythons, *session.posargs)
 
 
 @nox.session(default=False)
 def soak(session):
-    session.install("--editable", ".", "psutil")
+    session.install("--editable", ".", "moviepy", "psutil")
     run_sandboxed(session, f"{session.bin}/python", "benchmarks/soak.py", *session.posargs)
