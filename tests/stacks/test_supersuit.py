@@ -1,6 +1,5 @@
 """The real SuperSuit, by itself and under SB3."""
 
-
 import numpy as np
 import pytest
 import supersuit

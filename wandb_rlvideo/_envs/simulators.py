@@ -76,7 +76,7 @@ def through(view: View, camera_id: int) -> View:
     return view
 
 
-def camera_number(model: Any, name: str | int | None) -> int:
+def _camera_id(model: Any, name: str | int | None) -> int:
     mujoco = sys.modules["mujoco"]
     if isinstance(name, str):
         return int(mujoco.mj_name2id(model, mujoco.mjtObj.mjOBJ_CAMERA, name))
@@ -93,7 +93,7 @@ class _Gymnasium(Simulator):
             return self._offscreen(env, renderer, size, renderer.camera_id)
         named = (env.camera_name or "track") if env.camera_id is None else env.camera_id  # 0.29
         size = limits.offwidth, limits.offheight
-        return self._offscreen(env, renderer, size, camera_number(env.model, named))
+        return self._offscreen(env, renderer, size, _camera_id(env.model, named))
 
 
 class _MyoSuite(Simulator):
@@ -102,7 +102,7 @@ class _MyoSuite(Simulator):
             size = renderer.width, renderer.height
             return self._offscreen(env, renderer, size, renderer.camera_id)
         named = getattr(env, "render_camera", None)
-        return self._offscreen(env, None, (640, 480), camera_number(env.model, named))
+        return self._offscreen(env, None, (640, 480), _camera_id(env.model, named))
 
 
 class _DmControl(Simulator):
@@ -117,7 +117,7 @@ class _DmControl(Simulator):
         mujoco.mjv_defaultFreeCamera(model, camera)
         options.flags[mujoco.mjtVisFlag.mjVIS_RANGEFINDER] = False
         view = scene.view((width, height), camera, options)
-        return model, physics.data.ptr, through(view, camera_number(model, camera_id))
+        return model, physics.data.ptr, through(view, _camera_id(model, camera_id))
 
 
 class _Shimmy(_DmControl):
@@ -136,7 +136,7 @@ class _Robosuite(Simulator):
         mujoco.mjv_defaultFreeCamera(model, camera)
         options.geomgroup[:2] = env.render_collision_mesh, env.render_visual_mesh
         view = scene.view((480, 480), camera, options)
-        return model, env.sim.data._data, through(view, camera_number(model, name))
+        return model, env.sim.data._data, through(view, _camera_id(model, name))
 
 
 class _Atari(Simulator):

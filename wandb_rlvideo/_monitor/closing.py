@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from types import FrameType
 
-from .._base.messages import describe, guard, option
+from .._base.messages import describe, guard
 from .._envs.layers import call_stack
 from .._recorder.episode import Episode
 from .._video.repair import SUFFIXES
@@ -107,11 +107,7 @@ def reporter(
         elif shown_by or not monitor.is_temporary(file.path):
             take_in(monitor, file, moment, identify)
         else:
-            moment.session.account.explain(
-                f"the script wrote only temporary files. To log those, pass {option('include=')} "
-                "a path glob",
-                overrule=False,
-            )
+            monitor.has_skipped_temporary = True
 
     return report
 

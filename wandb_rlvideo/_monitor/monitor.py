@@ -69,6 +69,7 @@ class Monitor:
         self.followed: IdentityMap[str] = IdentityMap()  # other libraries' recorders
         self.clock = Clock(lambda: self.destination)
         self.queue = TaskQueue()
+        self.has_skipped_temporary = False
         self.temporary_names: deque[str] = deque(maxlen=256)  # the latest that `tempfile` gave
         self.configure(Destination())
         self.patcher = Patcher(targets, self)

@@ -158,6 +158,11 @@ class NoClipNotice(lifecycle.ClipSource):
             return "the script ended with an error before there was one"
         if self._monitor.finder:
             return self._monitor.finder.why_no_clip()
+        if self._monitor.has_skipped_temporary:
+            include = messages.option("include=")
+            return (
+                f"the script wrote only temporary files. To log those, pass {include} a path glob"
+            )
         how = "pass --record" if messages.flags else "use monitor(record=True)"
         return f"the script wrote no video file that we could see. To have its env filmed, {how}"
 

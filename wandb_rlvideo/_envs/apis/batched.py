@@ -53,6 +53,11 @@ def _is_mani_skills(simulator: Env) -> bool:
     return is_a(simulator, "mani_skill.BaseEnv")
 
 
+def _lacks_renderer(mani_skills: Env) -> bool:
+    """It has no scene yet at its first reset, which its constructor makes."""
+    return mani_skills.scene is not None and not mani_skills.scene.can_render()
+
+
 class BatchedAdapter(VectorAdapter):
     description = "a batched simulator such as Isaac Lab or ManiSkill, or an env for rsl-rl"
     base_classes: ClassVar[tuple[str, ...]] = ("rsl_rl.env.vec_env:VecEnv",)
@@ -146,10 +151,10 @@ class BatchedAdapter(VectorAdapter):
         if not _is_mani_skills(base := self.base):
             return can_render(base)
         # It draws every env of the batch, which may not fit in the GPU unless the script meant to.
-        return bool(base.scene.can_render() and (self.num_envs == 1 or gives_arrays(base)))
+        return not _lacks_renderer(base) and (self.num_envs == 1 or gives_arrays(base))
 
     def render_advice(self) -> str:
-        is_blind = _is_mani_skills(self.base) and not self.base.scene.can_render()
+        is_blind = _is_mani_skills(self.base) and _lacks_renderer(self.base)
         return "Give it a render_backend" if is_blind else render_advice(self.base)
 
     def time_step(self, index: int) -> float | None:

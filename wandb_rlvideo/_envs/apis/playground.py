@@ -9,7 +9,7 @@ from typing import Any
 from ..._video import scene
 from ..batched_mujoco import World
 from ..layers import Env, attribute, beneath_proxies, is_a, wrapped
-from ..simulators import Shows, camera_number, through
+from ..simulators import Shows, through
 from .batched import BatchedAdapter
 
 _SIZE = (320, 240)  # that of its own `render`
@@ -46,7 +46,9 @@ class PlaygroundAdapter(BatchedAdapter):
 
 
 def _view(model: Any) -> Any:
-    """Through the camera "track" if there is one, since a robot walks out of the free camera."""
+    """Through a camera that tracks a body if there is one, since a robot leaves the free camera."""
     mujoco = sys.modules["mujoco"]
+    modes = int(mujoco.mjtCamLight.mjCAMLIGHT_TRACK), int(mujoco.mjtCamLight.mjCAMLIGHT_TRACKCOM)
+    tracking = (number for number, mode in enumerate(model.cam_mode) if mode in modes)
     mujoco.mjv_defaultFreeCamera(model, camera := mujoco.MjvCamera())
-    return through(scene.view(_SIZE, camera, mujoco.MjvOption()), camera_number(model, "track"))
+    return through(scene.view(_SIZE, camera, mujoco.MjvOption()), next(tracking, -1))
