@@ -158,6 +158,15 @@ def test_a_video_of_another_episode_leaves_our_clip(run):
     assert finish(run).numbers() == [(5, 0, 10, 5)]
 
 
+def test_a_video_of_an_episodes_first_steps_leaves_our_clip(run):
+    monitor(record=True)
+    (env := made(lengths=[9])).reset()
+    run.log({"mine": as_array([(env.step(0), env.render())[1] for _ in range(5)])})
+    for _ in range(4):
+        env.step(0)
+    assert finish(run).numbers() == [(9, 0, 18, 9)]
+
+
 def test_a_file_is_logged_once_the_script_has_logged_and_stepped_on(run, monkeypatch):
     monkeypatch.setattr(scripts_videos, "PATIENCE_SECONDS", 1000)
     monitor()

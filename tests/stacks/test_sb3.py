@@ -4,9 +4,11 @@ import inspect
 
 import cloudpickle
 import gymnasium as gym
+import imageio.v2 as imageio
 import numpy as np
 import pytest
 import torch
+import wandb
 from stable_baselines3 import A2C, DQN, PPO, SAC
 from stable_baselines3.common.callbacks import EvalCallback, EveryNTimesteps
 from stable_baselines3.common.env_util import make_vec_env
@@ -403,3 +405,23 @@ def test_mujoco_within_such_a_vec_env_is_drawn_from_its_states():
     (clip,) = stored()
     assert (clip.episode_length, decode(clip.path).std() > 10) == (3, True)
     assert env._inner.envs[0].unwrapped.mujoco_renderer.viewer is None
+
+
+@pytest.mark.parametrize("logs_it", [False, True])
+def test_a_video_from_evaluate_policy_ends_on_the_next_episodes_first_frame(run, logs_it):
+    monitor(record=True)
+    env, frames = made(), []
+    evaluate_policy(
+        A2C("MlpPolicy", made()),
+        env,
+        1,
+        callback=lambda *_: frames.append(env.render()),
+        warn=False,
+    )
+    if logs_it:
+        run.log({"mine": wandb.Video(np.stack(frames).transpose(0, 3, 1, 2), format="mp4")})
+    else:
+        imageio.mimsave("mine.mp4", frames)
+    logged = finish(run)
+    assert len(list(logged.folder.glob("files/media/videos/**/*.mp4"))) == 1
+    assert [v for row in logged.rows for k, v in row.items() if k.endswith("_return")] == [10]

@@ -118,6 +118,7 @@ class EnvRecorder(Binding):
     def _new_video(self, index: int, path: Path) -> Video:
         options, sub_env = self._options, self.adapter.sub_env(index)
         is_plain = not (options.overlay or callable(options.frames) or options.is_grid)
+        is_plain &= options.episodes == 1 and not options.mid_episode
         if note_clip and is_plain and sub_env and not self.adapter.has_workers:
             sub_env.run(note_clip, path.stem)
         replayer = self._replayers.get(index)

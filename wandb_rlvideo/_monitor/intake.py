@@ -76,8 +76,8 @@ def compare(
     def look() -> None:
         with draft, suppress(ffmpeg.EncoderError):
             frames = digest not in videos.caught and repair.inspect(draft.path).frames
-            if frames and (shown := identify(draft.path, frames)):
-                videos.replaced.update(dict.fromkeys(shown.filmed, Share.NUMBERS))
+            if frames and (shown := identify(draft.path, frames)) and (found := shown.recent):
+                videos.replace(found.filmed, found.episode.length, Share.NUMBERS)
 
     (draft := Draft(monitor.destination.store(moment.session))).fill(path)
     _submit(monitor, moment, draft, look)
@@ -134,8 +134,10 @@ def _describe(
             f"logging {original} with no return or length, since no one episode is known "
             f"to fit it. To leave such files out, pass {option('exclude=')} a path glob.",
         )
-    episodes, end, number, start, own_key, filmed = shown or Shown([], moment)
-    videos.replaced.update(dict.fromkeys(filmed, Share.NOTHING if episodes else Share.NUMBERS))
+    episodes, end, number, start, own_key, found = shown or Shown([], moment)
+    if found:
+        share = Share.NOTHING if episodes else Share.NUMBERS
+        videos.replace(found.filmed, found.episode.length, share)
     draft.set_span(end.span(start))
     clip = Clip(
         path=draft.path,

@@ -27,7 +27,7 @@ class Shown(NamedTuple):
     number: int | None = None  # of the episode in which it begins
     start: Moment | None = None
     key: str | None = None  # if it is known which env they are of
-    filmed: Sequence[str] = ()  # the ids of our own clips of the same episode
+    recent: RecentEpisode | None = None  # as it was when the file was closed
 
 
 # Given a file and its number of frames. Returns None if no episode is known to fit.
@@ -52,11 +52,9 @@ def matcher(moment: Moment, lossy: bool) -> Identify:
                 _await_reset(then, original, give_up)
         found = _File(path, frames, lossy, list(originals)).episode()
         if not (found and found.end):
-            return Shown([], moment, filmed=found.filmed) if found and found.filmed else None
+            return Shown([], moment, recent=found) if found and found.filmed else None
         originals[found].is_taken = True
-        return Shown(
-            [found.episode], found.end, found.episode.number, key=found.key, filmed=found.filmed
-        )
+        return Shown([found.episode], found.end, found.episode.number, key=found.key, recent=found)
 
     return identify
 

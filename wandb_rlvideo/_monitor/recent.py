@@ -11,7 +11,7 @@ from typing import Any
 
 from .._base import forks
 from .._envs.intercept import Interceptions, Method
-from .._envs.layers import Env, attribute, wrapped
+from .._envs.layers import Env, attribute, frames_in, wrapped
 from .._envs.pictures import PictureReader, picture_path
 from .._envs.rendering import is_rendering_for_clip
 from .._envs.results import five_values
@@ -73,6 +73,8 @@ class EpisodeLog:
     ) -> None:
         self._now = now
         self._current: RecentEpisode | None = None
+        # One whose last picture the script could not take, since a vector env reset it at once.
+        self._cut_off: RecentEpisode | None = None
         self._key = key
         self._unsaved = self._files_seen = 0  # frames since the last file, and which that was
         path = picture_path(attribute(made, "observation_space"))
@@ -85,6 +87,8 @@ class EpisodeLog:
         current = self._current
         if current and current.episode.length and current.renders and not current.end:
             self._end(current, False, True, current.game.info)  # the script has ended it
+        is_cut_off = current and current.renders and any(frames_in(("step", "step_wait")))
+        self._cut_off = current if is_cut_off else None
         number = current.episode.next().number if current else 0
         self._tap.restart()
         self._current = RecentEpisode(number, self._tap.game, self._reader is not None)
@@ -123,6 +127,13 @@ class EpisodeLog:
         picture = render(*args, **kwargs)
         if (current := self._current) is None or (current.filmed and is_rendering_for_clip()):
             return picture
+        if self._cut_off and not current.episode.length:  # the script's video ends on this one
+            self._add_picture(self._cut_off, picture)
+        self._cut_off = None
+        self._add_picture(current, picture)
+        return picture
+
+    def _add_picture(self, current: RecentEpisode, picture: object) -> None:
         if not current.renders:
             _remember(current)
         length = current.episode.length
@@ -139,7 +150,6 @@ class EpisodeLog:
         is_kept = has_use and len(current.thumbnails) == current.renders - 1 < MOST_THUMBNAILS
         if is_kept and (small := _thumbnail_of(lambda: picture)) is not None:
             current.thumbnails.append(small)
-        return picture
 
 
 def _thumbnail_of(picture: Callable[[], object]) -> Thumbnail | None:

@@ -111,9 +111,8 @@ class OpenRow:
         self._shown: Video | None = None
         self._defined: set[str] = set()
         self._held: dict[str, tuple[Clip, Video | None]] = {}  # by `Clip.key`
-        self._last_written: dict[
-            str, tuple[Clip, Video | None, str]
-        ] = {}  # with its name in the run
+        # Each with its name in the run.
+        self._last_written: dict[str, tuple[Clip, Video | None, str]] = {}
         self._extra: dict[str, list[tuple[Clip, Video | None]]] = {}  # those that will get no row
         open_rows[run] = self
         runs.before_each_summary_update(run, _hear_summary)

@@ -7,6 +7,7 @@ about to log waits for a while. docs/monitor.md states the rule.
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -42,7 +43,7 @@ class ScriptsVideos:
         self.being_read: set[str] = set()  # ids of drafts that may show an episode that we filmed
         # By the id of a clip that we filmed:
         self.rendered_too: dict[str, bool] = {}  # False if the script only has its observations
-        self.replaced: dict[str, Share] = {}
+        self._replaced: dict[str, tuple[Share, int]] = {}
         self._sent: dict[str, float] = {}  # when each file arrived that we have logged, by digest
         self._lateness = 0.0  # the longest that the script has taken to log one of those
 
@@ -57,6 +58,10 @@ class ScriptsVideos:
                 "twice. Later files wait longer for the script. To leave them to it altogether, "
                 f"pass {option('exclude=')} a path glob.",
             )
+
+    def replace(self, clip_ids: Iterable[str], length: int, share: Share) -> None:
+        """A video of the script's shows the first `length` steps of these clips' episode."""
+        self._replaced.update(dict.fromkeys(clip_ids, (share, length)))
 
     def is_decided(self, arrival: Arrival, logs: int, steps: Tally) -> bool:
         """Call now and then. `logs` and `steps` tell how far the script has come."""
@@ -90,4 +95,6 @@ class ScriptsVideos:
         record = arrival.entry.record
         if record.replaced or record.original in self.logged:
             return Share.NUMBERS
-        return self.replaced.get(record.clip.id, Share.ALL)
+        share, length = self._replaced.get(record.clip.id, (Share.ALL, 0))
+        is_all_shown = (record.clip.episode_length or (record.clip.frames or 0) - 1) <= length
+        return share if is_all_shown else Share.ALL
