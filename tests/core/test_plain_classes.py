@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from support.contract import Contract
-from support.painted import PaintedEnv, paint, stamps, whole_episode
+from support.painted import PaintedEnv, made, paint, stamps, whole_episode
 from support.runs import finish, notices, numbers, stored
 from wandb_rlvideo import monitor, record
 
@@ -127,6 +127,24 @@ def test_monitor_finds_those_with_any_gym_class(kind):
     monitor(record=True)
     play(kind())
     assert [stamps(clip.path) for clip in stored()] == [whole_episode(0, 3)]
+
+
+@pytest.mark.parametrize("films_too", [False, True])
+def test_the_gym_env_inside_a_plain_class_is_not_counted_again(films_too):
+    class Holder:
+        def __init__(self):
+            self.env = made(lengths=[3])
+
+        def reset(self):
+            return self.env.reset()[0]
+
+        def step(self, action):
+            return self.env.step(action)[:3]
+
+    monitor(record=films_too)
+    play(record(Holder(), every_episodes=1), 2)
+    assert numbers(stored()) == [(3, 0, 6, 3), (6, 1, 6, 3)]
+    assert stamps(stored()[1].path) == whole_episode(1, 3)
 
 
 def test_an_image_observation_goes_before_a_render_that_promises_nothing():

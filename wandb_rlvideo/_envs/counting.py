@@ -160,5 +160,6 @@ def envs_on_stack() -> Iterator[Env]:
 
 
 def _is_env(thing: object) -> bool:
-    """A vector env in the style of baselines need not have a base class."""
-    return is_a(thing, *_ENV_CLASSES) or hasattr(type(thing), "step_wait")
+    """An agent has such methods too, so a plain class is one only if we count it already."""
+    is_vector = hasattr(type(thing), "step_wait")
+    return is_a(thing, *_ENV_CLASSES) or is_vector or _counters.get(thing) is not None

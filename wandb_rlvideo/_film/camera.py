@@ -71,8 +71,9 @@ def source_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Sour
 def rendered(step: Step) -> object:
     if step.render is None:
         return None
-    if (picture := step.render()) is None:
-        raise ValueError('render() returned None. Is the render_mode "rgb_array"?')
+    if isinstance(picture := step.render(), str | None):
+        got = "None" if picture is None else "text"
+        raise ValueError(f'render() returned {got}. Is the render_mode "rgb_array"?')
     return picture
 
 

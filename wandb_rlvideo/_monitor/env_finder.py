@@ -20,7 +20,7 @@ from .._recorder.options import RecordOptions
 from .._step.counts import StepCounter
 from .._wandb import lifecycle
 from .env_rule import Place, is_idle_rank, mention_unfilmed
-from .found_env import FoundEnv, evaluation_key, has_recorder
+from .found_env import FoundEnv, evaluation_key, has_recorder, is_any_recorded
 from .purpose import Purpose, PurposeReader, Role
 
 _DOING = "looking for the training env"
@@ -186,7 +186,9 @@ class EnvFinder(lifecycle.ClipSource):
                 self._release(env)
 
     def _is_nested(self, env: Env) -> bool:
-        return any(each is not env and self._found.get(each) for each in callers_in(ENV_CALLS))
+        """In an env that we have found, or in one of a plain class that the script records."""
+        outer = [each for each in callers_in(ENV_CALLS) if beneath_proxies(each) is not env]
+        return any(map(self._found.get, outer)) or bool(outer and is_any_recorded(outer))
 
     def _release(self, env: Env) -> None:
         if (found := self._found.get(env)) and not found.is_released:

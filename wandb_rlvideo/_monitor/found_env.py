@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import closing
 from functools import partial
 from typing import Any
@@ -264,14 +264,19 @@ class FoundEnv:
 
 
 def has_recorder(env: Env) -> bool:
-    """Whether the script films `env` itself. Every recorder that we know of has a Binding."""
+    """Whether the script films `env` itself."""
+    return is_any_recorded(layers(env))
+
+
+def is_any_recorded(envs: Iterable[Env]) -> bool:
+    """Every recorder that we know of has a Binding."""
     recorded = {
         id(beneath_proxies(source.adapter.env))
         for source in lifecycle.sources()
         if isinstance(source, Binding)
         and not (isinstance(source, StandbyRecorder) or source.is_closed)
     }
-    return any(id(beneath_proxies(layer)) in recorded for layer in layers(env))
+    return any(id(beneath_proxies(env)) in recorded for env in envs)
 
 
 def _survey(env: Env) -> tuple[str, bool]:
