@@ -44,8 +44,9 @@ def layers(env: Env) -> list[Env]:
     found = [env]
     while True:
         inner = _own(found[-1], "venv", _own(found[-1], "env", None))
-        is_env = hasattr(inner.__class__, "step") or forwarded(inner, "reset") is not None
-        if not is_env or any(inner is layer for layer in found):
+        if inner is None or any(inner is layer for layer in found):
+            return found
+        if not hasattr(inner.__class__, "step") and forwarded(inner, "reset") is None:
             return found
         found.append(inner)
 

@@ -48,16 +48,14 @@ def source_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Sour
     viewer = adapter.viewer
     if frames in ("auto", "substeps") and (kind := viewer.shows(indices)):
         return Source(kind, rendered)
-    observed = _observed(adapter) if frames in ("auto", "obs") else None
+    can_render = frames != "obs" and viewer.can_render(indices)
     # A `render()` that promises no arrays may do anything, so an image observation goes first.
-    if frames != "obs" and (
-        viewer.can_render(indices) or (observed is None and viewer.may_render(indices))
-    ):
-        beneath = {each.run(simulators.what_is_shown, True) for each in sub_envs}
-        draw: Camera = _RenderedOrObserved(observed) if observed else rendered
-        return Source("render", draw, frames != "render" and beneath == {"states"})
-    if observed:
+    if not can_render and frames in ("auto", "obs") and (observed := _observed(adapter)):
         return Source("observations", observed)
+    if can_render or (frames != "obs" and viewer.may_render(indices)):
+        beneath = {each.run(simulators.what_is_shown, True) for each in sub_envs}
+        draw: Camera = _RenderedOrObserved(adapter) if frames == "auto" else rendered
+        return Source("render", draw, frames != "render" and beneath == {"states"})
     if (space := adapter.observation_space()) is None:
         no_image = "it has no observation_space that would show an image"
     else:
@@ -91,8 +89,8 @@ def _observed(adapter: Adapter) -> Camera | None:
 class _RenderedOrObserved:
     """If the env's very first picture fails, as for want of pygame, its observations may do."""
 
-    def __init__(self, observed: Camera) -> None:
-        self._observed = observed
+    def __init__(self, adapter: Adapter) -> None:
+        self._adapter = adapter
         self._camera: Camera | None = None
 
     def __call__(self, step: Step) -> object:
@@ -101,10 +99,12 @@ class _RenderedOrObserved:
         try:
             picture, self._camera = rendered(step), rendered
         except Exception as error:
+            if (observed := _observed(self._adapter)) is None:
+                raise
             say_once(
                 "observed", f"clips show observations, since render() fails. {describe(error)}"
             )
-            picture, self._camera = self._observed(step), self._observed
+            picture, self._camera = observed(step), observed
         return picture
 
 
