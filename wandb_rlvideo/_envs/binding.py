@@ -104,9 +104,8 @@ class Binding(lifecycle.ClipSource):
         """Call when the env has been closed."""
         if (simulator := self.adapter.viewer.ends_process) and self.trackers:
             with guard("closing the recorder"):
-                (self.trackers[0].listener.session() or lifecycle.session_for()).prepare_for_exit(
-                    simulator
-                )
+                session = self.trackers[0].listener.session() or lifecycle.session_for()
+                session.prepare_for_exit(simulator)
 
     def wrap_up(self, session: Session | None) -> None:
         for tracker in self.trackers:

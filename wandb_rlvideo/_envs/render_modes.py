@@ -31,7 +31,7 @@ def declared_modes(env: Env) -> list[object]:
 def can_render(env: Env) -> bool:
     """As it is, or if it is asked for an array."""
     is_offered = gives_arrays(env) or "rgb_array" in declared_modes(env)
-    return is_offered and layer_that_answers(env, "render") is not None
+    return is_offered and has_render(env)
 
 
 def may_render(env: Env) -> bool:
@@ -43,7 +43,7 @@ def may_render(env: Env) -> bool:
 
 def render_advice(env: Env) -> str:
     """For an env that can't render."""
-    if layer_that_answers(env, "render") is None:
+    if not has_render(env):
         return "Give it a render() that returns a picture"
     return 'Make it with render_mode="rgb_array"'
 
@@ -63,6 +63,15 @@ def takes_mode(env: Env) -> bool:
 def has_mode_parameter(layer: Env) -> bool:
     code = getattr(getattr(layer.__class__, "render", None), "__code__", None)
     return code is not None and "mode" in code.co_varnames[: code.co_argcount]
+
+
+def has_render(env: Env) -> bool:
+    return layer_that_answers(env, "render") is not None
+
+
+def may_offer_arrays(env: Env) -> bool:
+    """It lists "rgb_array" among its modes, or lists none."""
+    return "rgb_array" in (declared_modes(env) or ["rgb_array"])
 
 
 def layer_that_answers(env: Env, name: str) -> Env | None:

@@ -30,6 +30,7 @@ from .render_modes import (
     gives_arrays,
     has_mode_parameter,
     layer_that_answers,
+    may_offer_arrays,
     takes_mode,
 )
 
@@ -173,9 +174,7 @@ def render(env: Env) -> Any:
         draws = _global_draws.setdefault(beneath_proxies(stack[-1]), GlobalDraws)
         draw = partial(_put_back_opengl, stack, partial(draws.undone, partial(plain_render, env)))
         with handlers_kept():
-            is_ready = gives_arrays(env) or "rgb_array" not in (
-                declared_modes(env) or ["rgb_array"]
-            )
+            is_ready = gives_arrays(env) or not may_offer_arrays(env)
             return draw() if is_ready else asked_for_array(stack, draw)
     finally:
         if generator:

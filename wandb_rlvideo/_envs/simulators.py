@@ -12,7 +12,7 @@ from .._base.lazy_numpy import np
 from .._video import scene
 from .._video.scene import SceneCamera, View
 from .layers import Env, attribute, beneath_proxies, is_a, layers, weak_env, wrapped
-from .render_modes import ARRAY_MODES, layer_that_answers
+from .render_modes import ARRAY_MODES, has_render
 
 DM_ENVIRONMENT = "dm_env.Environment"
 ROBOSUITE = "robosuite.MujocoEnv"
@@ -180,7 +180,7 @@ class SimulatorCamera:
 def camera_of(env: Env, *, past_own_render: bool = False) -> SimulatorCamera | None:
     """None if the env has a `render()` of its own that gives pictures."""
     nested = list(_nested(env))
-    past_own_render = past_own_render or layer_that_answers(env, "render") is None
+    past_own_render = past_own_render or not has_render(env)
     for depth, layer in enumerate(nested, -len(nested)):  # from within, since wrappers may go
         if is_a(layer, DM_ENVIRONMENT) and _has_physics(layer):
             return SimulatorCamera(_DmControl(), depth)

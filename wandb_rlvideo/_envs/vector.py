@@ -18,7 +18,7 @@ from .adapter import Adapter
 from .intercept import Interceptions, Method
 from .layers import Env, attribute, is_a, layers, wrapped
 from .probe import NUMBERS_ONLY, Follow
-from .render_modes import ARRAY_MODES, can_render, layer_that_answers, may_render
+from .render_modes import ARRAY_MODES, can_render, has_render, may_render
 from .rendering import render
 from .results import observation_in
 from .sub_envs import SubEnv, WorkerEnv
@@ -175,7 +175,7 @@ class VectorAdapter(Adapter):
         return render(self.env)
 
     def _has_pictures(self) -> bool:
-        return layer_that_answers(self.env, "render") is not None
+        return has_render(self.env)
 
     def _rows(self, result: Any) -> Iterable[tuple[int, int]]:
         """The followed sub-envs that `result` speaks of, each with its row there."""

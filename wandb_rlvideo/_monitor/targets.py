@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -18,6 +18,14 @@ from .recorders import RecorderHook
 
 def _all_sub_envs(recorder: Any, adapter: Adapter) -> Sequence[int]:
     return [0] if vars(recorder).get("record_first_only") else adapter.sub_envs_in_render()
+
+
+def _listed_by_apis(attribute: str) -> Iterator[tuple[type[Adapter], str, str]]:
+    """Each "module:name" once, with the API that lists it, and not with those that inherit it."""
+    for api in APIS:
+        for each in vars(api).get(attribute, ()):
+            module, name = each.split(":")
+            yield api, module, name
 
 
 def _written_by_imageio(plugin: Any) -> Any:
@@ -125,8 +133,7 @@ TARGETS = [
     *(Target(f"{gym}.wrappers", "OrderEnforcing.reset", envs.made_reset) for gym in _GYMS),
     *(
         Target(module, name, envs.counted_reset)
-        for api in APIS
-        for module, name in (reset.split(":") for reset in api.monitored_resets)
+        for _, module, name in _listed_by_apis("monitored_resets")
     ),
     *(
         Target("stable_baselines3.common.callbacks", f"BaseCallback.on_{event}", envs.sb3_event)
@@ -152,13 +159,11 @@ def finder_targets(finder: EnvFinder) -> list[Target]:
     return [
         *(
             Target(module, name, partial(envs.env_base_class, api.reset_methods, finder))
-            for api in APIS
-            for module, name in (base.split(":") for base in vars(api).get("base_classes", ()))
+            for api, module, name in _listed_by_apis("base_classes")
         ),
         *(
             Target(module, name, partial(envs.trainer_class, finder))
-            for api in APIS
-            for module, name in (each.split(":") for each in vars(api).get("trainer_classes", ()))
+            for _, module, name in _listed_by_apis("trainer_classes")
         ),
         Target("envpool.python.lax", "XlaMixin.xla", envs.xla_handles),
         Target("ale_py.vector_env", "AtariVectorEnv.xla", envs.xla_handles),

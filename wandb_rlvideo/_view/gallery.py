@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 _DOWNLOADS = "downloads"
 _OURS = re.compile(r"clip-[0-9a-f]{22,}\.(mp4|js|part)|.*-[0-9a-f]{22,}\.mp4\.")
-if TYPE_CHECKING:
-    from .._store.clip import Clip
 
 
 class GalleryFolder:

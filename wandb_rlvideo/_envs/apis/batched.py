@@ -130,8 +130,8 @@ class BatchedAdapter(VectorAdapter):
         if len(result) == 5 and hasattr(self.env.__class__, "get_privileged_observations"):
             result = result[0], *result[2:]  # as for rsl-rl 1.x
         observations, rewards, done, *rest, infos = result
-        is_timed = isinstance(infos, Mapping) and "time_outs" in infos
-        timed_out = rest[0] if rest else infos["time_outs"] if is_timed else False
+        extras = infos if isinstance(infos, Mapping) else {}
+        timed_out = rest[0] if rest else extras.get("time_outs", False)
         rows, raw, self._raw_rewards = list(self.trackers), self._raw_rewards, None
         rewards = _total(rewards, rows) if raw is None else raw
         values = fetch([rewards, _all(done, rows), _all(timed_out, rows)])

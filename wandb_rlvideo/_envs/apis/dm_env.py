@@ -16,7 +16,7 @@ from ..intercept import Method
 from ..layers import Env, attribute, is_a
 from ..pictures import space_of
 from ..probe import Follow, Probe
-from ..render_modes import layer_that_answers
+from ..render_modes import has_render
 from ..rendering import render
 from ..results import five_values
 from ..simulators import DM_ENVIRONMENT, dm_base
@@ -55,9 +55,7 @@ def _free_context_at_exit(physics: Any) -> object:
 
 
 def can_draw(env: Env) -> bool:
-    return hasattr(attribute(dm_base(env), "physics"), "render") or (
-        layer_that_answers(env, "render") is not None
-    )
+    return hasattr(attribute(dm_base(env), "physics"), "render") or has_render(env)
 
 
 def metadata_of(env: Env) -> Mapping[str, Any]:

@@ -176,11 +176,8 @@ class TorchRLAdapter(Adapter):
         return self._reach(indices[0]).run(may_render)
 
     def inner_envs(self) -> Iterable[Env]:
-        return (
-            []
-            if self._sub_envs
-            else [each for each in [_native(self.env)] if not is_a(each, "EnvBase")]
-        )
+        native = _native(self.env)
+        return [] if self._sub_envs or is_a(native, "EnvBase") else [native]
 
     def render(self, index: int) -> object:
         pictures = self._reach(index).run(Probe.draw)

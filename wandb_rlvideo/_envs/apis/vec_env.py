@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from ..layers import Env, frames_in, is_a, is_ours, layers, wrapped
-from ..render_modes import declared_modes, layer_that_answers
+from ..render_modes import layer_that_answers, may_offer_arrays
 from ..rendering import render
 from ..sub_envs import SubEnv, WorkerEnv
 from ..vector import VectorAdapter, unwrap
@@ -52,7 +52,7 @@ class VecEnvAdapter(VectorAdapter):
     def may_render(self, indices: Sequence[int]) -> bool:
         if self._sub_envs or is_a(self.base, "ToBaselinesVecEnv"):
             return bool(self._sub_envs) and super().may_render(indices)
-        return "rgb_array" in (declared_modes(self.base) or ["rgb_array"]) and self._has_pictures()
+        return may_offer_arrays(self.base) and self._has_pictures()
 
     def inner_envs(self) -> Iterable[Env]:
         """Those of Isaac Lab and ManiSkill hold a simulator, and give no pictures themselves."""
