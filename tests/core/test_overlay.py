@@ -9,15 +9,15 @@ from support.painted import PaintedEnv, Skip, decode, made, paint, play, psnr, r
 from support.runs import notices, stored
 from wandb_rlvideo import Recorder, record
 from wandb_rlvideo._video import text
-from wandb_rlvideo._video.overlay import Labels, Strip
+from wandb_rlvideo._video.overlay import Readout, Strip
 
 TOP, LINE = 4, 20  # in pixels, beside a painted frame
 
 
 def strip_with(lines):
     """Its lines of text, without the plots beneath them."""
-    picture, labels = np.zeros((256, 256, 3), np.uint8), Labels(lines, dict)
-    return Strip(picture, [labels]).attach(picture, labels)[: TOP + LINE * len(lines), 256:]
+    picture, readout = np.zeros((256, 256, 3), np.uint8), Readout(lines, dict)
+    return Strip(picture, [readout]).attach(picture, readout)[: TOP + LINE * len(lines), 256:]
 
 
 def facts(step, score="4.5"):

@@ -15,7 +15,7 @@ from .._video import helper
 from .._video.cameras import Composer
 from .._video.encoder import VideoFormat, encoding
 from .._video.frames import Grid
-from .._video.overlay import Labels
+from .._video.overlay import Readout
 from .._video.scene import Model, Scene, lower_quality, restore
 from .drawing import Job, NoOpenGL, Outcome
 from .undrawn import Frame, read_frames
@@ -104,7 +104,7 @@ def open_gl() -> tuple[object, str]:
         raise NoOpenGL(describe(error)) from None
 
 
-def chosen(job: Job, needs_spares: bool) -> Iterator[tuple[int, Frame, Labels | None]]:
+def chosen(job: Job, needs_spares: bool) -> Iterator[tuple[int, Frame, Readout | None]]:
     """The reward of a frame that is left out is shown on the next."""
     reward = None
     for index, frame in enumerate(read_frames(job.states)):
@@ -114,7 +114,7 @@ def chosen(job: Job, needs_spares: bool) -> Iterator[tuple[int, Frame, Labels | 
         if needs_spares or not frame.is_spare:
             arrays = {name: np.asarray(values) for name, values in signals.items()}
             lines = [(name, value) for name, value in frame.lines or ()]
-            yield index, frame, Labels(lines, partial(dict, arrays)) if lines else None
+            yield index, frame, Readout(lines, partial(dict, arrays)) if lines else None
             reward = None
 
 
@@ -129,10 +129,10 @@ def work(job: Job | None, beat: helper.Beat) -> Outcome | str:
     painter, drawn = Painter(in_software if is_draft is None else is_draft), []
     form = VideoFormat(fps if needs_spares else fps / stride, scale, most_bytes)
     with encoding(job.video, form) as encoder:
-        for index, frame, labels in chosen(job, needs_spares):
+        for index, frame, readout in chosen(job, needs_spares):
             if encoder.cut_at is not None or encoder.error:
                 break
-            encoder.write(painter.picture(frame), labels)
+            encoder.write(painter.picture(frame), readout)
             drawn.append(index)
             beat()
     return Outcome(drawn[: encoder.cut_at], encoder.cut_at is not None, encoder.is_blank)

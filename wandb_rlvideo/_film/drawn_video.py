@@ -14,11 +14,11 @@ from .._recorder.clock import ShownStep
 from .._recorder.options import RecordOptions
 from .._recorder.step import Step
 from .._recorder.timeline import FrameRate, Timeline, auto_stride
-from .._recorder.video import NotDrawn, Video, label_frame
+from .._recorder.video import NotDrawn, Video, readout_of
 from .._store.format import ClipRecord
 from .._store.store import Store
 from .._video import helper
-from .._video.overlay import Labels
+from .._video.overlay import Readout
 from .._video.scene import Scene
 from . import drawing
 from .undrawn import Frame, FrameWriter, Settings, Undrawn, undrawn_bytes
@@ -58,7 +58,7 @@ class DrawnVideo(Video):
         self._rate = FrameRate(self._format.fps)
         self._stride = None if options.frame_stride == "auto" and not options.fps else 1
         self._in_episode = 0  # frames so far
-        self._latest: tuple[Frame, Labels | None] | None = None  # its signals come with the next
+        self._latest: tuple[Frame, Readout | None] | None = None  # its signals come with the next
         self._writer, self._queue = FrameWriter(), background.TaskQueue()
         self._states = path.with_stem(f"{path.stem}-states")
         self._held: list[bytes] = []
@@ -77,7 +77,7 @@ class DrawnVideo(Video):
         if self._in_episode and self._stride is None:
             self._stride = auto_stride(self._rate.fps)
         frame = Frame(scenes, is_spare=self._in_episode % (self._stride or 1) > 0)
-        self._latest = frame, label_frame(self._options.overlay, self.timeline, step, global_step)
+        self._latest = frame, readout_of(self._options.overlay, self.timeline, step, global_step)
         self._in_episode += 1
         self.frames += not frame.is_spare
 
@@ -137,10 +137,10 @@ class DrawnVideo(Video):
     def _hold_latest(self) -> None:
         if self._latest is None:
             return
-        (frame, labels), self._latest = self._latest, None
-        if labels:
-            frame.lines = labels.lines
-            frame.signals = {name: each.tolist() for name, each in labels.signals().items()}
+        (frame, readout), self._latest = self._latest, None
+        if readout:
+            frame.lines = readout.lines
+            frame.signals = {name: each.tolist() for name, each in readout.signals().items()}
         is_first, chunks = not (self._held or self._is_on_disk), self._writer.chunks(frame)
         self._held += chunks
         self._held_bytes += (size := 0 if is_first else sum(map(len, chunks)))

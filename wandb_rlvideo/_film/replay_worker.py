@@ -15,7 +15,7 @@ from .._envs.tape import Tape, checksum, picture_checksum, restore
 from .._recorder.episode import Episode
 from .._recorder.step import Step
 from .._recorder.timeline import FrameRate, Timeline
-from .._recorder.video import label_frame
+from .._recorder.video import readout_of
 from .._video import helper
 from .._video.encoder import Encoder, encoding
 from .._video.helper import has_display
@@ -81,7 +81,7 @@ def film(job: Job, encoder: Encoder, timeline: Timeline, beat: helper.Beat) -> b
             if episode.length in wanted:
                 rate.add(step, episode.length * (time_step or 0))
                 encoder.fps = rate.fps
-                encoder.write(render(env), label_frame(job.overlay, timeline, step, global_step))
+                encoder.write(render(env), readout_of(job.overlay, timeline, step, global_step))
             if episode.length in actions_after:
                 timeline.begin_action(annotated.get(episode.length, {}))
     return is_draft

@@ -9,14 +9,14 @@ from pathlib import Path
 from .._base.background import Task, TaskQueue
 from .._base.messages import say_once
 from .._video.encoder import Encoder
-from .._video.overlay import Labels
+from .._video.overlay import Readout
 from .._wandb.session import Session
 from .clock import ShownStep
 from .inputs import snapshot
 from .options import RecordOptions
 from .step import Step
 from .timeline import Timeline
-from .video import Video, label_frame
+from .video import Video, readout_of
 
 BACKLOG_BYTES = 64 << 20
 _HELD_BYTES = 4 << 20  # up to this, a clip is not rendered before it is known to be kept
@@ -60,8 +60,8 @@ class RenderedVideo(Video):
         if step.observation is not None:
             self._rendering.wait_until_below(BACKLOG_BYTES, "render=")
             state, size = snapshot(step.observation)
-            labels = label_frame(self._overlay, self.timeline, step, global_step)
-            draw = partial(self._draw, state, labels)
+            readout = readout_of(self._overlay, self.timeline, step, global_step)
+            draw = partial(self._draw, state, readout)
             self._held.append((draw, size := max(size, _LEAST_BYTES)))
             self.frames += 1
             self._bytes += size
@@ -97,10 +97,10 @@ class RenderedVideo(Video):
         for task in held:
             self._rendering.submit(*task)
 
-    def _draw(self, state: object, labels: Labels | None) -> None:
+    def _draw(self, state: object, readout: Readout | None) -> None:
         if not (self._is_discarded or self.error or self.cut_at):
             try:
-                self._encoder.write(self._render(state), labels)
+                self._encoder.write(self._render(state), readout)
                 self.cut_at = self._encoder.cut_at
             except BaseException as error:  # even `sys.exit` must not end the one thread
                 self.error = error if isinstance(error, Exception) else RuntimeError(repr(error))

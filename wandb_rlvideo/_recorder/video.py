@@ -14,7 +14,7 @@ from .._store.format import ClipRecord
 from .._store.store import Store
 from .._video.encoder import Encoder, VideoFormat
 from .._video.frames import to_array
-from .._video.overlay import Labels, Line
+from .._video.overlay import Line, Readout
 from .clock import ShownStep
 from .options import Overlay
 from .step import Step
@@ -24,9 +24,9 @@ _MOST_NUMBERS = 16  # of one array; a line has no room for more
 Camera = Callable[[Step], object]  # gives a picture, or None if that is out of reach
 
 
-def label_frame(
+def readout_of(
     overlay: Overlay, timeline: Timeline, step: Step, global_step: ShownStep
-) -> Labels | None:
+) -> Readout | None:
     """Call for each frame, since it is added to `timeline`."""
     signals = timeline.add_frame()
     if not overlay:
@@ -40,7 +40,7 @@ def label_frame(
     lines = [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
     if callable(overlay) and step.observation is not None:
         lines += _own_lines(overlay(step.observation))
-    return Labels(lines, signals)
+    return Readout(lines, signals)
 
 
 def _own_lines(lines: object) -> list[Line]:
@@ -138,4 +138,4 @@ class LiveVideo(Encoder, Video):
             if self._time_step:
                 self._rate.add(step, step.episode.length * self._time_step)
                 self.fps = self._rate.fps
-            self.write(picture, label_frame(self._overlay, self.timeline, step, global_step))
+            self.write(picture, readout_of(self._overlay, self.timeline, step, global_step))

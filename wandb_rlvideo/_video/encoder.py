@@ -14,7 +14,7 @@ from .._base.messages import say_once
 from . import ffmpeg
 from .cameras import Composer, cameras_in
 from .frames import Frame, auto_scale, check_size, enlarge, fit
-from .overlay import Labels, Strip
+from .overlay import Readout, Strip
 
 DEFAULT_FPS = 30
 # Frames travel in batches, since each hand-over makes the other thread wait for the GIL.
@@ -47,7 +47,7 @@ class Encoder:
         self.is_blank = True  # whether every pixel so far has had one colour
         self.fps = video_format.fps  # it may be changed until the first batch is full
         self._format = video_format
-        self._dim: list[tuple[object, Labels | None]] | None = (
+        self._dim: list[tuple[object, Readout | None]] | None = (
             [] if video_format.brightens else None
         )
         self._dim_bytes, self._final_fps = 0, 0.0
@@ -56,15 +56,15 @@ class Encoder:
         self._shape: tuple[int, ...] = ()
         self._scale = 1
         self._batch: Frame | None = None
-        self._labels: list[Labels | None] = []  # one for each frame in the batch
+        self._readouts: list[Readout | None] = []  # one for each frame in the batch
         self._closed = self._discarded = False
         self._pipe: ffmpeg.Pipe | None = None
         self._strip: Strip | None = None
         self._colour: Frame | None = None  # of the first pixel
         self._sent_frames = self._bytes = self._largest_growth = 0
 
-    def write(self, picture: object, labels: Labels | None = None) -> None:
-        """Copy `picture` into the clip, with `labels` to be drawn beside it."""
+    def write(self, picture: object, readout: Readout | None = None) -> None:
+        """Copy `picture` into the clip, with `readout` to be drawn beside it."""
         if self._dim is not None and picture is not None:
             cameras = cameras_in(picture)
             self._dim_bytes += sum(max(each.nbytes, 1024) for each in cameras.values())
@@ -72,31 +72,31 @@ class Encoder:
                 if not self._dim:
                     Composer().frame(picture)  # what is no picture raises now
                 copies = {name: each.copy() for name, each in cameras.items()}
-                self._dim.append((copies.get("", copies), labels))
+                self._dim.append((copies.get("", copies), readout))
                 self.frames += 1
                 return
             self._release_dim()
-        self._add(picture, labels)
+        self._add(picture, readout)
         self.frames += 1
 
     def _release_dim(self) -> None:
         held, self._dim = self._dim, None
-        for picture, labels in held or ():
-            self._add(picture, labels)
+        for picture, readout in held or ():
+            self._add(picture, readout)
 
-    def _add(self, picture: object, labels: Labels | None) -> None:
+    def _add(self, picture: object, readout: Readout | None) -> None:
         frame = self._composer.frame(picture)
         if frame.shape != self._shape:
             frame = self._adapt_size(frame)
         # A full batch waits for the next frame, before which its last frame's signals come.
-        if self._batch is not None and len(self._labels) == len(self._batch):
+        if self._batch is not None and len(self._readouts) == len(self._batch):
             self._submit_batch()
         if self._batch is None:
             background.wait_for_room()
             capacity = min(_BATCH_FRAMES, max(1, _BATCH_BYTES // frame.size))
             self._batch = np.empty((capacity, *self._shape), np.uint8)
-        self._batch[len(self._labels)] = frame
-        self._labels.append(labels)
+        self._batch[len(self._readouts)] = frame
+        self._readouts.append(readout)
 
     def close(self) -> None:
         if not self._closed:
@@ -145,9 +145,9 @@ class Encoder:
         return fit(frame, *self._shape[:2])
 
     def _submit_batch(self) -> None:
-        batch, labels, self._batch, self._labels = self._batch, self._labels, None, []
-        if batch is not None and labels:
-            task = partial(self._attempt, partial(self._encode, batch[: len(labels)], labels))
+        batch, readouts, self._batch, self._readouts = self._batch, self._readouts, None, []
+        if batch is not None and readouts:
+            task = partial(self._attempt, partial(self._encode, batch[: len(readouts)], readouts))
             self._final_fps = self._final_fps or self.fps
             self._queue.submit(task, max(batch.nbytes, _LEAST_WEIGHT))
 
@@ -160,7 +160,7 @@ class Encoder:
             self.error = error.with_traceback(None)  # a traceback would pin the batch
             self._clean_up()
 
-    def _encode(self, batch: Frame, labels: Sequence[Labels | None]) -> None:
+    def _encode(self, batch: Frame, readouts: Sequence[Readout | None]) -> None:
         if self.cut_at is not None or not self._has_room():
             self.cut_at = self._sent_frames
             return
@@ -168,14 +168,14 @@ class Encoder:
         if self._colour is None:
             self._colour = batch[0, 0, 0].copy()
         self.is_blank = self.is_blank and all((frame == self._colour).all() for frame in batch)
-        if not (drawn := [each for each in labels if each]):
+        if not (drawn := [each for each in readouts if each]):
             self._send(batch, self._scale)
             return
         # Enlarged here and not by ffmpeg, so that the text stays sharp.
-        for frame, frame_labels in zip(batch, drawn, strict=True):
+        for frame, readout in zip(batch, drawn, strict=True):
             picture = enlarge(frame, self._scale)
             self._strip = self._strip or Strip(picture, drawn)
-            self._send(self._strip.attach(picture, frame_labels)[None], scale=1)
+            self._send(self._strip.attach(picture, readout)[None], scale=1)
 
     def _has_room(self) -> bool:
         """Whether one more batch will fit, beside the one that ffmpeg may still hold."""

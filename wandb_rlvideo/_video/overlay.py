@@ -116,7 +116,7 @@ def _scaled(values: Values, low: float, high: float, bottom: int, top: int) -> l
     return list((bottom + (top - bottom) * shares).tolist())
 
 
-class Labels(NamedTuple):
+class Readout(NamedTuple):
     """What is drawn beside one frame."""
 
     lines: Sequence[Line]
@@ -129,16 +129,16 @@ class Strip:
     Its text grows with the picture, so that it can be read when the video is shrunk to a panel.
     """
 
-    def __init__(self, picture: Frame, first: Sequence[Labels]) -> None:
+    def __init__(self, picture: Frame, first: Sequence[Readout]) -> None:
         height, width, _ = picture.shape
         self._em = em = max(14, height // 17, width // 40)
         self._font = text.font(em)
         self._margin, self._line_height = round(_MARGIN * em), round(_LINE * em)
         self._plots = {REWARD: Plot(_COLOURS[0], shows_zero=True)}
-        for labels in first:
-            self._add_plots(labels.signals())
+        for readout in first:
+            self._add_plots(readout.signals())
         lines = [
-            *max((labels.lines for labels in first), key=len),
+            *max((readout.lines for readout in first), key=len),
             *((n, "-0.000") for n in self._plots),
         ]
         longest = max(self._font.getlength(f"{name}  {value}"[:200]) for name, value in lines)
@@ -147,16 +147,16 @@ class Strip:
         self._height = max(height, len(lines) * self._line_height + plots + 2 * self._margin)
         self._text = functools.lru_cache(maxsize=512)(self._draw_text)
 
-    def attach(self, picture: Frame, labels: Labels) -> Frame:
+    def attach(self, picture: Frame, readout: Readout) -> Frame:
         """Call for each frame, in order."""
-        self._add_plots(signals := labels.signals())
+        self._add_plots(signals := readout.signals())
         for name, plot in self._plots.items():
             plot.add(signals.get(name))
         height, width, _ = picture.shape
         canvas = _blank(self._height, width + self._width)
         canvas[:height, :width] = picture
         top, left = self._margin // 2, width + self._margin
-        for row in self._rows(labels.lines):
+        for row in self._rows(readout.lines):
             if top + len(row) > self._height:
                 _mention_overflow()
                 break
