@@ -1,6 +1,7 @@
 """MuJoCo, drawn from its states. No test here sets MUJOCO_GL or has a display, unless it says."""
 
 import signal
+import textwrap
 import threading
 from pathlib import Path
 
@@ -375,3 +376,69 @@ def test_the_default_schedule_waits_for_the_drawing_and_states_are_bounded(monke
         clock.seconds += 400
     assert counts == [1, 1, 2, 2, 2]
     assert "clips are skipped while 1 MB" in capsys.readouterr().err
+
+
+def test_cameras_are_chosen_by_name_or_id_and_shown_side_by_side():
+    source = """
+        from support.painted import decode, psnr
+        options = {"render_mode": "rgb_array", "width": 64, "height": 64, "max_episode_steps": 2}
+        make = lambda name: gym.make("HumanoidStandup-v5", camera_name=name, **options)
+
+        def last_frame(camera, env):
+            env = wandb_rlvideo.record(env, camera=camera, draft=False, scale=1)
+            env.reset(seed=0)
+            for _ in range(2):
+                env.step(np.ones(env.action_space.shape))
+            wandb_rlvideo.flush()
+            return decode(wandb_rlvideo.clips()[-1].path)[-1]
+
+        path = os.path.join(os.path.dirname(gym.envs.mujoco.__file__), "assets/humanoidstandup.xml")
+        side = '<worldbody><camera name="side" pos="0 -3 1" xyaxes="1 0 0 0 0.3 1"/>'
+        open("two.xml", "w").write(open(path).read().replace("<worldbody>", side))
+        options["xml_file"] = os.path.abspath("two.xml")
+        own = {}
+        for name in ("side", "track"):
+            (env := make(name)).reset(seed=0)
+            for _ in range(2):
+                env.step(np.ones(env.action_space.shape))
+            own[name] = env.render()
+        assert psnr(own["side"], own["track"]) < 20
+        assert psnr(last_frame("side", make("track")), own["side"]) > 27
+        workers = gym.vector.AsyncVectorEnv([lambda: make("side")], context="spawn")
+        both = last_frame([1, "side"], workers)[-64:]
+        assert psnr(both[:, :64], own["track"]) > 27 < psnr(both[:, 64:], own["side"])
+        workers.close()
+    """
+    body = textwrap.indent(textwrap.dedent(source), "    ")
+    code = f"import gymnasium.envs.mujoco\nif __name__ == '__main__':{body}"
+    script(code, env={"MUJOCO_GL": "osmesa"})
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"camera": "trak"}, r"no camera 'trak'\. Its cameras are 'track' \(0\)"),
+        ({"camera": ["track", 1]}, "no camera 1"),
+        ({"camera": ""}, "no camera ''"),
+        ({"camera": []}, "must list 1 to 64"),
+        ({"camera": -1}, "at least 0"),
+        ({"camera": 0, "frames": "render"}, "can't have frames="),
+        ({"camera": 0, "replay": True}, "can't have replay=True"),
+    ],
+)
+def test_a_wrong_camera_is_refused_at_set_up(options, message):
+    with pytest.raises(ValueError, match=message):
+        record(hopper(2), **options)
+
+
+def test_a_camera_needs_a_mujoco_model():
+    with pytest.raises(ValueError, match="cameras of a MuJoCo model"):
+        record(gym.make("CartPole-v1"), camera="track")
+
+
+def test_the_camera_flag():
+    Path("train.py").write_text(f"import gymnasium as gym, numpy as np\n{HOPPER}{EPISODE}")
+    said = command("run", "--record", "--camera", "side", "train.py").stderr
+    assert "no camera 'side'. Its cameras are 'track' (0)." in said
+    command("run", "--record", "--camera", "0", "train.py")
+    assert [clip.episode_length for clip in stored()] == [8]

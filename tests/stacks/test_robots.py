@@ -43,3 +43,13 @@ def test_robosuite_is_upright_and_plays_at_its_control_rate():
         assert psnr(decode(clip.path)[-1], observation[::-1]) > 27
         assert " 20 fps" in stream_info(clip.path)
     assert [clip.key for clip in stored()] == ["videos", "observed"]
+
+
+def test_a_chosen_camera_of_meta_world_is_upright():
+    options = {"render_mode": "rgb_array", "camera_name": "corner", "width": 160, "height": 160}
+    env = gym.make("Meta-World/MT1", env_name="reach-v3", seed=0, **options)
+    with record(env, camera="corner", draft=False, scale=1) as env:
+        env.reset(seed=0)
+        env.step(np.ones(4, np.float32))
+        upside_down = env.render()
+    assert psnr(decode(stored()[0].path)[-1], upside_down[::-1, ::-1]) > 27

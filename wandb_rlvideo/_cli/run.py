@@ -24,6 +24,7 @@ _RECORD_FLAGS = (
     "every_seconds",
     "max_frames",
     "frame_stride",
+    "camera",
     "keep",
     "replay",
     "draft",
@@ -44,6 +45,13 @@ _RECORD_FLAGS = (
 )
 @click.option("--max-frames", type=float, metavar="N", help="Cut a filmed clip at N frames.")
 @click.option("--frame-stride", type=float, metavar="N", help="Render only every N-th frame.")
+@click.option(
+    "--camera",
+    multiple=True,
+    metavar="NAME",
+    callback=lambda _, __, names: [int(n) if n.isdecimal() else n for n in names] or None,
+    help="Film through this MuJoCo camera, or id. Repeat it for several.",
+)
 @click.option(
     "--keep", type=click.Choice(["best", "worst"]), help="Film that episode of each period."
 )

@@ -14,7 +14,7 @@ from .layers import Env, attribute, first_method, forwarded, is_a, weak_env, wra
 from .probe import NUMBERS_ONLY, Follow
 from .render_modes import can_render, may_render, render_advice
 from .rendering import render
-from .simulators import BoundCamera, Shows, time_step_of, what_is_shown
+from .simulators import BoundCamera, Shows, cameras_of, time_step_of, what_is_shown
 from .sub_envs import SubEnv
 from .tracker import EpisodeTracker
 
@@ -146,6 +146,11 @@ class Adapter:
         """What can be read from the simulator, in the place of `render()`."""
         kinds = {each.run(what_is_shown) for each in map(self.sub_env, indices) if each}
         return kinds.pop() if len(kinds) == 1 else None
+
+    def cameras(self, index: int) -> list[str] | None:
+        """The names of the cameras in a sub-env's MuJoCo model, if it has one."""
+        sub_env = self.sub_env(index)
+        return sub_env.run(cameras_of) if sub_env else None
 
     def scene(self, index: int) -> object:
         """What it `shows`, for a tracker that has no probe to read that."""

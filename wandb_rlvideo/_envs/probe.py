@@ -60,7 +60,7 @@ class Probe:
         # It listens beneath us, so that we can take a tape before a reset replaces it.
         self._taping = Taping(env) if follow.replay else None
         self._follow = follow
-        self._camera = camera_of(env) if follow.reads_simulator else None
+        self._camera = camera_of(env, past_own_render=True) if follow.reads_simulator else None
         self._substeps: list[tuple[Episode, object]] = []
         self._seconds = 0.0
         self._interceptions, self._on_wrappers = Interceptions(), Interceptions()

@@ -172,9 +172,15 @@ class SimulatorCamera:
         self._simulator.begin_episode()
 
     def picture(self, env: Env) -> object:
+        return self._simulator.picture(self._layer_of(env))
+
+    def model(self, env: Env) -> Any:
+        return self._simulator.simulation(self._layer_of(env))[0]
+
+    def _layer_of(self, env: Env) -> Env:
         if (layer := self._layer()) is None:
             self._layer = weakref.ref(layer := list(_nested(env))[self._depth])
-        return self._simulator.picture(layer)
+        return layer
 
 
 def camera_of(env: Env, *, past_own_render: bool = False) -> SimulatorCamera | None:
@@ -198,7 +204,7 @@ class BoundCamera:
     """The camera of one env, which lives in that env's process."""
 
     def __init__(self, env: Env) -> None:
-        self._env, self._camera = weak_env(env), camera_of(env)
+        self._env, self._camera = weak_env(env), camera_of(env, past_own_render=True)
 
     def picture(self) -> object:
         return self._camera and self._camera.picture(self._env())
@@ -207,6 +213,12 @@ class BoundCamera:
 def what_is_shown(env: Env, past_own_render: bool = False) -> Shows | None:
     camera = camera_of(env, past_own_render=past_own_render)
     return camera.shows if camera else None
+
+
+def cameras_of(env: Env) -> list[str] | None:
+    """The names of its MuJoCo model's cameras, or None if it has no such model."""
+    camera = camera_of(env, past_own_render=True)
+    return scene.camera_names(camera.model(env)) if camera and camera.shows == "states" else None
 
 
 def _has_physics(layer: Env) -> bool:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, NamedTuple
 
-from .._base.messages import describe, say_once
+from .._base.messages import describe, option, say_once
 from .._envs import simulators
 from .._envs.adapter import Adapter
 from .._envs.pictures import PictureReader, picture_path, stacks_observations
-from .._recorder.options import Frames
+from .._recorder.options import RecordOptions
 from .._recorder.step import Step
 from .._recorder.video import Camera, observing
 from .._video.cameras import Composer
@@ -35,9 +35,9 @@ class NoPictures(ValueError):
         )
 
 
-def source_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Source:
-    """Raises ValueError if the env can't supply `frames`."""
-    if callable(frames):
+def source_for(adapter: Adapter, indices: Sequence[int], options: RecordOptions) -> Source:
+    """Raises ValueError if the env can't supply the `frames` or the `camera`."""
+    if callable(frames := options.frames):
         return Source("observations", observing(frames))
     sub_envs = [each for each in map(adapter.sub_env, indices) if each]
     if frames == "substeps" and not sub_envs:
@@ -46,6 +46,10 @@ def source_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Sour
             f"steps are taken inside {adapter.description}"
         )
     viewer = adapter.viewer
+    if options.cameras:
+        for index in indices:
+            _check_cameras(options.cameras, viewer.cameras(index))
+        return Source("states", rendered)
     if frames in ("auto", "substeps") and (kind := viewer.shows(indices)):
         return Source(kind, rendered)
     can_render = frames != "obs" and viewer.can_render(indices)
@@ -64,6 +68,19 @@ def source_for(adapter: Adapter, indices: Sequence[int], frames: Frames) -> Sour
     raise NoPictures(
         f"{cause}, and {no_image}" if frames == "auto" else cause, viewer.render_advice()
     )
+
+
+def _check_cameras(wanted: Sequence[str | int], names: list[str] | None) -> None:
+    if names is None:
+        raise ValueError(
+            f"{option('camera=')} chooses among the cameras of a MuJoCo model, and we can reach "
+            "none in this env. To choose among its observations, pass frames= a function"
+        )
+    for camera in wanted:
+        if camera not in (*filter(None, names), *range(len(names))):
+            known = ", ".join(f"{n!r} ({i})" if n else str(i) for i, n in enumerate(names))
+            has = f"Its cameras are {known}" if names else "It has no cameras"
+            raise ValueError(f"the env's MuJoCo model has no camera {camera!r}. {has}")
 
 
 def rendered(step: Step) -> object:
@@ -128,7 +145,9 @@ def grid_camera(adapter: Adapter, camera: Camera) -> Camera:
     return all_sub_envs
 
 
-def scene_camera(adapter: Adapter, shown: Sequence[int]) -> Callable[[Step], list[Scene] | None]:
+def scene_camera(
+    adapter: Adapter, shown: Sequence[int], cameras: Sequence[str | int]
+) -> Callable[[Step], list[Scene] | None]:
     """It gives a scene for each sub-env `shown`, with its model, which an env sends only once."""
     models: dict[int, Model | None] = {}
 
@@ -141,6 +160,8 @@ def scene_camera(adapter: Adapter, shown: Sequence[int]) -> Callable[[Step], lis
             if scene is None:
                 return None
             models[index] = scene.model = scene.model or models[index]
+            if cameras:
+                scene.view = {**scene.view, "cameras": cameras}
             found.append(scene)
         return found
 

@@ -16,7 +16,7 @@ from .._video.cameras import Composer
 from .._video.encoder import VideoFormat, encoding
 from .._video.frames import Grid
 from .._video.overlay import Readout
-from .._video.scene import Model, Scene, lower_quality, restore
+from .._video.scene import Model, Scene, View, lower_quality, restore
 from .drawing import Job, NoOpenGL, Outcome
 from .undrawn import Frame, read_frames
 
@@ -38,15 +38,39 @@ class Canvas:
 
     def draw(self, scene: Scene) -> object:
         self._pose(scene)
-        (width, height), names = self.size, scene.view["pictures"]
+        if not (cameras := scene.view.get("cameras")):
+            return self._picture(scene.view)
+        pictures = {}
+        for camera in map(self._model.camera, cameras):
+            self._camera.type, self._camera.fixedcamid = mujoco.mjtCamera.mjCAMERA_FIXED, camera.id
+            name = camera.name or f"camera {camera.id}"
+            pictures[name] = self._picture(scene.view, self._is_upside_down(camera.id))
+        return pictures
+
+    def _is_upside_down(self, camera: int) -> bool:
+        """As Meta-World's corner cameras are. One that moves may be so for a good reason."""
+        is_still = self._model.body_weldid[self._model.cam_bodyid[camera]] == 0
+        is_mocap = self._model.body_mocapid[self._model.cam_bodyid[camera]] >= 0
+        top = self._data.cam_xmat[camera].reshape(3, 3)[2, 1]  # how far its top points upwards
+        return bool(is_still and not is_mocap and top < -0.1)
+
+    def _picture(self, view: View, is_turned: bool = False) -> object:
+        everything = mujoco.mjtCatBit.mjCAT_ALL
+        mujoco.mjv_updateScene(
+            self._model, self._data, self._options, None, self._camera, everything, self._scene
+        )
+        if view["effects"]:
+            self._scene.flags[:] = view["effects"]
+        (width, height), names = self.size, view["pictures"]
         rgb = np.empty((height, width, 3), np.uint8)
         depth = np.empty((height, width), np.float32) if "depth" in names else None
         area = mujoco.MjrRect(0, 0, width, height)
         mujoco.mjr_setBuffer(mujoco.mjtFramebuffer.mjFB_OFFSCREEN, self._context)
         mujoco.mjr_render(area, self._scene, self._context)
         mujoco.mjr_readPixels(rgb, depth, area, self._context)
-        pictures: dict[str, Any] = {"rgb": rgb, "depth": depth}  # OpenGL's first row is the lowest
-        return {name: pictures[name][::-1] for name in names} or rgb[::-1]
+        pictures: dict[str, Any] = {"rgb": rgb, "depth": depth}
+        upright = np.s_[:, ::-1] if is_turned else np.s_[::-1]  # OpenGL's first row is the lowest
+        return {name: pictures[name][upright] for name in names} or rgb[upright]
 
     def _pose(self, scene: Scene) -> None:
         model, data, view = self._model, self._data, scene.view
@@ -58,12 +82,6 @@ class Canvas:
         if (self._options.flags > mujoco.MjvOption().flags).any():  # such as contacts and forces
             mujoco.mj_forward(model, data)
             restore(data, self.copy.state, scene.state)
-        everything = mujoco.mjtCatBit.mjCAT_ALL
-        mujoco.mjv_updateScene(
-            model, data, self._options, None, self._camera, everything, self._scene
-        )
-        if view["effects"]:
-            self._scene.flags[:] = view["effects"]
 
 
 class Painter:

@@ -51,12 +51,14 @@ class EnvRecorder(Binding):
         self._replayers = {i: Replayer(adapter, i, options) for i in indices if options.replay}
         source = None
         try:
-            source = source_for(adapter, indices, options.frames)
+            source = source_for(adapter, indices, options)
         except NoPictures:
             if not options.replay:
                 raise
         self.kind = kind = source and source.kind
-        self._scene_cameras = {shown[0]: scene_camera(adapter, shown) for shown in pictures}
+        self._scene_cameras = {
+            shown[0]: scene_camera(adapter, shown, options.cameras) for shown in pictures
+        }
         self._camera = source and source.camera
         if self._camera and options.is_grid:
             self._camera = grid_camera(adapter, self._camera)

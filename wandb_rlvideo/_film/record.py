@@ -8,7 +8,15 @@ from typing import Literal, TypeVar, cast
 
 from .._base.checks import is_off
 from .._envs.registry import heard_env
-from .._recorder.options import EnvIndex, Frames, FrameStride, Keep, Overlay, RecordOptions
+from .._recorder.options import (
+    CameraOption,
+    EnvIndex,
+    Frames,
+    FrameStride,
+    Keep,
+    Overlay,
+    RecordOptions,
+)
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
 from .env_recorder import EnvRecorder, hear_in_place
@@ -29,6 +37,7 @@ def record(
     frame_stride: FrameStride = "auto",
     mid_episode: bool = False,
     frames: Frames = "auto",
+    camera: CameraOption = None,
     env_index: EnvIndex = 0,
     fps: float | None = None,
     scale: int | Literal["auto"] = "auto",
@@ -70,6 +79,8 @@ def record(
             state of MuJoCo or Atari, else the env's `render()`, else its image observation.
             "substeps" takes a frame at each step of the base env, beneath frame skip. A picture
             may be a dict or tuple of cameras.
+        camera: The name or id of a camera in the env's MuJoCo model, or a list of them, which
+            are shown side by side. By default, the env's own.
         env_index: The sub-env to follow, a list of those to film separately, or "all" for a grid.
         fps: The playback rate. By default real time, or else the env's `render_fps`, or else 30.
         scale: A whole factor to enlarge frames by. "auto" enlarges those under 320 pixels.

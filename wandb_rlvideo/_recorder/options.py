@@ -7,7 +7,9 @@ from dataclasses import dataclass, fields
 from typing import Any, Literal
 
 from .._base import checks
+from .._base.messages import option
 from .._store.clip import Clip
+from .._video.cameras import MOST_CAMERAS
 from .._video.encoder import DEFAULT_FPS, VideoFormat
 from .._wandb.destination import Destination
 from .._wandb.open_row import OWN_NAMES
@@ -15,6 +17,7 @@ from .schedule import PacedSchedule
 
 Frames = Literal["auto", "render", "obs", "substeps"] | Callable[[Any], object]
 EnvIndex = int | Sequence[int] | Literal["all"]
+CameraOption = str | int | Sequence[str | int] | None
 FrameStride = int | Literal["auto"]
 Overlay = bool | Callable[[Any], object]
 Keep = Literal["best", "worst"] | Callable[[Clip], object] | None
@@ -40,6 +43,7 @@ class RecordOptions(Destination):
     replay: bool = False
     draft: bool | Literal["auto"] = "auto"
     info_keys: Sequence[str] = ()
+    camera: CameraOption = None
 
     @classmethod
     def from_keywords(cls, keywords: dict[str, Any]) -> RecordOptions:
@@ -71,6 +75,11 @@ class RecordOptions(Destination):
         )
         self.info_keys = _info_keys(self.info_keys)
         checks.flag("replay", self.replay)
+        if self.cameras and (self.replay or self.frames not in ("auto", "substeps")):
+            other = option("replay=True" if self.replay else "frames=")
+            raise ValueError(
+                f"{option('camera=')} draws from MuJoCo's states, so it can't have {other}"
+            )
         if self.replay:
             self._check_replay()
         if self.draft != "auto":
@@ -96,6 +105,21 @@ class RecordOptions(Destination):
     def stride(self) -> int:
         """Under "auto" every picture is taken, and the drawing process may leave some out."""
         return 1 if self.frame_stride == "auto" else self.frame_stride
+
+    @property
+    def cameras(self) -> list[str | int]:
+        if self.camera is None:
+            return []
+        is_list = isinstance(self.camera, Iterable) and not isinstance(self.camera, str)
+        listed: Any = self.camera if is_list else [self.camera]
+        name = "camera, unless it is a name,"
+        cameras = [
+            each if isinstance(each, str) else checks.whole_number(name, each, least=0)
+            for each in listed
+        ]
+        if not 0 < len(cameras) <= MOST_CAMERAS:
+            raise ValueError(f"camera must list 1 to {MOST_CAMERAS} cameras, got {len(cameras)}")
+        return cameras
 
     @property
     def has_schedule(self) -> bool:

@@ -25,7 +25,7 @@ _STATE = """qpos qvel act ctrl mocap_pos mocap_quat eq_active xfrc_applied senso
 _ASSETS = "tex_data tex_rgb hfield_data mesh_vert"
 _SAMPLES = 2048
 
-View = dict[str, Any]  # as `view` makes it
+View = dict[str, Any]  # as `view` makes it. "cameras" may name others to look through.
 
 
 def lower_quality(model: Any) -> None:
@@ -71,6 +71,11 @@ def view(
         "effects": None if effects is None else effects.tolist(),
         "pictures": list(pictures),
     }
+
+
+def camera_names(model: Any) -> list[str]:
+    """By id. One that has no name has an empty one."""
+    return [model.camera(number).name for number in range(model.ncam)]
 
 
 def _members(struct: Any) -> dict[str, Any]:

@@ -34,6 +34,9 @@ class MjlabAdapter(BatchedAdapter):
         is_own = not type(self.base).render.__module__.startswith("mjlab.")
         return None if is_own and self.can_render(indices) else "states"
 
+    def cameras(self, index: int) -> list[str]:
+        return scene.camera_names(self.base.sim.mj_model)
+
     def scene(self, index: int) -> object:
         simulation = self.base.sim
         if index not in self._worlds:

@@ -36,6 +36,9 @@ class PlaygroundAdapter(BatchedAdapter):
     def shows(self, indices: Sequence[int]) -> Shows | None:
         return "states"
 
+    def cameras(self, index: int) -> list[str]:
+        return scene.camera_names(attribute(self.env, "mj_model"))
+
     def scene(self, index: int) -> object:
         if index not in self._worlds:
             self._worlds[index] = World(attribute(self.env, "mj_model"), index, _view)
