@@ -35,6 +35,7 @@ from support import forks
 from wandb_rlvideo._base import messages
 from wandb_rlvideo._monitor import intake, recent
 from wandb_rlvideo._monitor import monitor as monitors
+from wandb_rlvideo._recorder import annotations, labels, schedule
 from wandb_rlvideo._store import listing
 from wandb_rlvideo._wandb import lifecycle, worker_channel
 
@@ -75,6 +76,9 @@ def fresh_start(tmp_path, tmp_path_factory, monkeypatch):
     lifecycle.forget_sessions()
     worker_channel.own = None
     recent.episodes.clear()
+    labels.of_process.given, labels.is_used = {}, False
+    annotations.shared.take_for_step()
+    schedule.Requests().take()
     gc.collect(1)
 
 

@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ._film.record import record
+from ._film.script_calls import annotate, label, request_clip
 from ._monitor.start import monitor
 from ._recorder.recorder import Recorder
 from ._store.clip import Clip
@@ -17,7 +18,19 @@ from ._wandb import listening as _listening
 from ._wandb.lifecycle import flush
 
 __version__ = "0.1.0"
-__all__ = ["Clip", "RecordVideo", "Recorder", "clips", "flush", "monitor", "record", "show"]
+__all__ = [
+    "Clip",
+    "RecordVideo",
+    "Recorder",
+    "annotate",
+    "clips",
+    "flush",
+    "label",
+    "monitor",
+    "record",
+    "request_clip",
+    "show",
+]
 
 _listening.hear_definitions()
 

@@ -7,7 +7,7 @@ import pytest
 import wandb_rlvideo
 from support.docstrings import assert_that_its_example_runs
 
-METHODS = [f"Recorder.{name}" for name in ("add", "extend", "episode", "annotate")]
+METHODS = [f"Recorder.{name}" for name in ("add", "extend", "episode", "annotate", "label")]
 
 
 @pytest.mark.parametrize("name", [*wandb_rlvideo.__all__, *METHODS])

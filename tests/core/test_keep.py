@@ -39,7 +39,8 @@ def files_in_store():
 def test_ten_episodes_three_of_them_failures():
     play(record(Task(PaintedEnv([40])), keep=lambda clip: not clip.is_success), 10)
     assert [stamps(clip.path) for clip in stored()] == [whole_episode(n, 40) for n in (2, 3, 7)]
-    assert files_in_store() == [".json"] * 3 + [".mp4"] * 3 + [".npz"] * 3
+    counts = [""]  # of successes
+    assert files_in_store() == counts + [".json"] * 3 + [".mp4"] * 3 + [".npz"] * 3
 
 
 def test_a_predicate_sees_only_scheduled_clips_with_their_numbers():

@@ -23,6 +23,10 @@ def test_every_entry_point_does_nothing(run, capsys):
     with wandb_rlvideo.monitor(record=True), wandb_rlvideo.record(made(render_mode=None)) as env:
         env.request_clip()
         env.annotate(value=1)
+        env.label(task=object())
+        wandb_rlvideo.label(task=object())
+        wandb_rlvideo.annotate(value=1)
+        wandb_rlvideo.request_clip()
         play(gym.wrappers.RecordEpisodeStatistics(env))
         assert isinstance(env, gym.Env)
         assert env.get_wrapper_attr("steps") == 5
@@ -37,6 +41,7 @@ def test_every_entry_point_does_nothing(run, capsys):
     with pickle.loads(pickle.dumps(wandb_rlvideo.Recorder())) as recorder:
         recorder.request_clip()
         recorder.annotate(value=1)
+        recorder.label(task=object())
         recorder.add(paint(0, 0, 0), 1, True)
         recorder.extend([paint(0, 0, 0)], [1], [True])
         recorder.episode([paint(0, 0, 0)] * 2)

@@ -6,6 +6,7 @@ import pytest
 
 from support.painted import (
     SIDE,
+    Chore,
     Clipped,
     Lives,
     PaintedEnv,
@@ -16,7 +17,7 @@ from support.painted import (
     whole_episode,
 )
 from support.runs import numbers, stored
-from wandb_rlvideo import monitor, record
+from wandb_rlvideo import label, monitor, record
 from wandb_rlvideo._base import signal_file
 
 
@@ -128,6 +129,20 @@ class Contract:
         expected = [*enumerate(indices), (3, None)]
         assert shown(second, "index") == expected[: 3 + self.has_last_frame]
 
+    def test_labels_hold_from_the_next_step_on(self):
+        env = record(self.painted(), every_episodes=1)
+        env.label(task="first")
+        label(robot="arm")
+        self.drive(env, 6)
+        label(task="second", robot=None)
+        self.drive(env, 12)
+        env.close()
+        first, *_, last = whole(stored())
+        assert (first.labels, last.labels) == (
+            {"robot": "arm", "task": "first"},
+            {"task": "second"},
+        )
+
     def test_only_the_scheduled_episodes(self):
         clips = self.film(self.painted(), 20, every_episodes=3)[:2]
         assert [stamps(clip.path) for clip in clips] == [self.expected(0, 5), self.expected(3, 3)]
@@ -189,6 +204,14 @@ class WrappersContract(Contract):
         clips = self.film(self.painted(Goal), 6, frame_stride=3)[:2]
         assert [stamps(clip.path) for clip in clips] == [[(0, n, 0), (0, n, 2)] for n in (0, 1)]
 
+    def test_the_task_success_and_terms_are_read_beneath_frame_skip(self):
+        env = self.build([lambda: Skip(Chore(["lucky", "hard"]))] * self.num_envs)
+        first, second = self.film(env, 6)[:2]
+        assert first.caption.endswith("task: lucky · mid-episode success")
+        assert second.caption.endswith("task: hard · failure")
+        assert first.reward_terms == {"ctrl": -15, "run": 2.5}
+        assert first.signals()["reward/ctrl"].tolist() == [-10, -5]
+
     def test_a_wrapper_may_end_the_game(self):
         first, second = self.film(self.painted(Goal), 6)[:2]
         assert numbers([first]) == [(2 * self.num_envs, 0, 4, 2)]
@@ -214,6 +237,14 @@ class VectorContract(Contract):
         clips = self.film_annotated(self.painted(), 5, env_index=[2, 0])
         rows = {clip.env_index: clip.signals()["both"].tolist() for clip in clips}
         assert rows == {0: [[n, 0] for n in range(5)], 2: [[n, 2] for n in range(4)]}
+
+    def test_each_sub_env_has_its_own_row_of_a_label(self):
+        label(task=["a", "b", "c"], robot="arm")
+        clips = self.film(self.painted(), 5, env_index=[2, 0])
+        assert {clip.env_index: clip.labels for clip in clips} == {
+            0: {"task": "a", "robot": "arm"},
+            2: {"task": "c", "robot": "arm"},
+        }
 
     def test_one_other_sub_env(self):
         (clip,) = self.film(self.painted(), 9, env_index=2, every_episodes=100)

@@ -218,3 +218,26 @@ class Counting(PaintedEnv):
 
 
 gym.register("Counting-v0", Counting)
+
+
+class Chore(PaintedEnv):
+    """It tells its `tasks` in turn. "easy" succeeds at the end, and "lucky" only at step 2."""
+
+    def __init__(self, tasks=("easy", "hard"), key="task", **options):
+        super().__init__(**options)
+        self.tasks, self.key = tasks, key
+
+    @property
+    def chore(self):
+        return self.tasks[self.episode % len(self.tasks)]
+
+    def reset(self, **keywords):
+        return super().reset(**keywords)[0], {self.key: self.chore}
+
+    def step(self, action):
+        *result, _ = super().step(action)
+        is_met = {"easy": result[2], "lucky": self.steps == 2}.get(self.chore, False)
+        return *result, {"success": float(is_met), "reward_ctrl": -self.steps, "run_reward": 0.5}
+
+
+gym.register("Chore-v0", Chore)

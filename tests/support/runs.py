@@ -77,6 +77,11 @@ class History:
         """(global step, episode, return, length) for each clip."""
         return [clip.numbers for clip in self.clips(key)]
 
+    def success_rates(self, key="videos"):
+        """By task, and under "" over all."""
+        prefix, summary = f"{key}/success_rate", read_run.summary(self.folder)
+        return {n[len(prefix) + 1 :]: v for n, v in summary.items() if n.startswith(prefix)}
+
     def user_rows(self, *names):
         return [
             {name: row[name] for name in ("_step", *names) if name in row}

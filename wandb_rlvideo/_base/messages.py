@@ -63,6 +63,11 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def one_line(text: str) -> str:
+    """Without the control characters that would break a line, or work a terminal."""
+    return re.sub(r"[\x00-\x20\x7f-\x9f\u2028\u2029]+", " ", text)
+
+
 def format_number(number: float, digits: int = 3) -> str:
     """To two decimals, or else to this many significant `digits`."""
     if not math.isfinite(number) or 0 < abs(number) < 1 or abs(number) >= 1e15:

@@ -12,6 +12,7 @@ from .lazy_numpy import Floats, Integers, np
 from .messages import describe, say_once
 
 REWARD = "reward"
+TERM_PREFIX = f"{REWARD}/"
 Values = Floats
 
 
@@ -24,17 +25,17 @@ class Signals(NamedTuple):
     # and the step whose annotations it shows, or -1 if it is the last frame of an episode.
     frame_steps: Integers
     first_frames: Integers  # the clip's first, and that of each later episode
+    terms: Sequence[str] = ()  # the names of those signals that are parts of the reward
 
     def of_frames(self, chosen: Sequence[int]) -> Signals:
         """For a video that has only some of the frames."""
         indices = np.array(chosen, np.int64)
         firsts = np.flatnonzero(np.isin(indices, self.first_frames))
-        return Signals(
-            self.by_name, self.frame_positions[indices], self.frame_steps[indices], firsts
-        )
+        positions, steps = self.frame_positions[indices], self.frame_steps[indices]
+        return Signals(self.by_name, positions, steps, firsts, self.terms)
 
 
-_OF_FRAMES = Signals._fields[1:]
+_OF_FRAMES = Signals._fields[1:4]
 
 
 def path_beside(video: Path) -> Path:
@@ -45,6 +46,8 @@ def dumps(signals: Signals) -> bytes:
     """The signals are numbered, since a name may be any text."""
     file = io.BytesIO()
     arrays = {field: getattr(signals, field) for field in _OF_FRAMES}
+    if signals.terms:
+        arrays["terms"] = np.array(signals.terms, str)
     names = np.array(list(signals.by_name), str)
     np.savez_compressed(file, *signals.by_name.values(), names=names, **arrays)
     return file.getvalue()
@@ -65,7 +68,9 @@ def read(video: Path) -> Signals | None:
             return None
         with np.load(io.BytesIO(data)) as file:
             by_name = {str(name): file[f"arr_{n}"] for n, name in enumerate(file["names"])}
-            return Signals(by_name, *(file[field] for field in _OF_FRAMES))
+            positions, steps, firsts = (file[field] for field in _OF_FRAMES)
+            terms = file["terms"].tolist() if "terms" in file else ()
+            return Signals(by_name, positions, steps, firsts, terms)
     except Exception as error:  # zipfile, zlib and numpy have no error in common
         path = path_beside(video)
         say_once(path, f"skipped the signals in {path}, which can't be read ({describe(error)})")

@@ -112,7 +112,10 @@ class Adapter:
         return self.can_skip and all(tracker.is_idle for tracker in self.trackers.values())
 
     def is_quiet(self, result: Any) -> bool:
-        """Whether the followed episodes all go on. It runs at every step, so it calls nothing."""
+        """Whether the followed episodes all go on, and none reports success.
+
+        It runs at every step, so it calls as little as it can.
+        """
         raise NotImplementedError
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:

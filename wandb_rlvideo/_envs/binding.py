@@ -9,14 +9,18 @@ from typing import Any
 
 from .._base.interrupts import passing_on_ctrl_c
 from .._base.messages import guard, report, say_once
+from .._recorder.annotations import shared
+from .._recorder.episode import Episode
+from .._recorder.labels import Row
 from .._recorder.step import Step, StepListener
 from .._wandb import lifecycle
 from .._wandb.session import Session
 from .adapter import Adapter
 from .counting import EnvClock
 from .intercept import Interceptions, Method
-from .layers import Env, named_arguments
+from .layers import Env, named_arguments, weak_env
 from .probe import NUMBERS_ONLY, Follow
+from .tap import labels_of
 from .tracker import EpisodeTracker
 
 
@@ -49,6 +53,10 @@ class Binding(lifecycle.ClipSource):
         # It goes last, so that a grid sees the new picture of every other.
         self.adapter.follow(shown[0], listener, follow)
         self.trackers.append(self.adapter.trackers[shown[0]])
+        for index in shown:
+            tracker, size = self.adapter.trackers[index], self.adapter.num_envs
+            tracker.own_labels = labels_of(self.adapter.env)
+            tracker.row = partial(_row, index, size, self._clock, weak_env(self.adapter.env))
         lifecycle.register(self)
 
     def reset(self, reset: Method, outer: Env, /, *args: Any, **kwargs: Any) -> Any:
@@ -86,6 +94,8 @@ class Binding(lifecycle.ClipSource):
 
     def after_step(self, result: object) -> None:
         try:  # cheaper than a guard, which matters at every step
+            if shared.is_in_use:
+                self._take_shared_annotations()
             self.adapter.on_step(result)
             self._rest_if_idle()
         except Exception as error:
@@ -96,6 +106,18 @@ class Binding(lifecycle.ClipSource):
     def wake(self) -> None:
         """Have the tap tell us of the next step."""
         self.is_quiet = None
+
+    def note_labels(self) -> None:
+        for tracker in self.trackers if not (self.is_closed or self.depth) else ():
+            tracker.note_labels()
+
+    def _take_shared_annotations(self) -> None:
+        """They have a row for each sub-env of the env that the script steps."""
+        if taken := shared.take_for(self._clock.counter or self, self):
+            if self.adapter.num_envs > 1:
+                self.adapter.annotate(taken.given)
+            elif self.trackers[0].listener.wants_details:
+                self.trackers[0].annotate(taken.given, *self.trackers[0].row())
 
     def _rest_if_idle(self) -> None:
         self.is_quiet = self.adapter.is_quiet if self.adapter.is_idle() else None
@@ -112,13 +134,22 @@ class Binding(lifecycle.ClipSource):
             with guard("closing the open clip"):
                 if session in (None, tracker.listener.session()):
                     tracker.settle()
+                    self.count_cut_off()
                     tracker.listener.wrap_up(session)
 
     def end_clips(self) -> None:
         for tracker in self.trackers:
             with guard("closing the open clip"):
                 tracker.settle()
+                self.count_cut_off()
                 tracker.listener.end_clips()
+
+    def count_cut_off(self) -> None:
+        """Not in a vector env, which has always begun another episode when the script stops."""
+        if not (self.is_closed or self.adapter.resets_itself or self.trackers[0].row()[1] > 1):
+            with guard("counting an episode"):
+                self.trackers[0].settle()
+                self.trackers[0].count_cut_off()
 
     def save_best(self) -> None:
         for tracker in self.trackers:
@@ -148,6 +179,10 @@ class Binding(lifecycle.ClipSource):
                 self.detach()
 
 
+def _row(index: int, size: int, clock: EnvClock, env: Callable[[], Env]) -> Row:
+    return (index, size) if size > 1 else clock.row_of(env)
+
+
 def _start_anew(clock: EnvClock, trackers: Sequence[EpisodeTracker]) -> None:
     """Steps that came before a trainer, such as a warm-up, are not on its curves."""
     if clock.counter is None:
@@ -167,6 +202,9 @@ def _start_anew(clock: EnvClock, trackers: Sequence[EpisodeTracker]) -> None:
 class _OtherSubEnv(StepListener):
     def __init__(self, listener: StepListener) -> None:
         self._listener, self.info_keys = listener, listener.info_keys
+
+    def count(self, episode: Episode) -> None:
+        self._listener.count(episode)
 
     def on_step(self, step: Step) -> None:
         if step.episode.ended:

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 
 from .._base.identity_map import IdentityMap
 from .._recorder.clock import Clock
+from .._recorder.labels import Row
 from .._step.counts import StepCounter
 from .._step.rule import Framework
 from .._wandb import worker_channel
@@ -19,9 +20,9 @@ from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .adapter import Adapter
 from .intercept import Interceptions, Method, reinstall
-from .layers import Env, callers_in, is_a, layers
+from .layers import Env, attribute, callers_in, is_a, layers
 from .registry import APIS, api_of
-from .tap import Tap, count, tap_on
+from .tap import Tap, count, labels_of, tap_on
 
 _ENV_CLASSES = {name for api in APIS for name in api.class_names}
 ENV_CALLS = {
@@ -84,6 +85,15 @@ class EnvClock(Clock):
         if self._name is not None or not (self.counter and self.counter.is_filmed):
             super().join(session)
 
+    def row_of(self, env: Callable[[], Env]) -> Row:
+        """For one env, which may be a part of a vector env here or in the parent process."""
+        outermost = self.counter.env() if self.counter else None
+        members = attribute(outermost, "envs") if outermost is not None else None
+        for index, member in enumerate(members if isinstance(members, list) else ()):
+            if env() is not None and labels_of(member) is labels_of(env()):
+                return index, len(members)  # type: ignore[arg-type]
+        return (worker_channel.parents and worker_channel.parents.own_row()) or (0, 1)
+
 
 def _claim_workers_steps(env: Env, counter: StepCounter) -> None:
     """A vector env is counted here, so its workers are not to count the same steps again."""
@@ -93,8 +103,8 @@ def _claim_workers_steps(env: Env, counter: StepCounter) -> None:
             is_vector = counter.size > 1 or not workers[1:]
             if is_vector and isinstance(_process_of(workers[0]), BaseProcess):
                 counter.has_workers = True
-                for worker in map(_process_of, workers):
-                    channel.set_flag(worker_channel.counted_by_parent(worker.pid))
+                for index, worker in enumerate(map(_process_of, workers)):
+                    channel.post_row(worker.pid, index, len(workers))
 
 
 def _process_of(worker: Any) -> Any:

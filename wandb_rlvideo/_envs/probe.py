@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 from .._base.lazy_numpy import np
 from .._base.messages import guard
-from .._recorder.episode import SUCCESS_KEYS, Episode
+from .._recorder import labels
+from .._recorder.episode import Episode
+from .._recorder.infos import SUCCESS_KEYS
 from .._video.cameras import cameras_in
 from .._video.scene import Scene
 from . import opengl
@@ -76,6 +78,8 @@ class Probe:
         if follow.substeps:
             tap.add("before", self._take_substep)
         self._interceptions.add(base, "reset", self._reset)
+        if env is not base and hasattr(type(env), "reset"):  # a wrapper may add the task
+            self._interceptions.add(env, "reset", tap.hear_reset)
 
     # How to find, draw and read the base env. An API that is not Gymnasium's overrides these.
     base = staticmethod(as_made)
@@ -108,6 +112,9 @@ class Probe:
             self._camera = self._camera or camera_of(self._env(), past_own_render=True)
         return self._camera is not None
 
+    def gather_terms(self, is_wanted: bool, is_at_start: bool) -> None:
+        self._tap.game.notes.gather_terms(id(self), is_wanted, is_at_start=is_at_start)
+
     def check_picture(self) -> None:
         if self._taping:
             self._taping.check_picture()
@@ -123,6 +130,7 @@ class Probe:
         if not (game := self._tap.game).length:
             for reward in attribute(self._env(), "rewards") or ():  # SB3's Monitor saw the no-ops
                 game.add(reward)
+        game.notes.given = labels.current(self._tap.labels)
         self._resets += 1
 
     def tape(self) -> Tape | None:
@@ -134,6 +142,7 @@ class Probe:
             self._taping = None
 
     def close(self) -> None:
+        self.gather_terms(False, False)
         self.stop_taping()
         self._leave_wrappers()
         self._tap.remove("before", self._take_substep)
@@ -142,7 +151,7 @@ class Probe:
     def _take_substep(self, env: Env) -> None:
         if self._is_filmed:
             picture = self._unseen_picture(self._follow.stride)
-            self._substeps.append((self._tap.game.episode(), picture))
+            self._substeps.append((self._tap.game.noted(), picture))
 
     def _at_end(self, values: object) -> None:
         if values is None and (self._tap.game.length or not self._resets):
@@ -159,7 +168,7 @@ class Probe:
 
     def _reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
         self._begin_game()
-        return reset(*args, **kwargs)
+        return self._tap.hear_reset(reset, *args, **kwargs)
 
     def _begin_game(self) -> None:
         if self._gone is None and self._resets:
@@ -189,7 +198,7 @@ class Probe:
     def _episode(self, is_left: bool) -> Episode:
         """`is_left`: whether the wrappers have ended the game, even if the base env has not."""
         tapped = self._tap.game
-        if (game := tapped.episode()).score is None:
+        if (game := tapped.noted()).score is None:
             # Wrappers above the first that gives numbers may clip or scale them.
             scores = (tap.game.score for tap in self._above)
             game = replace(game, score=next((each for each in scores if each is not None), None))

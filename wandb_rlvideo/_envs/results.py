@@ -14,8 +14,13 @@ def observation_in(result: Any) -> Any:
     """Gymnasium's `reset` returns (observation, info), and older APIs the observation alone."""
     if hasattr(result, "step_type"):
         return result.observation
+    return result if info_in(result) is None else result[0]
+
+
+def info_in(result: Any) -> Any:
+    """That of a reset, or None."""
     has_info = isinstance(result, tuple) and len(result) == 2
-    return result[0] if has_info and isinstance(result[1], dict | list) else result
+    return result[1] if has_info and isinstance(result[1], dict | list) else None
 
 
 def five_values(result: Any) -> Any:

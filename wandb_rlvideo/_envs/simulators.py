@@ -271,6 +271,14 @@ def time_step_of(env: Env) -> float | None:
     return float(seconds) if isinstance(seconds, Real) and 1e-3 <= float(seconds) <= 1 else None
 
 
+def task_of(base: Env) -> str | None:
+    """Meta-World's envs tell their task by their class alone, and its charts go by these names."""
+    if not is_a(base, "metaworld.SawyerXYZEnv"):
+        return None
+    classes = getattr(sys.modules.get("metaworld.env_dict"), "ALL_V3_ENVIRONMENTS", {})
+    return next((name for name, cls in classes.items() if isinstance(base, cls)), None)
+
+
 def is_upside_down(env: Env) -> bool:
     """Whether its cameras' observations are robosuite's, which keeps OpenGL's order of rows."""
     convention = getattr(sys.modules.get("robosuite.macros"), "IMAGE_CONVENTION", None)

@@ -21,6 +21,10 @@ Answer = tuple[object, Exception | None]
 _AGENT_NAME = "wandb_rlvideo_agent"
 
 
+def is_followed_from_parent() -> bool:
+    return bool(_attached)
+
+
 class SubEnv:
     """One in this process."""
 

@@ -16,14 +16,19 @@ from typing import Any, Protocol
 from .._base.identity_map import IdentityMap
 from .._base.lazy_numpy import np
 from .._base.messages import guard, report
-from .._recorder.episode import Episode
+from .._recorder import labels
+from .._recorder.episode import Episode, Notes
+from .._recorder.labels import Labels
 from .._step.counts import StepCounter
-from .._wandb import lifecycle, runs
+from .._store.clip import TASK
+from .._wandb import lifecycle, runs, worker_channel
 from .intercept import Interceptions, Method
-from .layers import Env, beneath_proxies
+from .layers import Env, beneath_proxies, layers
 from .results import five_values
+from .simulators import task_of
 
 _taps: IdentityMap[dict[str, Tap]] = IdentityMap()  # by the method's name
+_labels: IdentityMap[Labels] = IdentityMap()
 _plain_numbers: set[type] = {float, int, bool}  # numpy's are added as they are met
 
 
@@ -38,15 +43,19 @@ class Listener(Protocol):
 class Game:
     """The base env's episode so far."""
 
-    __slots__ = ("agent_scores", "flags", "info", "length", "reward", "score")
+    __slots__ = ("agent_scores", "flags", "info", "length", "notes", "reward", "score")
 
     def __init__(self) -> None:
         self.flags: Sequence[object] = ()  # the latest terminated and truncated, or gym's done
         self.info: dict[str, object] = {}  # only what we read, since an info could hold the env
+        self.notes = Notes()
         self._become(Episode())
 
     def episode(self, number: int = 0) -> Episode:
         return Episode(number, self.length, self.score, self.agent_scores, self.reward)
+
+    def noted(self, number: int = 0) -> Episode:
+        return self.notes.add_to(self.episode(number))
 
     def add(self, reward: object) -> None:
         self._become(self.episode().plus(reward))
@@ -67,6 +76,7 @@ class Tap:
         self.at_end: tuple[Callable[[Any], None], ...] = ()
         self.read: Callable[[Any], Any] | None = None  # spells a result as Gymnasium does
         self.info_keys: tuple[str, ...] = ()
+        self.labels: Labels | None = None  # the env's own
 
     def step(self, step: Method | None, env: Env, /, *args: Any, **kwargs: Any) -> Any:
         """`step` is None where `env` is the proxy of `record()`, which passes the call on."""
@@ -115,10 +125,21 @@ class Tap:
                     values = self._add_unusual(values)
                 game.flags = flags = values[-3:-1] if len(values) > 4 else values[2:3]
                 game.info, info = {}, values[-1]
-                for key in self.info_keys if isinstance(info, dict) else ():
-                    if key in info:
-                        game.info[key] = info[key]
+                if isinstance(info, dict):
+                    for key in self.info_keys:
+                        if key in info:
+                            game.info[key] = info[key]
+                    flag = info.get("is_success", info.get("success"))
+                    if type(flag) in _plain_numbers and not flag:
+                        game.notes.success_once = game.notes.success_once or False
+                    elif flag is not None and not game.notes.success_once:
+                        game.notes.hear_success(info)
+                if game.notes.terms:
+                    game.notes.hear_terms(info, values[1])
+                if labels.is_used or worker_channel.parents:
+                    game.notes.given = labels.current(self.labels)
                 if flags[0] or flags[-1]:
+                    game.notes.hear_text((values[0], info), self.info_keys)
                     self._end(values)
             elif self.read:
                 self._end(None)
@@ -139,6 +160,17 @@ class Tap:
         """The base env is being reset. Whoever holds the last game keeps it as it is."""
         if self.game.length:
             self.game = Game()
+        else:
+            self.game.notes = Notes()
+        self.game.notes.given = labels.current(self.labels)
+
+    def hear_reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
+        """For the reset of the base env, or of a wrapper around it."""
+        result = reset(*args, **kwargs)
+        with guard("following the env's reset"):
+            self.game.notes.given = labels.current(self.labels)
+            self.game.notes.hear_text(result if type(result) is tuple else [result], self.info_keys)
+        return result
 
     def _add_unusual(self, values: Any) -> Any:
         """Returns them as Gymnasium spells them."""
@@ -188,6 +220,20 @@ def is_one_envs(result: Any) -> bool:
     )
 
 
+def labels_of(env: Env) -> Labels:
+    """Those that it has been given, which it shares with its wrappers."""
+    base = [each for each in map(beneath_proxies, layers(env)) if type(each).__weakrefoffset__][-1]
+    if (own := _labels.get(base)) is None:
+        _labels.set(base, own := Labels())
+        if task := task_of(base):
+            own.change(labels.found({TASK: task}))
+    return own
+
+
+def task_given_to(env: Env) -> str | None:
+    return Episode(given=labels.merged(*labels.current(labels_of(env)))).task
+
+
 def tap_on(
     env: Env, name: str, group: Interceptions, leave: Callable[[Tap], None] = lambda _: None
 ) -> tuple[Tap, weakref.finalize[..., Any]]:
@@ -201,5 +247,6 @@ def sum_rewards(env: Env, group: Interceptions, at_end: Callable[[Any], None]) -
     tap, _ = tap_on(env, "step", group, lambda tap: tap.remove("at_end", at_end))
     if not tap.at_end:
         tap.game, tap.read, tap.info_keys = Game(), None, ()
+        tap.labels = labels_of(env)
     tap.add("at_end", at_end)
     return tap

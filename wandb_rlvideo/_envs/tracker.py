@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
+from .._recorder import labels
 from .._recorder.annotations import Annotations, merged
-from .._recorder.episode import Episode
+from .._recorder.episode import Endings, Episode, Notes, either
 from .._recorder.inputs import snapshot
+from .._recorder.labels import Labels, Row
 from .._recorder.step import Step, StepListener
 from .probe import Follow, Probe
 from .sub_envs import SubEnv, WorkerGone
@@ -33,6 +36,11 @@ class EpisodeTracker:
         self._is_late = False
         self._first_length = 0  # a wrapper's reset may take steps, as for Atari's no-ops
         self._annotations: Annotations | None = None  # for the next step
+        self._notes, self._is_gathering = Notes(), False
+        self._begun_by: int | None = None  # the thread that began the episode, until its first step
+        self._endings, self._is_counted = Endings(), False
+        self.own_labels: Labels | None = None  # the env's
+        self.row: Callable[[], Row] = lambda: (0, 1)  # its place in a list of labels
 
     @property
     def is_idle(self) -> bool:
@@ -45,18 +53,52 @@ class EpisodeTracker:
 
     def begin_action(self) -> None:
         annotations, self._annotations = self._annotations, None
+        self._notes.given, self._begun_by = labels.current(self.own_labels), None
         self.listener.on_action(annotations)
+
+    def hear(self, info: object, reward: object) -> None:
+        """Call before `step`, with the info as the script gets it, if the API has one."""
+        self._notes.hear_success(info)
+        if self._is_gathering:
+            self._notes.hear_terms(info, reward)
+            self._notes.hear_text([info], self.listener.info_keys)
+
+    def note_labels(self) -> None:
+        """Labels that come between a reset and the first step are the episode's from its start."""
+        if self.is_running and self._begun_by == threading.get_ident():
+            before = labels.texts_in([self.current().episode.given])
+            self._notes.given = labels.current(self.own_labels)
+            if labels.texts_in([(first := self.current(first=True)).episode.given]) != before:
+                with suppress(WorkerGone):  # it is taking that step
+                    self._gather_terms(self._is_gathering)
+                    self.listener.on_relabel(first)
+                    self.update_gathering()
+
+    def update_gathering(self) -> None:
+        """Call when the listener may have begun or ceased to film."""
+        if self.is_running and self.listener.wants_details != self._is_gathering:
+            self._gather_terms(not self._is_gathering)
+
+    def catch_up(self) -> None:
+        """Bring `episode` up to date, after steps of which the tracker was not told."""
 
     def ignore_action(self) -> None:
         """The env has answered a step with a reset, and has not looked at its action."""
         self._annotations = None
 
     def current(self, *, first: bool = False, moved: bool = True) -> Step:
-        return Step(self.episode, self._observation, self._render, first, moved)
+        episode = self._notes.add_to(self.episode)
+        if episode.given:
+            episode = replace(episode, given=labels.of_row(episode.given, self.row))
+        return Step(episode, self._observation, self._render, first, moved)
 
-    def reset(self, observation: object) -> None:
+    def tell(self, *, first: bool = False) -> None:
+        self.listener.on_step(self.current(first=first))
+        self.update_gathering()
+
+    def reset(self, observation: object, info: object = None) -> None:
         self.end_at_reset()
-        self._start(self.episode.next(), observation)
+        self._start(self.episode.next(), observation, info)
 
     def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
         """`ending` is for the step at which the env says that the episode is over."""
@@ -65,9 +107,10 @@ class EpisodeTracker:
         if self.is_running:
             self.episode = self.episode.plus(reward)
             if ending:
+                self._notes.hear_text((observation, ending[2]), self.listener.info_keys)
                 self._end(self.episode.with_ending(*ending, self.listener.info_keys))
             elif self.listener.wants_step:
-                self.listener.on_step(self.current())
+                self.tell()
 
     def step_and_reset(self, last: object, reward: object, ending: Ending, first: object) -> None:
         """Same-step autoreset: one episode's `last` observation, and the next one's `first`."""
@@ -99,6 +142,14 @@ class EpisodeTracker:
     def settle(self) -> None:
         """No more steps may come: end the episode if the env has said that it is over."""
 
+    def count_cut_off(self) -> None:
+        """No more steps may come, in an env that doesn't reset itself."""
+        self.catch_up()
+        is_open = self.is_running and not (self._begun_by or self._is_counted)
+        if is_open and self._endings.is_over(episode := self.current().episode):
+            self._is_counted = True
+            self.listener.count(episode)
+
     def show_skipped_frame(self) -> None:
         """The clip is about to end, while the env still shows its latest step."""
         if self.is_running and self.listener.has_skipped_frame:
@@ -124,20 +175,30 @@ class EpisodeTracker:
     def reopen(self) -> None:
         pass
 
-    def _start(self, episode: Episode, observation: object) -> None:
+    def _gather_terms(self, is_wanted: bool) -> None:
+        self._is_gathering = is_wanted
+        self._notes.gather_terms(None, is_wanted, is_at_start=self._begun_by is not None)
+
+    def _start(self, episode: Episode, observation: object, info: object = None) -> None:
         self.episode, self.is_running, self._is_late = episode, True, False
         self._observation, self._render = observation, self._render_now
-        self._first_length = episode.length
-        self.listener.on_step(self.current(first=True))
+        self._first_length, self._is_counted = episode.length, False
+        self._notes, self._is_gathering, self._begun_by = Notes(), False, threading.get_ident()
+        self._notes.given = labels.current(self.own_labels)
+        self._notes.hear_text((observation, info), self.listener.info_keys)
+        self.tell(first=True)
 
     def _end(self, episode: Episode, *, moved: bool = True, by_reset: bool = False) -> None:
         self.episode = self.last_ended = episode
         self.is_running = False
         self.episodes_ended += not by_reset
         step = self.current(moved=moved)
+        self._endings.note(by_script=by_reset)
+        if not self._is_counted:
+            self.listener.count(step.episode)
         # A length of 0 stands for one that is not known.
         self.listener.on_step(
-            step._replace(episode=replace(episode, length=0)) if self._is_late else step
+            step._replace(episode=replace(step.episode, length=0)) if self._is_late else step
         )
 
 
@@ -160,10 +221,16 @@ class ProbedTracker(EpisodeTracker):
 
     @property
     def is_idle(self) -> bool:
-        return self.is_running and not self._claimed_end and self.listener.is_idle
+        """Not before an episode's first step, after which it can no longer begin again."""
+        is_needed = self._claimed_end or self._begun_by
+        return self.is_running and not is_needed and self.listener.is_idle
 
-    def reset(self, observation: object) -> None:
+    def reset(self, observation: object, info: object = None) -> None:
         self._catch_up(observation)
+
+    def catch_up(self) -> None:
+        if self.is_running and not self._claimed_end:
+            self._catch_up(self._observation)
 
     def step(self, observation: object, reward: object, ending: Ending | None = None) -> None:
         self._observation = observation
@@ -214,6 +281,10 @@ class ProbedTracker(EpisodeTracker):
         self._probe, self._resets = self._attach(), 0
         self._claimed_end = None
 
+    def _gather_terms(self, is_wanted: bool) -> None:
+        self._probe.gather_terms(is_wanted, self._begun_by is not None)
+        super()._gather_terms(is_wanted)
+
     def _catch_up(
         self,
         observation: object,
@@ -224,6 +295,8 @@ class ProbedTracker(EpisodeTracker):
         awaits_reset = ending is not None and not was_reset
         reading = self._probe.read(awaits_reset)
         said = Episode().with_ending(*ending, self.listener.info_keys) if ending else Episode()
+        if ending:
+            self._notes.hear_text([ending[2]], self.listener.info_keys)
         self._tape = reading.tape
         if reading.seconds:
             self.listener.charge(reading.seconds)
@@ -248,7 +321,7 @@ class ProbedTracker(EpisodeTracker):
             if game.length > self.episode.length:
                 self.episode, self._claimed_end = _so_far(game, self.episode.number), None
                 if ending or self.listener.wants_step:
-                    self.listener.on_step(self.current())
+                    self.tell()
             if awaits_reset:
                 self._claimed_end = game
         if self.listener.has_skipped_frame:
@@ -258,7 +331,7 @@ class ProbedTracker(EpisodeTracker):
 
     def _show_substep(self, game: Episode, picture: object) -> None:
         self.episode, self._claimed_end = _so_far(game, self.episode.number), None
-        self.listener.on_step(Step(self.episode, self._observation, _showing(picture)))
+        self.listener.on_step(self.current()._replace(render=_showing(picture)))
 
     def _leave(self, game: Episode, observation: object, picture: object) -> None:
         """The base env has been reset since we last saw `game`."""
@@ -283,7 +356,10 @@ def _showing(picture: object) -> Callable[[], object] | None:
 
 
 def _so_far(game: Episode, number: int) -> Episode:
-    return Episode(number, game.length, game.score, game.agent_scores, game.reward)
+    numbers = game.length, game.score, game.agent_scores, game.reward
+    return Episode(
+        number, *numbers, success_once=game.success_once, terms=game.terms, given=game.given
+    )
 
 
 def _merge(game: Episode, said: Episode) -> Episode:
@@ -294,5 +370,6 @@ def _merge(game: Episode, said: Episode) -> Episode:
         terminated=bool(game.terminated or said.terminated),
         truncated=bool(game.truncated or said.truncated),
         is_success=game.is_success if said.is_success is None else said.is_success,
+        success_once=either(game.success_once, said.success_once),
         info={**(game.info or {}), **(said.info or {})},
     )

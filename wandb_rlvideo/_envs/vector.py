@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -11,7 +12,8 @@ from typing import Any, ClassVar
 
 from .._base.lazy_numpy import np
 from .._base.messages import say_once
-from .._recorder.episode import SUCCESS_KEYS
+from .._recorder.episode import InfoView
+from .._recorder.infos import SUCCESS_KEYS, success_in
 from .._recorder.step import StepListener
 from .._video.frames import to_array
 from .adapter import Adapter
@@ -20,7 +22,7 @@ from .layers import Env, attribute, is_a, layers, wrapped
 from .probe import NUMBERS_ONLY, Follow
 from .render_modes import ARRAY_MODES, can_render, has_render, may_render
 from .rendering import render
-from .results import observation_in
+from .results import info_in, observation_in
 from .sub_envs import SubEnv, WorkerEnv
 from .tracker import EpisodeTracker, ProbedTracker
 
@@ -76,14 +78,19 @@ class VectorAdapter(Adapter):
         for index, row in self._rows(result):
             if mask is None or mask[index]:
                 self._resets_next.discard(index)
-                self.trackers[index].reset(row_of(observations, row))
+                self.trackers[index].reset(row_of(observations, row), info_of(info_in(result), row))
 
     def is_idle(self) -> bool:
         return not self._resets_next and super().is_idle()
 
     def is_quiet(self, result: Any) -> bool:
+        infos = result[-1]
         for row in self.trackers:
             if result[2][row] or (len(result) == 5 and result[3][row]):
+                return False
+            info = infos[row] if isinstance(infos, (list, tuple)) and len(infos) > row else infos
+            has_flag = isinstance(info, dict) and ("success" in info or "is_success" in info)
+            if has_flag and success_in(info_of(infos, row)):
                 return False
         return True
 
@@ -94,10 +101,11 @@ class VectorAdapter(Adapter):
             if index in self._resets_next:
                 self._resets_next.discard(index)
                 tracker.ignore_action()
-                tracker.reset(observation)
+                tracker.reset(observation, info_of(result[-1], row))
             elif result[2][row] or (len(result) == 5 and result[3][row]):
                 self._on_done(index, row, observation, rewards[row], result)
             else:
+                tracker.hear(info_of(result[-1], row), rewards[row])
                 tracker.step(observation, rewards[row])
 
     def can_render(self, indices: Sequence[int]) -> bool:
@@ -155,7 +163,7 @@ class VectorAdapter(Adapter):
         self, index: int, row: int, observation: object, reward: object, result: Any
     ) -> None:
         tracker = self.trackers[index]
-        info = info_of(result[-1], row, tracker.listener.info_keys)
+        info = info_of(result[-1], row)
         last = next((info[key] for key in _LAST_OBSERVATION_KEYS if key in info), None)
         if len(result) == 5:
             terminated, truncated = result[2][row], result[3][row]
@@ -164,9 +172,10 @@ class VectorAdapter(Adapter):
             terminated = not truncated
         # Whatever it declares, an env that hands over its last observation has reset already.
         if self._autoreset == "SameStep" or (last is not None and not self._sub_envs):
-            info = info.get("final_info") or info
+            tracker.hear(info := info.get("final_info") or info, reward)
             tracker.step_and_reset(last, reward, (terminated, truncated, info), observation)
         else:
+            tracker.hear(info, reward)
             tracker.step(observation, reward, (terminated, truncated, info))
             if self._autoreset == "NextStep":
                 self._resets_next.add(index)
@@ -242,23 +251,39 @@ def _is_batch(pictures: Any) -> bool:
 def row_of(batch: Any, row: int) -> Any:
     if isinstance(batch, Mapping):
         return {key: row_of(value, row) for key, value in batch.items()}
-    if isinstance(batch, tuple):
+    if isinstance(batch, tuple) and not (batch and isinstance(batch[0], str)):  # as Text's is
         return tuple(row_of(value, row) for value in batch)
-    return batch[row]
+    return batch if isinstance(batch, str) else batch[row]
 
 
-def info_of(infos: Any, row: int, keys: Sequence[str]) -> Mapping[str, Any]:
+def info_of(infos: Any, row: int) -> Mapping[str, Any]:
     """One sub-env's info, from a list of dicts or from a dict of arrays with `_key` masks."""
-    if not isinstance(infos, Mapping):
-        return infos[row] or {}
-    info = {}
-    for key in (*_LAST_OBSERVATION_KEYS, "final_info", "TimeLimit.truncated", *SUCCESS_KEYS, *keys):
+    if isinstance(infos, Mapping):
+        return _InfoRow(infos, row)
+    has_row = isinstance(infos, list | tuple | np.ndarray) and len(infos) > row
+    return (infos[row] or {}) if has_row else {}
+
+
+class _InfoRow(InfoView):
+    """Values stay on their device until they are read. Some of its keys may have none."""
+
+    def __init__(self, infos: Mapping[str, Any], row: int) -> None:
+        self._infos, self._row = infos, row
+
+    def __getitem__(self, key: str) -> Any:
+        infos, row = self._infos, self._row
         if key in infos and (f"_{key}" not in infos or infos[f"_{key}"][row]):
-            value = infos[key]
-            is_batch_of_infos = key == "final_info" and isinstance(value, Mapping)
+            if isinstance(infos[key], Mapping) and key not in _LAST_OBSERVATION_KEYS:
+                return _InfoRow(infos[key], row)
             with suppress(TypeError, IndexError):  # it is a value of the whole batch
-                info[key] = info_of(value, row, keys) if is_batch_of_infos else row_of(value, row)
-    return info
+                return row_of(infos[key], row)
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[str]:
+        return (key for key in self._infos if not str(key).startswith("_"))
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
 
 
 def pick(batch: Any, rows: Sequence[int]) -> Any:
@@ -268,6 +293,13 @@ def pick(batch: Any, rows: Sequence[int]) -> Any:
         return np.full(len(rows), to_array(batch))
     batch = batch.detach() if hasattr(batch, "detach") else batch
     return batch.reshape(len(batch))[np.array(rows) if rows[1:] else slice(rows[0], rows[0] + 1)]
+
+
+def success_column(infos: Any, rows: Sequence[int], size: int) -> list[Any]:
+    """For `fetch`: the success flags of these `rows`, if `infos` has one for each sub-env."""
+    batches = (infos.get(key, None) for key in SUCCESS_KEYS)
+    flags = [each for each in batches if math.prod(getattr(each, "shape", (0,))) == size]
+    return [pick(each.reshape(size), rows) for each in flags[:1]]
 
 
 def fetch(columns: Sequence[Any]) -> list[tuple[float, ...]]:

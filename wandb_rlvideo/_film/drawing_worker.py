@@ -132,7 +132,8 @@ def chosen(job: Job, needs_spares: bool) -> Iterator[tuple[int, Frame, Readout |
         if needs_spares or not frame.is_spare:
             arrays = {name: np.asarray(values) for name, values in signals.items()}
             lines = [(name, value) for name, value in frame.lines or ()]
-            yield index, frame, Readout(lines, partial(dict, arrays)) if lines else None
+            readout = Readout(lines, partial(dict, arrays), frame.labels, frame.terms)
+            yield index, frame, readout if lines else None
             reward = None
 
 

@@ -89,12 +89,15 @@ class DrawnVideo(Video):
     def signals(self) -> Signals | None:
         return self._drawn[1] if self._drawn else super().signals()
 
+    def free_memory(self) -> None:
+        self._hold_latest()
+        self._write_held()
+        self._writer = FrameWriter()  # which holds the model
+
     def save(self, store: Store, record: ClipRecord) -> None:
         if not self._is_saved:  # a clip that is held comes again, to be released
             self._is_saved = True
-            self._hold_latest()
-            self._write_held()
-            self._writer = FrameWriter()  # which holds the model
+            self.free_memory()
             self._queue.submit(partial(self._attempt, partial(self._add_to, store, record)))
             background.Backlog(self._queue).wait(_SAVING_SECONDS)
 
@@ -139,7 +142,7 @@ class DrawnVideo(Video):
             return
         (frame, readout), self._latest = self._latest, None
         if readout:
-            frame.lines = readout.lines
+            frame.lines, frame.labels, frame.terms = readout.lines, readout.labels, readout.terms
             frame.signals = {name: each.tolist() for name, each in readout.signals().items()}
         is_first, chunks = not (self._held or self._is_on_disk), self._writer.chunks(frame)
         self._held += chunks

@@ -123,7 +123,8 @@ class RecordVideo(gym.Wrapper[Any, Any, Any, Any], gym.utils.RecordConstructorAr
             return self._reset_env(seed=seed, options=options)
         binding = self._own_files().binding
         result = binding.reset(type(self)._reset_env, self, seed=seed, options=options)
-        if self.episode_trigger and self.episode_trigger(self.episode_id):
+        is_requested = self._own_files().requests.take()
+        if (self.episode_trigger and self.episode_trigger(self.episode_id)) or is_requested:
             self.start_recording(f"{self.name_prefix}-episode-{self.episode_id}")
         self._capture_and_cut(first=True)
         return result

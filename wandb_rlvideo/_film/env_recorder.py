@@ -18,12 +18,14 @@ from .._envs.intercept import Interceptions, Method
 from .._envs.layers import Env, beneath_proxies
 from .._envs.probe import Follow
 from .._envs.registry import adapter_for
-from .._envs.tap import tap_on
+from .._envs.tap import tap_on, task_given_to
 from .._recorder.annotations import copied
+from .._recorder.labels import current, merged
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import LiveVideo, Video
 from .._step.rule import Framework
+from .._store.clip import TASK
 from .camera import NoPictures, grid_camera, scene_camera, source_for
 from .drawn_video import DrawnVideo, has_room_for_states
 from .replay import Replayer, ReplayVideo
@@ -75,6 +77,15 @@ class EnvRecorder(Binding):
         for shown, recorder in zip(pictures, self.recorders, strict=True):
             recorder.has_room_to_wait = has_room_for_states if kind == "states" else None
             self.follow(shown, recorder, follow)
+        if options.env_index == 0 and adapter.num_envs > 1:
+            ends = filter(None, map(adapter.sub_env, (0, adapter.num_envs - 1)))
+            _mention_other_tasks([each.run(task_given_to) for each in ends])
+
+    def note_labels(self) -> None:
+        super().note_labels()
+        if self._options.env_index == 0 and self.adapter.num_envs > 1:
+            _, tasks = merged(*current(self.trackers[0].own_labels)).get(TASK, (0, None))
+            _mention_other_tasks(tasks if isinstance(tasks, list) else [])
 
     def request_clip(self) -> None:
         for recorder in self.recorders:
@@ -156,6 +167,15 @@ class EnvRecorder(Binding):
         if self._options.frames == "substeps":
             return self.adapter.base_fps(index)
         return self.adapter.fps()
+
+
+def _mention_other_tasks(tasks: list[str | None]) -> None:
+    if len(set(tasks)) > 1:
+        say_once(
+            "other tasks",
+            "the sub-envs have different tasks, and only sub-env 0 is filmed and counts towards "
+            "the success rate. To follow more, give record() a list as env_index=.",
+        )
 
 
 def hear_in_place(env: Env, recorder: EnvRecorder, key: str) -> None:

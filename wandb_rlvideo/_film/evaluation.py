@@ -112,7 +112,7 @@ class Evaluation:
     def _goal(self, tracker: EpisodeTracker, recorder: StepRecorder) -> int:
         """Under an episodic-life wrapper, a reset doesn't start a new game."""
         if recorder.clip is None and tracker in self._just_ended:
-            recorder.on_step(tracker.current(first=True))  # but this one has only just begun
+            tracker.tell(first=True)  # but this one has only just begun
         unfilmed = recorder.clip is None and recorder.schedule.requested
         return tracker.episodes_ended + self._episodes + unfilmed
 

@@ -15,16 +15,17 @@ from .._base import torch_compile
 from .._base.messages import guard
 from .._base.torch_compile import Descriptor, ReplacedMethod, pass_on
 from .._envs.counting import counts_itself
-from .._envs.layers import Env, attribute, forwarded, layers
+from .._envs.layers import Env, attribute, forwarded, layers, weak_env
 from .._envs.tap import Tap
 from .env_recorder import EnvRecorder
+from .script_calls import give_labels
 
 if TYPE_CHECKING:
     _Proxy = Any
 else:
     _Proxy = getattr(wrapt, "BaseObjectProxy", wrapt.ObjectProxy)
 
-_OURS = ("annotate", "request_clip", "reset", "step", "close")
+_OURS = ("annotate", "label", "request_clip", "reset", "step", "close")
 _stepping: weakref.WeakValueDictionary[int, SteppingProxy] = weakref.WeakValueDictionary()  # by id
 
 
@@ -111,6 +112,17 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
             self._self_inner.annotate(**signals)
         return self._self_recorder.annotate(signals)
 
+    @property
+    def label(self) -> Any:
+        """`wandb_rlvideo.label` for this env alone. An env that has a `label` keeps its own."""
+        is_on = not isinstance(self._self_recorder, NoRecorder)
+        ours = partial(_label, weak_env(self.__wrapped__) if is_on else None)
+        return attribute(self.__wrapped__, "label", ours)
+
+    @label.setter
+    def label(self, value: object) -> None:
+        self.__wrapped__.label = value
+
     def request_clip(self) -> None:
         """Film the next episode to start."""
         self._self_recorder.request_clip()
@@ -189,6 +201,11 @@ class SteppingProxy(EnvProxy):
             if type(member).__name__ == "_ProxyMethod":  # this module may be gone, at exit
                 member.method.routes.clear()  # since another object may get our id
         self._self_recorder.drop()
+
+
+def _label(env: Callable[[], Env] | None, /, **texts: object) -> None:
+    if env and env() is not None:
+        give_labels(texts, env())
 
 
 def _reset(name: str, proxy: SteppingProxy, /, *args: Any, **kwargs: Any) -> Any:

@@ -58,8 +58,9 @@ def record(
     you give a schedule, the gap doubles from 10 seconds up to five minutes, and is longer if
     filming would take over 5% of the time.
 
-    `env.request_clip()` makes one due now, and `env.annotate(value=v, policy=probs)` attaches
-    numbers or short vectors to the next step.
+    `env.request_clip()` makes one due now, `env.annotate(value=v, policy=probs)` attaches numbers
+    or short vectors to the next step, and `env.label(task="reach")` attaches text to episodes.
+    Each task has a schedule of its own.
 
     Args:
         env: A single or vector env of Gymnasium, gym, SB3, procgen, envpool, ale-py, PettingZoo,
@@ -92,7 +93,8 @@ def record(
         replay: Make the env a second time, in another process, and replay chosen episodes there.
         draft: Draw MuJoCo's pictures more cheaply; "auto" does so where they are drawn in
             software. Your own model is not changed.
-        info_keys: Names of numbers in an episode's last info, to log beside its return.
+        info_keys: Names in an episode's last info. Numbers are logged beside its return, and text
+            becomes a label.
         key: The W&B key of the video, and the prefix of its metadata.
         step: A function that returns the global step, or the name of a metric that holds it. By
             default, it is the step that the script logs, and else a count.

@@ -42,6 +42,7 @@ class Shipment:
     clips: list[ShippedClip] = field(default_factory=list)
     lost: dict[str, int] = field(default_factory=dict)
     errors: list[str] = field(default_factory=list)
+    successes: dict[str, Any] | None = None
 
 
 class Outbox:
@@ -91,6 +92,7 @@ class Outbox:
                 for recorder in self._recorders:
                     recorder.wait()
                 shipment.lost = self._session.account.take_losses()
+                shipment.successes = self._session.success_rates.counts.take()
                 for entry in self._session.home.entries():
                     files = entry.clip.path.read_bytes(), signal_file.read_bytes(entry.clip.path)
                     shipment.clips.append(ShippedClip(entry.clip, *files))
@@ -114,6 +116,8 @@ class Receiver:
         store = destination.store(session)
         session.account.explain("no env runner finished a clip")
         session.account.add_losses(shipment.lost)
+        if shipment.successes:
+            session.success_rates.counts.merge(shipment.successes)
         for error in shipment.errors:
             say_once(error, f"an env runner can't film, and training goes on. {error}")
         for clip, video, signals in shipment.clips:

@@ -19,6 +19,8 @@ from .._envs.adapter import Adapter
 from .._envs.layers import Env, is_a, wrapped
 from .._envs.tape import Tape, snapshot
 from .._recorder.clock import ShownStep
+from .._recorder.episode import Episode
+from .._recorder.labels import Given
 from .._recorder.options import RecordOptions
 from .._recorder.step import Step
 from .._recorder.timeline import Timeline
@@ -40,6 +42,7 @@ class TapedEpisode(NamedTuple):
     number: int
     global_step: ShownStep
     annotations: dict[int, Mapping[str, Values]]  # by the base env's steps before their action
+    labels: Given
 
 
 @dataclass
@@ -134,7 +137,7 @@ class ReplayVideo(Video):
         self._annotations: list[Mapping[str, Values] | None] = []  # for each action of the episode
         self._replayer, self._job = replayer, replayer.new_job(path=path)
         self.needs_every_step = self._job.most_frames is not None  # to see where it is cut
-        self._episode, self._is_queued = 0, False
+        self._episode, self._is_queued = Episode(), False
         self._outcome: Outcome | None = None
 
     def begin_action(self, annotations: Mapping[str, Values]) -> None:
@@ -142,14 +145,16 @@ class ReplayVideo(Video):
 
     def add(self, step: Step, global_step: ShownStep) -> None:
         self.frames += 1
-        self._episode = step.episode.number
+        self._episode = step.episode
         if step.first:
             self._annotations = []
             self._replayer.check_picture()
 
     def end_episode(self, global_step: ShownStep) -> None:
         annotations = _placed(self._annotations, tape := self._replayer.tape())
-        self._job.episodes.append(TapedEpisode(tape, self._episode, global_step, annotations))
+        self._job.episodes.append(
+            TapedEpisode(tape, self._episode.number, global_step, annotations, self._episode.given)
+        )
         if not self.needs_every_step:
             job = self._job
             self.frames = sum(len(each.tape.frames(job.stride)) for each in job.episodes)

@@ -12,7 +12,8 @@ from ctypes.util import find_library
 from .._envs.layers import Env
 from .._envs.rendering import render
 from .._envs.tape import Tape, checksum, picture_checksum, restore
-from .._recorder.episode import Episode
+from .._recorder.episode import Episode, Notes
+from .._recorder.labels import Given
 from .._recorder.step import Step
 from .._recorder.timeline import FrameRate, Timeline
 from .._recorder.video import readout_of
@@ -23,7 +24,7 @@ from .._video.scene import lower_quality
 from .replay import Diverged, Job, Outcome
 
 
-def play(env: Env, tape: Tape, episode: Episode) -> Iterator[Episode]:
+def play(env: Env, tape: Tape, episode: Episode, labels: Given) -> Iterator[Episode]:
     """Yield after the reset and after each step, each checked against the original."""
     if tape.fault:
         raise Diverged(f"the episode can't be replayed: {tape.fault}")
@@ -31,7 +32,10 @@ def play(env: Env, tape: Tape, episode: Episode) -> Iterator[Episode]:
     restore(env.unwrapped, state)
     if checksum(env.reset(**arguments)[0]) != tape.checksums[0]:
         raise Diverged("the replay diverged from the episode at its first observation")
-    yield episode
+    notes = Notes()
+    notes.given = (labels,)
+    notes.gather_terms(None, True, is_at_start=True)
+    yield notes.add_to(episode)
     # A step that raised has left an action with no checksum.
     for action, original in zip(tape.actions, tape.checksums[1:], strict=False):
         steps, picture = tape.picture or (None, None)
@@ -41,7 +45,8 @@ def play(env: Env, tape: Tape, episode: Episode) -> Iterator[Episode]:
         episode = episode.plus(result[1])
         if checksum(*result[:3]) != original:
             raise Diverged(f"the replay diverged from the episode at step {episode.length:,}")
-        yield episode
+        notes.hear_terms(result[-1], result[1])
+        yield notes.add_to(episode)
 
 
 def choose_opengl() -> None:
@@ -68,9 +73,9 @@ def film(job: Job, encoder: Encoder, timeline: Timeline, beat: helper.Beat) -> b
     create, keywords = pickle.loads(job.blueprint)
     env, is_draft = create(**keywords), False
     rate, time_step = FrameRate(job.video_format.fps), job.video_format.time_step
-    for tape, number, global_step, annotated in job.episodes:
+    for tape, number, global_step, annotated, labels in job.episodes:
         wanted, actions_after = tape.frames(job.stride), set(tape.actions_after)
-        for episode in play(env, tape, Episode(number)):
+        for episode in play(env, tape, Episode(number), labels):
             beat()
             if job.draft and not episode.length:  # a reset may have built a new model
                 is_draft |= make_draft()

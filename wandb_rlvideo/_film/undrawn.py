@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,7 +29,9 @@ class Frame:
     scenes: Sequence[Scene]  # several in a grid
     is_spare: bool
     lines: Sequence[tuple[str, str]] | None = None  # of the overlay
-    signals: dict[str, Any] | None = None  # likewise
+    signals: dict[str, Any] | None = None  # likewise, and so are the rest
+    labels: Sequence[str] = ()
+    terms: Mapping[str, float] = field(default_factory=dict)
 
 
 class FrameWriter:
@@ -53,7 +55,8 @@ class FrameWriter:
             if self._is_new(index, "view", scene.view):
                 tile["view"] = self._latest[index, "view"] = scene.view
             tiles.append(tile)
-        line = json.dumps([tiles, frame.is_spare, frame.lines, frame.signals])
+        overlay = frame.lines, frame.signals, frame.labels, frame.terms
+        line = json.dumps([tiles, frame.is_spare, *overlay])
         return [f"{line}\n".encode(), *chunks]
 
     def _is_new(self, index: int, name: str, part: object) -> bool:

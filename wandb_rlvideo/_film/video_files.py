@@ -18,9 +18,12 @@ from .._envs.apis.gymnasium_envs import GymnasiumAdapter
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock
 from .._envs.layers import Env
+from .._recorder import labels
 from .._recorder.annotations import Annotations
 from .._recorder.clock import Moment, ShownStep
+from .._recorder.episode import Episode, count_success
 from .._recorder.open_clip import OpenClip
+from .._recorder.schedule import Requests
 from .._recorder.step import Step, StepListener
 from .._recorder.timeline import Timeline
 from .._recorder.video import LiveVideo, Video
@@ -50,6 +53,7 @@ class VideoFiles(StepListener):
 
     def __init__(self, env: Env, names: str) -> None:
         self.clip: _FileClip | None = None
+        self.requests = Requests()
         self._listed: list[Any] | None = None  # once the script has used `recorded_frames`
         self._queue, unmonitored = TaskQueue(), Destination()
         self._clock = EnvClock(
@@ -67,6 +71,7 @@ class VideoFiles(StepListener):
         self.clip = _FileClip(destination, now, episode, file, fps, self._queue)
         if self._listed is not None:
             self.clip.use_list(self._listed)
+        self.binding.trackers[0].update_gathering()
 
     def add(self, render: Callable[[], object]) -> None:
         """What `render` raises is the script's to see, as with Gymnasium's recorder."""
@@ -74,7 +79,7 @@ class VideoFiles(StepListener):
             return
         with self._timed():
             picture = render()
-            step = Step(self.binding.trackers[0].episode, render=lambda: picture)
+            step = Step(self.binding.trackers[0].current().episode, render=lambda: picture)
             try:
                 clip.add_frame(step, self._clock.now())
             finally:
@@ -113,6 +118,7 @@ class VideoFiles(StepListener):
             self._queue.wait()  # scripts move or upload the file at once
 
     def close(self) -> None:
+        self.binding.count_cut_off()
         self.binding.detach()
         if self.clip:
             self.clip.discard()
@@ -121,6 +127,10 @@ class VideoFiles(StepListener):
 
     @property
     def wants_step(self) -> bool:
+        return self.clip is not None
+
+    @property
+    def wants_details(self) -> bool:
         return self.clip is not None
 
     def on_action(self, annotations: Annotations | None) -> None:
@@ -132,6 +142,10 @@ class VideoFiles(StepListener):
             self.clip.video.timeline.add_step(step)
         if self.clip and step.episode.ended:
             self.clip.add_episode(step.episode)
+
+    def count(self, episode: Episode) -> None:
+        key = monitor.key_for(self._clock.counter) if monitor else Destination.key
+        count_success(self._clock.destination().session(), key, episode)
 
     def session(self) -> Session | None:
         return self.clip.end.session if self.clip else None
@@ -198,6 +212,9 @@ class _FileClip(OpenClip):
         self._file, is_new_rate, self._fps = file, fps != self._fps, fps
         if is_new_rate:
             self.use_list(self.read_back())
+
+    def _found_labels(self) -> labels.Given:
+        return labels.of_file(self._file, by_recorder=True)
 
     def _beside_the_file(self, draft: Path) -> LiveVideo:
         path = self._file.with_name(f".{draft.name}")

@@ -6,12 +6,13 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from types import FrameType
 
 from .._base.messages import describe, guard
 from .._envs.layers import call_stack
+from .._recorder import labels
 from .._recorder.episode import Episode
 from .._video.repair import SUFFIXES
 from .._wandb import runs
@@ -95,7 +96,8 @@ def reporter(
     monitor: Monitor, stated: list[Episode], lossy: bool = False
 ) -> Callable[[ClosedFile], None]:
     """For a file whose last frame has just been given. It may be complete only later."""
-    moment = monitor.clock.now()
+    moment, given = monitor.clock.now(), labels.merged(*labels.current())
+    stated = [replace(episode, given=given) for episode in stated]
     identify = (lambda *_: Shown(stated, moment)) if stated else matcher(moment, lossy)
     if not stated:
         envs.follow_callers(monitor)
@@ -105,7 +107,8 @@ def reporter(
         if "tensorboard" in shown_by and runs.live_run() and runs.syncs_tensorboard():
             compare(monitor, file.path, moment, identify)
         elif shown_by or not monitor.is_temporary(file.path):
-            take_in(monitor, file, moment, identify)
+            name = {} if shown_by else labels.of_file(file.path, by_recorder=False)
+            take_in(monitor, file, moment, identify, name)
         else:
             monitor.has_skipped_temporary = True
 

@@ -255,6 +255,8 @@ class EnvFinder(lifecycle.ClipSource):
                 return False
             is_at_reset, found.is_at_reset = found.is_at_reset, False
             is_first = not found.calls
+            if is_at_reset:
+                found.note_task(env)
             if is_first and self._is_nested(env):
                 found.release()
                 return False

@@ -44,7 +44,9 @@ class Place:
             return True
         if found.rivals_steps == self._steps():  # so the two are not stepped side by side
             is_chosen = found.purpose.role is Role.TRAINING
-            if self._is_evaluation or is_chosen or not holder.is_in_earnest():
+            has_own_task = None not in (found.task, holder.task) and found.task != holder.task
+            is_next_task = has_own_task and found.purpose == holder.purpose
+            if self._is_evaluation or is_chosen or is_next_task or not holder.is_in_earnest():
                 return True
         return holder.role is Role.UNKNOWN and self.has_step(found) and not self.has_step(holder)
 

@@ -63,7 +63,8 @@ def made_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwarg
     with guard("counting steps"):
         monitor.followed_at.set(wrapped(env)[-1], weakref.ref(env))
         _start_episode(monitor, env)
-    return reset(env, *args, **kwargs)
+    log = monitor.logs.get(env)
+    return log.hear_reset(reset, env, *args, **kwargs) if log else reset(env, *args, **kwargs)
 
 
 def base_reset(monitor: Monitor, reset: Method, env: Env, /, *args: Any, **kwargs: Any) -> Any:
@@ -105,7 +106,7 @@ def _start_episode(monitor: Monitor, env: Env) -> None:
         def key() -> str:
             return monitor.key_for(clock.counter)
 
-        monitor.logs.setdefault(env, lambda: EpisodeLog(_made(env), clock.now, key, group)).start()
+        monitor.logs.setdefault(env, lambda: EpisodeLog(_made(env), clock, key, group)).start()
 
 
 def _made(env: Env) -> Env:

@@ -15,7 +15,7 @@ from .._envs.binding import Binding
 from .._envs.intercept import Interceptions
 from .._envs.layers import Env, attribute, beneath_proxies, layers
 from .._envs.registry import api_of, heard_env
-from .._envs.tap import Tap, tap_on
+from .._envs.tap import Tap, tap_on, task_given_to
 from .._film.camera import NoPictures
 from .._film.env_recorder import EnvRecorder, InPlace
 from .._recorder.episode import Episode
@@ -77,6 +77,10 @@ class _PausingRecorder(StepRecorder):
     def forget(self) -> None:
         super().forget()
         self._is_paused = True
+
+    def count(self, episode: Episode) -> None:
+        if not self._is_paused:
+            super().count(episode)
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         if not self._is_paused:
@@ -140,7 +144,7 @@ class StandbyRecorder(EnvRecorder):
         self.wake()
         for tracker in self.trackers:
             if tracker.is_running:
-                tracker.listener.on_step(tracker.current(first=True))
+                tracker.tell(first=True)
 
     def discard(self) -> None:
         for recorder in self.recorders:
@@ -172,6 +176,7 @@ class FoundEnv:
         self.name, self.has_own_recorder = "an env", False
         self.recorder: StandbyRecorder | None = None
         self.why_not: str | None = None  # if it has no recorder though we tried
+        self.task: str | None = None  # of its latest episode
         self.calls = 0  # of its step, while it was watched
         self.is_at_reset = self.is_released = self._has_ended_episode = False
         self.rivals_steps: tuple[object, int] | None = None  # the filmed env's, at this one's reset
@@ -204,6 +209,13 @@ class FoundEnv:
         self.counter.set_use(is_evaluating=role is Role.EVALUATION, is_ignored=role is Role.CHECK)
         self._rule = self._options.session().rule
 
+    def note_task(self, env: Env) -> None:
+        """Call before an episode's first step."""
+        if self.recorder:
+            self.task = self.recorder.trackers[0].current().episode.task
+        else:
+            self.task = task_given_to(env) or self.task
+
     def watch(self) -> None:
         self.sleeps_until = -1
         for tap in self._taps:
@@ -234,6 +246,8 @@ class FoundEnv:
         """A clip that is open is handed in, unless it is a glance's or is to be discarded."""
         recorder, in_place = self.recorder, self._in_place
         if recorder and in_place:
+            if not discard and self.is_in_earnest():
+                recorder.count_cut_off()
             recorder.set_paused(True)
             if discard or not self.is_in_earnest():
                 recorder.discard()

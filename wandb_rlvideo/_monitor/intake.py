@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from multiprocessing import parent_process
 from pathlib import Path
 
-from .._base import shared_files
+from .._base import shared_files, signal_file
 from .._base.messages import guard, option, say_once
+from .._recorder import labels
 from .._recorder.clock import Moment
-from .._recorder.episode import with_outcome
+from .._recorder.episode import Episode, with_outcome
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._video import ffmpeg, repair
@@ -34,8 +35,13 @@ class ClosedFile:
     failure: str | None = None
 
 
-def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, identify: Identify) -> None:
-    """Copy the file now, since it may soon be overwritten, and do the rest in the background."""
+def take_in(
+    monitor: Monitor, file: ClosedFile, moment: Moment, identify: Identify, name: labels.Given
+) -> None:
+    """Copy the file now, since it may soon be overwritten, and do the rest in the background.
+
+    `name` is the label of the file's name, if the script chose that.
+    """
     session, destination = moment.session, monitor.destination
     if not monitor.wants(file.path):
         session.account.explain(
@@ -53,7 +59,10 @@ def take_in(monitor: Monitor, file: ClosedFile, moment: Moment, identify: Identi
     if not destination.admits(session, draft, size):
         return
     describe: Callable[[], Clip | None]
-    describe = partial(_describe, draft, file.path, monitor.key_for(), moment, identify)
+    unknown = Episode(given=labels.merged(*labels.current()))  # for a file of no known episode
+    describe = partial(
+        _describe, draft, file.path, monitor.key_for(), moment, identify, unknown, name
+    )
     try:
         draft.fill(file.path)
     except OSError as error:
@@ -114,7 +123,13 @@ def _raise(error: Exception) -> None:
 
 
 def _describe(
-    draft: Draft, original: Path, key: str, moment: Moment, identify: Identify
+    draft: Draft,
+    original: Path,
+    key: str,
+    moment: Moment,
+    identify: Identify,
+    unknown: Episode,
+    name: labels.Given,
 ) -> Clip | None:
     frames, failure, videos = 0, "it has no frames", moment.session.scripts_videos
     draft.original = shared_files.sha256(draft.path)
@@ -134,7 +149,7 @@ def _describe(
             f"logging {original} with no return or length, since no one episode is known "
             f"to fit it. To leave such files out, pass {option('exclude=')} a path glob.",
         )
-    episodes, end, number, start, own_key, found = shown or Shown([], moment)
+    episodes, end, number, start, own_key, found, latest, signals = shown or Shown([], moment)
     if found:
         share = Share.NOTHING if episodes else Share.NUMBERS
         videos.replace(found.filmed, found.episode.length, share)
@@ -149,7 +164,11 @@ def _describe(
         step_source=end.step_source,
         iteration=end.iteration,
     )
-    return with_outcome(clip, episodes) if shown else clip
+    if known := signals(frames):
+        draft.add_signals(signal_file.dumps(known))
+    latest = latest or (found.episode if found else unknown)
+    described = with_outcome(clip, episodes, latest, name)
+    return described if shown else replace(described, partial=False)
 
 
 def _refuse(path: Path, reason: str, moment: Moment) -> None:

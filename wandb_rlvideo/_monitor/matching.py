@@ -9,6 +9,7 @@ from multiprocessing import parent_process
 from pathlib import Path
 from typing import NamedTuple
 
+from .._base.signal_file import Signals
 from .._recorder.clock import Moment
 from .._recorder.episode import Episode
 from .._video import thumbnails
@@ -28,6 +29,8 @@ class Shown(NamedTuple):
     start: Moment | None = None
     key: str | None = None  # if it is known which env they are of
     recent: RecentEpisode | None = None  # as it was when the file was closed
+    latest: Episode | None = None  # which may still be under way at its end
+    signals: Callable[[int], Signals | None] = lambda _: None  # given its number of frames
 
 
 # Given a file and its number of frames. Returns None if no episode is known to fit.
@@ -54,6 +57,8 @@ def matcher(moment: Moment, lossy: bool) -> Identify:
         if not (found and found.end):
             return Shown([], moment, recent=found) if found and found.filmed else None
         originals[found].is_taken = True
+        if found.loops and found.key:
+            moment.session.success_rates.follow_loops(found.loops, found.key)
         return Shown([found.episode], found.end, found.episode.number, key=found.key, recent=found)
 
     return identify
@@ -66,6 +71,7 @@ def _await_reset(then: RecentEpisode, original: RecentEpisode, give_up: float) -
         time.sleep(0.02)
     if original.end and original.episode.length == length:
         then.fixed, then.end, then.key = original.fixed, original.end, original.key
+        then.loops = original.loops
 
 
 class _File:

@@ -24,7 +24,9 @@ from .._envs.registry import api_of
 from .._film import env_recorder, video_files
 from .._recorder.clock import Clock
 from .._step.counts import StepCounter
+from .._wandb import lifecycle
 from .._wandb.destination import Destination
+from .._wandb.session import Session
 from .env_finder import EnvFinder
 from .patching import Patcher, Target
 from .purpose import PurposeReader, Role
@@ -53,6 +55,18 @@ def _note_fork() -> None:
 forks.after_fork(_note_fork)
 
 
+class _LastEpisodes(lifecycle.ClipSource):
+    """Those of the envs that have no recorder, as a run ends."""
+
+    def __init__(self, logs: IdentityMap[EpisodeLog]) -> None:
+        self._logs = logs
+        lifecycle.register(self)
+
+    def wrap_up(self, session: Session | None) -> None:
+        for log in filter(None, map(self._logs.get, self._logs)):
+            log.count_cut_off()
+
+
 class Monitor:
     """`close()` it, or use it in `with`. The rest is for our own hooks."""
 
@@ -71,6 +85,7 @@ class Monitor:
         self.queue = TaskQueue()
         self.has_skipped_temporary = False
         self.temporary_names: deque[str] = deque(maxlen=256)  # the latest that `tempfile` gave
+        self._last_episodes = _LastEpisodes(self.logs)
         self.configure(Destination())
         self.patcher = Patcher(targets, self)
         self._extras = Patcher((), self)

@@ -3,21 +3,27 @@
 from __future__ import annotations
 
 import time
+import weakref
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 from .._base import forks
+from .._base.messages import guard
+from .._envs.counting import EnvClock
 from .._envs.intercept import Interceptions, Method
-from .._envs.layers import Env, attribute, frames_in, wrapped
+from .._envs.layers import Env, attribute, frames_in, weak_env, wrapped
 from .._envs.pictures import PictureReader, picture_path
 from .._envs.rendering import is_rendering_for_clip
 from .._envs.results import five_values
 from .._envs.tap import Game, is_one_envs, sum_rewards
+from .._recorder import labels
 from .._recorder.clock import Moment
-from .._recorder.episode import Episode
+from .._recorder.episode import Endings, Episode, count_success
+from .._store.successes import LOOPS
 from .._video.frames import to_frame
 from .._video.thumbnails import Thumbnail, thumbnail
 
@@ -35,6 +41,7 @@ class RecentEpisode:
     fixed: Episode | None = None  # once it has ended, and in a snapshot
     end: Moment | None = None
     key: str | None = None  # for its video; known at its end
+    loops: str | None = None  # the name under which its success is counted; likewise
     renders: int = 0
     thumbnails: list[Thumbnail] = field(default_factory=list)  # of what it rendered
     last_observation: Thumbnail | None = None
@@ -47,7 +54,7 @@ class RecentEpisode:
 
     @property
     def episode(self) -> Episode:
-        return self.fixed or self.game.episode(self.number)
+        return self.fixed or self.game.noted(self.number)
 
 
 episodes: deque[RecentEpisode] = forks.emptied_after_fork(deque(maxlen=64))
@@ -67,11 +74,14 @@ class EpisodeLog:
     def __init__(
         self,
         made: Env,
-        now: Callable[[], Moment],
+        clock: EnvClock,
         key: Callable[[], str],
         interceptions: Interceptions,
     ) -> None:
-        self._now = now
+        self._clock, self._now = clock, clock.now
+        self._row = partial(clock.row_of, weak_env(made))
+        self._is_counted = False  # the current episode
+        self._endings = Endings()
         self._current: RecentEpisode | None = None
         # One whose last picture the script could not take, since a vector env reset it at once.
         self._cut_off: RecentEpisode | None = None
@@ -82,18 +92,34 @@ class EpisodeLog:
         self._tap = sum_rewards(made, interceptions, self._at_end)
         if hasattr(type(base := wrapped(made)[-1]), "render"):
             interceptions.add(base, "render", self._render)
+        weakref.finalize(made, self.count_cut_off).atexit = False
 
     def start(self) -> None:
         current = self._current
-        if current and current.episode.length and current.renders and not current.end:
-            self._end(current, False, True, current.game.info)  # the script has ended it
+        if current and current.game.length:  # unless it has ended, the script ends it now
+            self._count(current, by_script=True)
+            if current.renders and not current.end:
+                self._end(current, False, True, current.game.info)
+        self._is_counted = False
         is_cut_off = current and current.renders and any(frames_in(("step", "step_wait")))
         self._cut_off = current if is_cut_off else None
-        number = current.episode.next().number if current else 0
+        number = current.game.episode(current.number).next().number if current else 0
         self._tap.restart()
         self._current = RecentEpisode(number, self._tap.game, self._reader is not None)
         if self._reader:
             _remember(self._current)
+
+    def hear_reset(self, reset: Method, /, *args: Any, **kwargs: Any) -> Any:
+        return self._tap.hear_reset(reset, *args, **kwargs)
+
+    def count_cut_off(self) -> None:
+        """The env has gone, or the run is ending."""
+        current, counter = self._current, self._clock.counter
+        if current and current.game.length and counter and not self._is_counted:
+            with guard("counting an episode"):
+                is_single = counter.size == 1 and self._row()[1] == 1
+                if is_single and self._endings.is_over(current.episode):
+                    self._count(current, by_script=True)
 
     def note_clip(self, clip_id: str) -> None:
         if current := self._current:
@@ -106,7 +132,8 @@ class EpisodeLog:
         expected.update(dict.fromkeys(current.filmed, current.renders > 0))
 
     def _at_end(self, result: Any) -> None:
-        current = self._current
+        if current := self._current:
+            self._count(current, by_script=False)
         if (
             current
             and not current.end
@@ -118,8 +145,22 @@ class EpisodeLog:
                 current.last_observation = _thumbnail_of(lambda: reader.newest(observation))
             self._end(current, *ending)
 
+    def _count(self, current: RecentEpisode, *, by_script: bool) -> None:
+        counter, self._is_counted, is_counted = self._clock.counter, True, self._is_counted
+        if counter and not (is_counted or counter.is_ignored):
+            self._endings.note(by_script=by_script)
+            current.loops = LOOPS[counter.is_evaluation]
+            session = self._clock.destination().session()
+            count_success(session, current.loops, self._labelled(current.episode))
+
+    def _labelled(self, episode: Episode) -> Episode:
+        if not episode.given:
+            return episode
+        return replace(episode, given=labels.of_row(episode.given, self._row))
+
     def _end(self, current: RecentEpisode, *ending: Any) -> None:
-        current.fixed, current.key = current.episode.with_ending(*ending), self._key()
+        current.fixed = self._labelled(current.episode).with_ending(*ending)
+        current.key = self._key()
         current.end, current.ended_time = self._now(), time.perf_counter_ns()
         _remember(current)
 
@@ -127,7 +168,7 @@ class EpisodeLog:
         picture = render(*args, **kwargs)
         if (current := self._current) is None or (current.filmed and is_rendering_for_clip()):
             return picture
-        if self._cut_off and not current.episode.length:  # the script's video ends on this one
+        if self._cut_off and not current.game.length:  # the script's video ends on this one
             self._add_picture(self._cut_off, picture)
         self._cut_off = None
         self._add_picture(current, picture)
@@ -136,7 +177,7 @@ class EpisodeLog:
     def _add_picture(self, current: RecentEpisode, picture: object) -> None:
         if not current.renders:
             _remember(current)
-        length = current.episode.length
+        length = current.game.length
         current.widest_gap = max(current.widest_gap, length - current.rendered_at)
         current.renders, current.rendered_at = current.renders + 1, length
         current.rendered_time = time.perf_counter_ns()

@@ -5,23 +5,29 @@ from __future__ import annotations
 import os
 import threading
 import weakref
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from operator import attrgetter
 from typing import Any
 
-from .._base.messages import guard
+from .._base.messages import guard, say_once
+from .._base.signal_file import Signals
 from .._envs.adapter import Adapter
 from .._envs.binding import Binding
 from .._envs.counting import EnvClock, file_names
 from .._envs.intercept import CallUnderWay, Method
 from .._envs.layers import Env, callers_in, first_method, layers
 from .._envs.registry import adapter_for, api_of
+from .._envs.sub_envs import WorkerGone
+from .._recorder import labels
+from .._recorder.annotations import AnnotationReader, Annotations
 from .._recorder.clock import Moment
-from .._recorder.episode import Episode
+from .._recorder.episode import Episode, count_success
+from .._recorder.schedule import Requests
 from .._recorder.step import Step, StepListener
+from .._recorder.timeline import Timeline
 from .._wandb.session import Session
 from .intake import ClosedFile, take_in
 from .matching import Shown
@@ -61,6 +67,7 @@ class RecorderHook:
     shown: Callable[[Any, Adapter], Sequence[int]] = lambda *_: [0]  # the sub-envs in its picture
     numbers_episodes: bool = True  # whether its `episode_id` is the current episode's index
     forgets_at_reset: bool = False  # whether a reset drops the frames that it has so far
+    has_frame_each_step: bool = False  # whether it renders after each reset and step, and only then
 
     def __call__(
         self, monitor: Monitor, method: Method, recorder: Env, /, *args: Any, **kwargs: Any
@@ -133,7 +140,7 @@ def claim(file: ClosedFile) -> bool:
 class _Follower(StepListener):
     """Notes which episodes end in each video of one recorder."""
 
-    is_idle = needs_every_return = True  # a video may begin in mid-episode
+    needs_every_return = True  # a video may begin in mid-episode
 
     def __init__(self, recorder: Env, writer: Any, kind: RecorderHook, monitor: Monitor) -> None:
         """`recorder` is what is reset and stepped. It holds the frames, unless `writer` does."""
@@ -153,6 +160,9 @@ class _Follower(StepListener):
         self._has_steps = False  # whether any has been since the video began
         self._last_step: Moment | None = None  # the latest one that ended a filmed episode
         self._is_explained = False
+        self._timeline: Timeline | None = None  # of the video that is being filmed
+        self._reader, self._requests = AnnotationReader(), Requests()
+        self._is_named = "name_prefix" in vars(writer)  # other recorders only number their files
         names = file_names(kind.folder(writer), vars(writer).get("name_prefix"))
         clock = EnvClock(lambda: monitor.destination, name=names)
         self._now, self._clock = clock.now, clock
@@ -170,7 +180,44 @@ class _Follower(StepListener):
         binding.interceptions.add(recorder, "__del__", self._delete)
 
     def _reset(self, reset: Method, recorder: Env, /, *args: Any, **kwargs: Any) -> Any:
-        return self._call(partial(self._binding.reset, reset), recorder, *args, **kwargs)
+        def reset_and_add_frame(recorder: Env) -> Any:
+            with self._triggered_if_requested(recorder):
+                result = self._binding.reset(reset, recorder, *args, **kwargs)
+            if self._timeline and not self._files:
+                self._timeline.add_frame()
+            return result
+
+        return self._call(reset_and_add_frame, recorder)
+
+    @contextmanager
+    def _triggered_if_requested(self, recorder: Env) -> Iterator[None]:
+        settings = vars(self._writer_of(recorder))
+        if not self._requests.take():
+            yield
+        elif "episode_trigger" not in settings or self._binding.adapter.resets_itself:
+            name = type(self._writer_of(recorder)).__name__
+            say_once("request", f"request_clip() can't start a {name}. Use record() in its place.")
+            yield
+        else:
+            trigger, settings["episode_trigger"] = settings["episode_trigger"], lambda _: True
+            try:
+                yield
+            finally:
+                settings["episode_trigger"] = trigger
+
+    @property
+    def wants_step(self) -> bool:
+        return self._timeline is not None
+
+    wants_details = wants_step
+
+    @property
+    def is_idle(self) -> bool:
+        return self._timeline is None
+
+    def on_action(self, annotations: Annotations | None) -> None:
+        if self._timeline:
+            self._timeline.begin_action(self._reader.read(annotations) if annotations else {})
 
     def join(self, recorder: Env) -> None:
         self._call(self._binding.before_step, recorder)
@@ -184,6 +231,8 @@ class _Follower(StepListener):
         return file in self._files
 
     def on_step(self, step: Step) -> None:
+        if self._timeline and step.moved:
+            self._timeline.add_step(step)
         if step.first:
             self._start_episode(step.episode)
         elif step.episode.length != self._length and self._filming:
@@ -196,6 +245,10 @@ class _Follower(StepListener):
     def on_other_episode(self, episode: Episode) -> None:
         if self._filming:
             self._ended.append(episode)
+
+    def count(self, episode: Episode) -> None:
+        key = self._monitor.key_for(self._clock.counter)
+        count_success(self._monitor.destination.session(), key, episode)
 
     def session(self) -> Session:
         return self._end().session
@@ -223,6 +276,8 @@ class _Follower(StepListener):
             result, is_quiet = step(recorder, *args, **kwargs), self._binding.is_quiet
             if not (is_quiet and is_quiet(result)):
                 self._binding.after_step(result)
+                if self._timeline:
+                    self._timeline.add_frame()
             return result
         finally:
             _thread.calls = outer
@@ -283,9 +338,22 @@ class _Follower(StepListener):
                 self._hand_in()
             self._filming = self._is_filming(recorder)
             if not self._filming:
-                self._ended, self._opened = [], None
+                self._ended, self._opened, self._timeline = [], None, None
             elif self._opened is None:
                 self._opened, self._has_steps = (self._episode, self._now()), False
+                self._begin_timeline()
+            with suppress(WorkerGone):
+                self._binding.trackers[0].update_gathering()
+
+    def _begin_timeline(self) -> None:
+        self._timeline, tracker = None, self._binding.trackers[0]
+        if self._kind.has_frame_each_step:
+            with suppress(WorkerGone):
+                tracker.catch_up()
+                self._timeline, self._reader = Timeline(), AnnotationReader()
+                self._timeline.add_step(tracker.current())
+                self._timeline.add_frame()
+                self._binding.wake()
 
     def _end(self) -> Moment:
         """When the video ended. A recorder may close it much later, at its next reset."""
@@ -298,10 +366,25 @@ class _Follower(StepListener):
         episode, start = self._opened or (self._episode, None)
         files, ended, moment = self._files, self._ended, self._end()
         self._files, self._ended, self._opened, self._is_explained = [], [], None, True
+        timeline, self._timeline = self._timeline, None
 
-        shown = Shown(ended, moment, episode, start, self._monitor.key_for(self._clock.counter))
+        key, latest = (
+            self._monitor.key_for(self._clock.counter),
+            self._binding.trackers[0].current(),
+        )
+        signals = partial(_signals_if_in_step, timeline)
+        shown = Shown(ended, moment, episode, start, key, None, latest.episode, signals)
         for file in files:
             if self._has_steps or ended or file.failure:
-                take_in(self._monitor, file, moment, lambda *_: shown)
+                name = labels.of_file(file.path, by_recorder=True) if self._is_named else {}
+                take_in(self._monitor, file, moment, lambda *_: shown, name)
             else:  # as between two resets in a row
                 moment.session.account.skip_stepless()
+
+
+def _signals_if_in_step(timeline: Timeline | None, frames: int) -> Signals | None:
+    """moviepy may drop the last frame. Any other difference would put signals on wrong frames."""
+    if timeline is None or timeline.frames - frames not in (0, 1):
+        return None
+    signals = timeline.signals()
+    return signals and signals.of_frames(range(frames))

@@ -34,9 +34,9 @@ def _written_by_imageio(plugin: Any) -> Any:
 
 _GYMS = ("gymnasium", "gym")
 
-_RECORDER = RecorderHook()
-_TILED_RECORDER = RecorderHook(shown=_all_sub_envs)
-_GYMNASIUM_029_RECORDER = RecorderHook(forgets_at_reset=True)
+_RECORDER = RecorderHook(has_frame_each_step=True)
+_TILED_RECORDER = RecorderHook(shown=_all_sub_envs, has_frame_each_step=True)
+_GYMNASIUM_029_RECORDER = RecorderHook(forgets_at_reset=True, has_frame_each_step=True)
 _GYM_MONITOR = RecorderHook(
     folder=attrgetter("directory"),
     is_filming=lambda monitor: bool(monitor.video_recorder and monitor.video_recorder.enabled),

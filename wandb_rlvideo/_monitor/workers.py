@@ -19,6 +19,7 @@ from .._envs.intercept import Method
 from .._envs.layers import Env
 from .._envs.registry import api_of
 from .._envs.sub_envs import WorkerGone
+from .._recorder import labels
 from .._step.rule import Latest
 from .._wandb import lifecycle, worker_channel
 from .._wandb.session import LAST_ROW_SECONDS, Session
@@ -113,6 +114,7 @@ def _channel_for_workers(monitor: Monitor) -> WorkerChannel:
     channel = worker_channel.open_own()
     broadcaster = broadcaster or Broadcaster(monitor, channel)
     broadcaster.post()
+    channel.post_labels(labels.merged(*labels.current()))
     lifecycle.arm_exit()
     return channel
 

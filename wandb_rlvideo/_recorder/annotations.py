@@ -157,6 +157,30 @@ class PendingAnnotations(threading.local):
         return Annotations(given) if given else None
 
 
+class SharedAnnotations(PendingAnnotations):
+    """Those of `wandb_rlvideo.annotate`, for the next step of whichever env or Recorder."""
+
+    is_in_use = False
+
+    def add(self, given: Mapping[str, object]) -> None:
+        super().add(given)
+        self.is_in_use = True
+        self._taken: Annotations | None = None
+        self._takers: list[int] = []  # the id of the env, and then those of its recorders
+
+    def take_for(self, env: object, recorder: object) -> Annotations | None:
+        """Each recorder of the env that steps first gets them once."""
+        if not self._takers:
+            self._taken, self._takers = self.take_for_step(), [id(env)]
+        if id(env) != self._takers[0] or id(recorder) in self._takers:
+            return None
+        self._takers.append(id(recorder))
+        return self._taken
+
+
+shared = SharedAnnotations()
+
+
 def _jax_trace() -> object:
     """The function's public name has moved between releases."""
     read = getattr(sys.modules.get("jax._src.core"), "get_opaque_trace_state", None)

@@ -1,41 +1,26 @@
-"""An episode's numbers, and what is read from its last info."""
+"""An episode's numbers, and the notes that are taken as it goes."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from .._store.clip import Clip
-from .._video.frames import to_array
+from .._base.messages import say_once
+from .._store.clip import TASK, Clip
+from .._wandb.session import Session
+from . import infos, labels
+from .infos import success_in, values_in
 
-SUCCESS_KEYS = ("is_success", "success")
-
-
-def success_in(info: Any) -> bool | None:
-    """Where it is an array, as for several goals, all must be met."""
-    for key in SUCCESS_KEYS:
-        flags = _numbers(info, key)
-        if flags and all(flag == flag for flag in flags):  # NaN stands for "not known yet"
-            return all(flags)
-    return None
+MOST_TERMS = 32
 
 
-def values_in(info: Any, keys: Iterable[str]) -> dict[str, float]:
-    """Those of `keys` under which there is one number."""
-    found = {key: _numbers(info, key) for key in keys}
-    return {key: float(numbers[0]) for key, numbers in found.items() if len(numbers) == 1}
+class Terms(NamedTuple):
+    """What the reward is made of, by name."""
 
-
-def _numbers(info: Any, key: str) -> list[float]:
-    if (value := info.get(key) if hasattr(info, "get") else None) is None:
-        return []
-    with suppress(ValueError):  # a ragged list
-        array = to_array(value)
-        if array.dtype.kind in "biuf":
-            return list(array.reshape(-1).tolist())
-    return []
+    totals: Mapping[str, float]
+    latest: Mapping[str, float]
+    is_whole: bool  # whether they have been gathered since the episode began
 
 
 @dataclass(slots=True)  # not frozen, which would triple the cost of a step
@@ -52,6 +37,15 @@ class Episode:
     truncated: bool | None = None
     is_success: bool | None = None
     info: Mapping[str, float] | None = None  # the values of `info_keys`
+    # These come from `Notes`, so `plus` drops them.
+    success_once: bool | None = None
+    terms: Terms | None = None
+    given: labels.Given = field(default_factory=dict)
+
+    @property
+    def task(self) -> str | None:
+        text = self.given[TASK][1] if TASK in self.given else None
+        return text if isinstance(text, str) else None
 
     def next(self) -> Episode:
         return Episode(self.number + 1 if self.length else self.number)  # two resets make one
@@ -84,17 +78,111 @@ class Episode:
         )
 
     def with_info(self, info: object, keys: Sequence[str]) -> Episode:
-        return replace(self, is_success=success_in(info), info=values_in(info, keys))
+        is_success, values = success_in(info), values_in(info, keys)
+        once = either(self.success_once, is_success)
+        return replace(self, is_success=is_success, success_once=once, info=values)
+
+
+class Notes:
+    """What one episode's infos and observations have said so far, and its labels."""
+
+    __slots__ = ("_found", "_gatherers", "given", "success_once", "terms")
+
+    def __init__(self) -> None:
+        self.success_once: bool | None = None
+        self.terms: Terms | None = None  # while they are gathered
+        self.given: tuple[labels.Given, ...] = ()  # as at its latest step
+        self._found: labels.Given = {}
+        self._gatherers: frozenset[Hashable] = frozenset()
+
+    def hear_success(self, info: object) -> None:
+        if not self.success_once:
+            self.success_once = either(self.success_once, success_in(info))
+
+    def hear_text(self, sources: Iterable[object], keys: Sequence[str] = ()) -> None:
+        """Other mappings than these may compute a value when they are asked for it."""
+        for source in sources:
+            if isinstance(source, dict | InfoView) and (texts := infos.texts_in(source, keys)):
+                self._found = {**self._found, **labels.found(texts)}
+
+    def gather_terms(self, gatherer: Hashable, is_wanted: bool, *, is_at_start: bool) -> None:
+        """They are gathered for as long as any recorder of the env wants them."""
+        self._gatherers = (
+            self._gatherers | {gatherer} if is_wanted else self._gatherers - {gatherer}
+        )
+        self.terms = (self.terms or Terms({}, {}, is_at_start)) if self._gatherers else None
+
+    def hear_terms(self, info: object, reward: object) -> None:
+        if self.terms is None:
+            return
+        totals, latest = dict(self.terms.totals), {}
+        for name, value in infos.terms_in(info, reward).items():
+            if name in totals or len(totals) < MOST_TERMS:
+                totals[name], latest[name] = totals.get(name, 0.0) + value, value
+            else:
+                say_once("many terms", f"a clip has only the first {MOST_TERMS} reward terms.")
+        self.terms = Terms(totals, latest, self.terms.is_whole)
+
+    def add_to(self, episode: Episode) -> Episode:
+        """Terms that it has already are from beneath the wrappers, and so go first."""
+        terms, beneath = self.terms or episode.terms, episode.terms
+        if self.terms and beneath:
+            totals = {**self.terms.totals, **beneath.totals}
+            terms = Terms(totals, {**self.terms.latest, **beneath.latest}, beneath.is_whole)
+        given = labels.merged(episode.given, self._found, *self.given)
+        once = either(episode.success_once, self.success_once)
+        if once is None and not (terms or given):
+            return episode
+        return replace(episode, success_once=once, terms=terms, given=given)
+
+
+class InfoView(Mapping[str, Any]):
+    """An info that is made of a part of something else, and is cheap to ask."""
+
+
+def either(first: bool | None, second: bool | None) -> bool | None:
+    """None only if neither is known."""
+    return second if first is None else first or bool(second)
 
 
 def _number(value: Any) -> float:
     return float(value if isinstance(value, float) or not hasattr(value, "item") else value.item())
 
 
-def with_outcome(clip: Clip, episodes: Sequence[Episode]) -> Clip:
-    """`clip`, with the numbers of the `episodes` that ended in it."""
-    if not episodes:
-        return replace(clip, partial=True)
+class Endings:
+    """Who has ended an env's episodes so far. It tells whether one that is cut off was over."""
+
+    by_env = by_script = False
+
+    def note(self, *, by_script: bool) -> None:
+        self.by_script, self.by_env = self.by_script or by_script, self.by_env or not by_script
+
+    def is_over(self, cut_off: Episode) -> bool:
+        """A script that ends its episodes itself has no reset to end the last one with."""
+        return bool(cut_off.success_once) or self.by_script or not self.by_env
+
+
+def count_success(session: Session, key: str, episode: Episode) -> None:
+    session.success_rates.add(key, episode.task, episode.success_once)
+
+
+def with_outcome(
+    clip: Clip,
+    episodes: Sequence[Episode],
+    latest: Episode | None = None,
+    found: labels.Given | None = None,
+) -> Clip:
+    """`clip`, with the numbers of the `episodes` that ended in it.
+
+    Its labels are theirs, those of the `latest` if that is still under way, and those `found`.
+    """
+    is_shown = latest and not latest.ended and (latest.length or not episodes)
+    shown = [*episodes, latest] if latest and is_shown else episodes
+    texts = labels.texts_in(labels.merged(found or {}, each.given) for each in shown)
+    if not episodes:  # it may yet succeed
+        once = (shown and shown[-1].success_once) or None
+        return replace(clip, partial=True, labels=texts, success_once=once)
+    terms = [each.terms.totals for each in episodes if each.terms and each.terms.is_whole]
     return replace(
         clip,
         episode_return=mean_return(episodes),
@@ -102,6 +190,9 @@ def with_outcome(clip: Clip, episodes: Sequence[Episode]) -> Clip:
         terminated=episodes[-1].terminated,
         truncated=episodes[-1].truncated,
         is_success=episodes[-1].is_success,
+        success_once=episodes[-1].success_once,
+        labels=texts,
+        reward_terms=means(terms) if len(terms) == len(episodes) else {},
         agent_returns=means(episode.agent_scores for episode in episodes) or None,
         info=means(episode.info for episode in episodes),
     )

@@ -13,9 +13,11 @@ from .._base.background import TaskQueue
 from .._step.counts import names_evaluation
 from .._wandb import lifecycle
 from .._wandb.session import Session
+from . import labels
 from .annotations import Annotations
 from .clock import CallClock, Moment
-from .episode import Episode
+from .episode import Episode, Notes
+from .labels import Given, Labels
 from .options import RecordOptions
 from .rendered_video import RenderedVideo, count_skipped, is_behind, render_queue
 from .step import Step
@@ -31,7 +33,7 @@ class Call(NamedTuple):
     dones: Sequence[object]
     annotations: Annotations | None = None
     last: object = None
-    info: object = None
+    infos: Sequence[object] = ()  # one for each step, if there are any
     is_length_known: bool = True
 
 
@@ -45,6 +47,7 @@ class Feed(StepRecorder):
         options: RecordOptions,
         render: Callable[[Any], object] | None,
         clock: CallClock,
+        own_labels: Labels,
         training: Feed | None = None,  # for the feed of rollouts
     ) -> None:
         self._queue = render_queue if render else TaskQueue()
@@ -59,12 +62,13 @@ class Feed(StepRecorder):
         self._may_skip, self._has_states = training is None and render is not None, True
         self._is_traced = False  # whether the latest call came from JAX, on a thread of ours
         self.episode: Episode | None = None  # the one under way
+        self._notes, self._own_labels = Notes(), own_labels
         self._thread: threading.Thread | None = None  # that gave the latest steps
         self.episodes_begun, self._last_step = 0, -1
         lifecycle.register(self)
 
     def feed(self, call: Call, step: int | None, end: Moment | None = None) -> None:
-        states, rewards, dones, annotations, last, info, is_length_known = call
+        states, rewards, dones, annotations, last, infos, is_length_known = call
         with self._lock:
             if end is None:
                 self._check_thread()
@@ -79,23 +83,34 @@ class Feed(StepRecorder):
                 if not self._selection.ranks:
                     self.request_clip()
                 number = self._training.episodes_begun + self.episodes_begun
-                self.episode = self._begin_episode(number)
+                self.episode = self._begin_episode(
+                    number, None if states is None else states[0], *infos[-1:]
+                )
+            self._notes.given = self._labels()
             for index, reward in enumerate(rewards):
-                episode = self.episode or self._begin_episode(self.episodes_begun)
+                info = infos[index] if infos else None
+                episode = self.episode or self._begin_episode(
+                    self.episodes_begun, None if states is None else states[index], info
+                )
                 if states is not None and self.wants_step:
                     is_last = bool(dones[index]) and last is None
-                    self.on_step(Step(episode, states[index], is_last_picture=is_last))
+                    noted = self._notes.add_to(episode)
+                    self.on_step(Step(noted, states[index], is_last_picture=is_last))
                 if self.clip:
                     self.on_action(annotations and annotations._replace(row=index))
                 self._clock.tick()
+                if info is not None:
+                    self._hear(info, is_first=not episode.length, is_last=bool(dones[index]))
                 episode = episode.plus(reward)
                 self.episode = None if dones[index] else episode
                 if dones[index]:
                     length = episode.length if is_length_known else 0
                     episode = replace(episode, ended=True, length=length)
-                    self.on_step(Step(episode.with_info(info, self.info_keys), last))
+                    episode = self._notes.add_to(episode.with_info(info, self.info_keys))
+                    self.count(episode)
+                    self.on_step(Step(episode, last))
                 elif self.is_filming:
-                    self.on_step(Step(episode))
+                    self.on_step(Step(self._notes.add_to(episode)))
 
     def close(self) -> None:
         session = self.session()
@@ -131,11 +146,26 @@ class Feed(StepRecorder):
             self.episode = None
             self.request_clip()
 
-    def _begin_episode(self, number: int) -> Episode:
+    def _begin_episode(self, number: int, *state_and_info: object) -> Episode:
         lifecycle.register(self)  # a forked child may have made it its own
         self.episodes_begun += 1
-        self.on_step(Step(episode := Episode(number), first=True))
+        self._notes = Notes()
+        self._notes.given = self._labels()
+        self._notes.hear_text(state_and_info, self.info_keys)
+        self.on_step(Step(self._notes.add_to(episode := Episode(number)), first=True))
         return episode
+
+    def _hear(self, info: object, *, is_first: bool, is_last: bool) -> None:
+        """Terms count as the whole episode's only if its first step came with an info."""
+        self._notes.hear_success(info)
+        self._notes.gather_terms(None, self.wants_details, is_at_start=is_first)
+        self._notes.hear_terms(info, None)
+        if is_last or self.wants_details:
+            self._notes.hear_text([info], self.info_keys)
+
+    def _labels(self) -> tuple[Given, ...]:
+        given = labels.merged(*labels.current(self._own_labels))
+        return (labels.of_row(given, lambda: (0, 1)),) if given else ()
 
     def _has_room(self, session: Session) -> bool:
         if not self._has_states or (self._may_skip and is_behind()):

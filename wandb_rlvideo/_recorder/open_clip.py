@@ -23,7 +23,9 @@ from .._wandb.destination import Destination
 from .annotations import AnnotationReader, Annotations
 from .clock import Moment
 from .episode import Episode, mean_return, with_outcome
+from .labels import Given
 from .options import Keep
+from .schedule import MOST_TASKS
 from .step import Step
 from .video import NotDrawn, Video
 
@@ -60,6 +62,7 @@ class OpenClip:
         self.video = new_video(self._draft.path)
         self.end = start
         self.episodes: list[Episode] = []  # those that ended in it
+        self.latest: Episode | None = None  # as at its latest frame
         self.is_lost = False
         self.has_steps = False  # whether it holds more than a reset
 
@@ -78,7 +81,7 @@ class OpenClip:
 
     @uncompiled
     def add_frame(self, step: Step, now: Moment, *, is_skipped: bool = False) -> None:
-        self.end = now
+        self.end, self.latest = now, step.episode
         if self.video.error:
             self.lose(self.video.activity, self.video.error)
         elif not is_skipped:
@@ -131,7 +134,11 @@ class OpenClip:
             env_index=self._env_index,
             partial=self._is_cut,
         )
-        return self._draft.store.place(with_outcome(clip, self.episodes), run)
+        clip = with_outcome(clip, self.episodes, self.latest, self._found_labels())
+        return self._draft.store.place(clip, run)
+
+    def _found_labels(self) -> Given:
+        return {}
 
     def keep(self, replacing: OpenClip | None = None) -> None:
         """Send the clip to the store, in the background. Then `replacing` is removed from it."""
@@ -230,9 +237,9 @@ class Selection:
     def __init__(self, keep: Keep, deliver: Deliver = OpenClip.keep) -> None:
         self._deliver = deliver
         self.ranks = keep in ("best", "worst")
-        self.leader: OpenClip | None = None  # of this window of the schedule, so far
+        self.leaders: dict[str | None, OpenClip] = {}  # of each task's window, so far
         self._keep = keep
-        self._saved: OpenClip | None = None  # on disk, until a later leader is
+        self._saved: dict[str | None, OpenClip] = {}  # on disk, until a later leader is
 
     def offer(self, clip: OpenClip) -> bool:
         """Returns False if the `keep=` function rejected it."""
@@ -250,25 +257,35 @@ class Selection:
             clip.discard()
         return wanted
 
-    def save_leader(self) -> None:
-        if self.leader and self.leader is not self._saved:
-            saved, self._saved = self._saved, self.leader
-            self.leader.hold(replacing=saved)
+    def save_leaders(self) -> None:
+        for task in self.leaders:
+            self._save(task)
 
-    def close_window(self) -> None:
-        leader, saved, self.leader, self._saved = self.leader, self._saved, None, None
-        if leader:
+    def close_window(self, task: str | None = None) -> None:
+        """With no `task` it closes all, since an episode may tell its task only as it goes."""
+        for each in list(self.leaders) if task is None else self.leaders.keys() & {task}:
+            leader, saved = self.leaders.pop(each), self._saved.pop(each, None)
             self._deliver(leader, None if saved is leader else saved)
 
+    def _save(self, task: str | None) -> None:
+        if (leader := self.leaders[task]) is not (saved := self._saved.get(task)):
+            self._saved[task] = leader
+            leader.hold(replacing=saved)
+
     def _rank(self, clip: OpenClip) -> None:
-        if self.leader and self._merit(clip) <= self._merit(self.leader):
+        task = clip.episodes[0].task
+        task = task if task in self.leaders or len(self.leaders) < MOST_TASKS else None
+        leader = self.leaders.get(task)
+        if leader and self._merit(clip) <= self._merit(leader):
             clip.discard()
             return
-        if self.leader and self.leader is not self._saved:
-            self.leader.discard()
-        self.leader = clip
+        if leader and leader is not self._saved.get(task):
+            leader.discard()
+        self.leaders[task] = clip
         if clip.video.is_made_at_once or clip.end.session.may_end_abruptly:
-            self.save_leader()
+            self._save(task)
+        elif len(self.leaders) > 1:
+            clip.video.free_memory()
 
     def _merit(self, clip: OpenClip) -> float:
         score = mean_return(clip.episodes)

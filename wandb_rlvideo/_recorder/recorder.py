@@ -16,8 +16,8 @@ from .._base.messages import guard
 from .._step.counts import StepCounter
 from .._wandb.destination import StepOption
 from .._wandb.runs import Run
-from . import inputs
-from .annotations import Annotations, PendingAnnotations
+from . import inputs, labels
+from .annotations import Annotations, PendingAnnotations, merged, shared
 from .clock import CallClock
 from .feed import Call, Feed
 from .options import FrameStride, Keep, Overlay, RecordOptions
@@ -83,13 +83,13 @@ class Recorder:
             checks.function("render", render, arguments=1, example="lambda state: picture")
         self._takes_pictures = render is None
         self._shape: object = None  # of training's latest pictures
-        self._pending = PendingAnnotations()
+        self._pending, self._labels = PendingAnnotations(), labels.Labels()
         self._counter = StepCounter(size=num_envs, is_recorders=True)
         self._counter.mark_name(key)
         clock = partial(CallClock, options, self._counter)
-        self._training = Feed(options, render, clock(is_training=True))
+        self._training = Feed(options, render, clock(is_training=True), self._labels)
         whole = dataclasses.replace(options, episodes=1, mid_episode=False)
-        self._rollouts = Feed(whole, render, clock(is_training=False), self._training)
+        self._rollouts = Feed(whole, render, clock(is_training=False), self._labels, self._training)
         self._traced = {
             feed: TracedCalls(feed, clock(is_training=feed is self._training))
             for feed in (self._training, self._rollouts)
@@ -112,7 +112,7 @@ class Recorder:
             reward: The action's reward.
             done: Whether the episode has ended, by termination or by truncation.
             step: The global step after this step. By default, steps are counted.
-            info: At the episode's end, it is read for success, and for `info_keys`.
+            info: It is read for success, reward terms and labels, and at the end for `info_keys`.
             last: The state after the action. At the episode's end, it gives the last frame.
 
         Example:
@@ -135,8 +135,8 @@ class Recorder:
         last = last if done else None
         step = inputs.step(step)
         self._check_pictures([state] if last is None else [state, last])
-        annotations = self._pending.take_for_step()
-        self._training.feed(Call([state], [reward], [done], annotations, last, info), step)
+        annotations = _joined(shared.take_for_step(), self._pending.take_for_step())
+        self._training.feed(Call([state], [reward], [done], annotations, last, [info]), step)
 
     def extend(
         self, states: object, rewards: object, dones: object, *, step: object = None
@@ -163,7 +163,13 @@ class Recorder:
             self._feed(self._training, self._read_steps, (states, rewards, dones), step)
 
     def episode(
-        self, states: object, rewards: object = None, *, dones: object = None, step: object = None
+        self,
+        states: object,
+        rewards: object = None,
+        *,
+        dones: object = None,
+        step: object = None,
+        info: Mapping[str, object] | Sequence[Mapping[str, object]] | None = None,
     ) -> None:
         """Film one rollout as a clip of its own, whatever the schedule.
 
@@ -175,6 +181,8 @@ class Recorder:
             rewards: T rewards. Without them, the clip has no return.
             dones: T flags. The rollout is cut at the first that is true.
             step: The global step at its end. By default, that of training, if it is known.
+            info: Its last step's, such as `{"success": True}`. For success at any step and for
+                reward terms, give a list of T dicts, or values with an entry for each step.
 
         Example:
             >>> import numpy as np, wandb_rlvideo
@@ -184,7 +192,7 @@ class Recorder:
             'step 500 · episode 0 · return 6 · length 3'
         """
         if not self._is_off:
-            self._feed(self._rollouts, self._read_rollout, (states, rewards, dones), step)
+            self._feed(self._rollouts, self._read_rollout, (states, rewards, dones, info), step)
 
     def annotate(self, /, **signals: object) -> None:
         """Attach numbers or short vectors to the next step, as in `annotate(value=v)`.
@@ -203,6 +211,23 @@ class Recorder:
         if not self._is_off:
             with guard("annotate()"):
                 self._pending.add(signals)
+
+    def label(self, /, **texts: object) -> None:
+        """Give text to the episode under way and those after it, as `wandb_rlvideo.label` does.
+
+        Example:
+            >>> import numpy as np, wandb_rlvideo
+            >>> with wandb_rlvideo.Recorder() as recorder:
+            ...     recorder.label(task="reach")
+            ...     recorder.episode(np.random.rand(2, 64, 64, 3), info={"success": True})
+            >>> wandb_rlvideo.clips()[0].caption
+            'episode 0 · task: reach · success'
+        """
+        if not self._is_off:
+            with guard("label()"):
+                for calls in self._traced.values():
+                    calls.catch_up()
+                self._labels.change(labels.parsed(texts))
 
     def request_clip(self) -> None:
         """Film the next episode to start."""
@@ -259,7 +284,9 @@ class Recorder:
 
     def _feed(self, feed: Feed, read: Reader, steps: tuple[object, ...], step: object) -> None:
         is_traced = holds_tracer(*steps, step)
-        annotations = self._pending.take_for_steps(is_traced=is_traced)
+        annotations = _joined(
+            *(each.take_for_steps(is_traced=is_traced) for each in (shared, self._pending))
+        )
         if is_traced:
             self._traced[feed].send(read, steps, annotations, step)
         else:
@@ -275,7 +302,12 @@ class Recorder:
         return Call(states, rewards, dones, annotations and annotations._replace(steps=len(dones)))
 
     def _read_rollout(
-        self, states: object, rewards: object, dones: object, annotations: Annotations | None
+        self,
+        states: object,
+        rewards: object,
+        dones: object,
+        info: object,
+        annotations: Annotations | None,
     ) -> Call:
         rewards = None if rewards is None else inputs.numbers("reward", rewards)
         dones = None if dones is None else inputs.numbers("done", dones)
@@ -292,10 +324,15 @@ class Recorder:
         last = states[length] if len(states) == steps + 1 and given else None
         rewards, dones = (rewards or [None] * length)[:length], [False] * (length - 1) + [True]
         annotations = annotations and annotations._replace(steps=steps or len(states))
+        infos = () if info is None else inputs.infos(info, steps or len(states), length)
         # With states alone, there is no telling whether the last one is the final state.
-        return Call(states, rewards, dones, annotations, last, is_length_known=bool(given))
+        return Call(states, rewards, dones, annotations, last, infos, is_length_known=bool(given))
 
     def _check_pictures(self, states: Sequence[object]) -> None:
         if self._takes_pictures and len(states):
             under_way = self._shape if self._training.episode else None
             self._shape = inputs.picture_shape(states, under_way, self._shape)
+
+
+def _joined(first: Annotations | None, second: Annotations | None) -> Annotations | None:
+    return Annotations(merged(first, second.given)) if first and second else first or second

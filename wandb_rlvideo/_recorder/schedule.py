@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import math
 import time
+from collections import Counter
 from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import NamedTuple
 
 from .._base.messages import duration, option, percentage, say_once
+from .._wandb import worker_channel
 from .._wandb.account import Cost
 from .._wandb.session import Session
 
@@ -15,53 +19,137 @@ _DEFAULT_SHARE = 0.045  # 5% is promised, and some of the cost can't be timed
 _NOTABLE_SHARE = 0.1
 _NOTABLE_SECONDS = 2.0  # a renderer's start-up alone can take one
 _ENDLESS_SECONDS = 300.0  # a clip that has cost this much is judged before it ends
+_NEW_TASKS_SECONDS = 60.0  # how far the first clips of tasks may take filming over its share
+MOST_TASKS = 100
 
 COSTLY = "costly schedule"  # the topic of that notice
 
 
+_requested_at = _served_at = 0  # the latest call of `request_clip()`, and the latest that was taken
+
+
+def request_everywhere() -> None:
+    global _requested_at
+    _requested_at = time.perf_counter_ns()
+    if channel := worker_channel.own:
+        channel.post_request(_requested_at)
+
+
+class Requests:
+    """One recorder's view of the calls of `request_clip()`, also those of a parent process."""
+
+    def __init__(self) -> None:
+        self._taken_at = _served_at
+
+    def take(self) -> bool:
+        global _served_at
+        channel = worker_channel.parents
+        latest = max(_requested_at, channel.latest_request()) if channel else _requested_at
+        if is_new := latest > self._taken_at:
+            self._taken_at = _served_at = latest
+        return is_new
+
+
+@dataclass
+class _NextClip:
+    """When one task's next clip is due."""
+
+    step: float
+    episode: float
+    since: float  # the time of its last
+    seconds: float
+
+
+class _Taken(NamedTuple):
+    """The latest clip to fall due, and how things stood before it."""
+
+    task: str | None
+    due: _NextClip | None
+    was_requested: bool
+
+
 class Schedule:
-    """The first clip is due at once."""
+    """Each task has thresholds of its own, and its first clip is due at once."""
 
     def __init__(self, steps: int | None, episodes: int | None, seconds: float | None) -> None:
         self._every_steps, self._every_episodes = steps, episodes
         self.is_default = not (steps or episodes or seconds)
-        self._every_seconds = FIRST_SECONDS if self.is_default else seconds
-        self._next_step = self._next_episode = self._next_time = math.inf
-        self.requested = True
+        self._first_seconds = FIRST_SECONDS if self.is_default else seconds or math.inf
+        self._requests = Requests()
+        self.task: str | None = None  # of the episode under way
+        self.restart()
 
     def request(self) -> None:
         self.requested = True
 
     def restart(self) -> None:
         """For a new run, which gets its first episode too."""
+        self._next: dict[str | None, _NextClip] = {}
+        self._episodes: Counter[str | None] = Counter()
+        self._ended_at: dict[str | None, float] = {}  # each task's latest episode
+        self._taken = _Taken(None, None, was_requested=True)
         self.request()
-        if self.is_default:
-            self._every_seconds = FIRST_SECONDS
+
+    def begin_episode(self, task: str | None) -> None:
+        if task is not None and task not in self._next and len(self._next) >= MOST_TASKS:
+            say_once("many tasks", f"tasks after the first {MOST_TASKS} share one schedule.")
+            task = None
+        self.task = task
+
+    def end_episode(self, time: float) -> None:
+        if self.task in self._next:
+            self._episodes[self.task] += 1
+            self._ended_at[self.task] = time
 
     def restate(self, step: int) -> None:
         """The last clip has turned out to have fallen due at `step`."""
-        self._next_step = _next_multiple(step, self._every_steps)
+        if due := self._next.get(self._taken.task):
+            due.step = _next_multiple(step, self._every_steps)
 
     def is_due(self, step: int, episode: int, time: float) -> bool:
+        self.requested |= self._requests.take()
+        if (due := self._next.get(self.task)) is None:
+            return self.requested or self._affords_new_task(time)
         # The step may have gone back, as to a checkpoint.
-        self._next_step = min(self._next_step, _next_multiple(step, self._every_steps))
-        crossed = step >= self._next_step or episode >= self._next_episode
-        return self.requested or crossed or time >= self._time_due()
+        due.step = min(due.step, _next_multiple(step, self._every_steps))
+        crossed = step >= due.step or self._count(episode) >= due.episode
+        return self.requested or crossed or self._is_time(due, time)
 
     def take_due(self, step: int | None, episode: int, time: float) -> bool:
         """Whether a clip is due. If so, the schedule moves on to the next thresholds."""
         if not self.is_due(step := step or 0, episode, time):
             return False
-        if self.is_default and self._every_seconds and not self.requested:
-            self._every_seconds = min(2 * self._every_seconds, DEFAULT_SECONDS)
-        self.requested = False
-        self._next_step = _next_multiple(step, self._every_steps)
-        self._next_episode = _next_multiple(episode, self._every_episodes)
-        self._next_time = time + (self._every_seconds or math.inf)
+        due = self._next.get(self.task)
+        seconds = due.seconds if due else self._first_seconds
+        if self.is_default and due and not self.requested:
+            seconds = min(2 * seconds, DEFAULT_SECONDS)
+        self._taken, self.requested = _Taken(self.task, due, self.requested), False
+        next_step = _next_multiple(step, self._every_steps)
+        next_episode = _next_multiple(self._count(episode), self._every_episodes)
+        self._next[self.task] = _NextClip(next_step, next_episode, time, seconds)
         return True
 
-    def _time_due(self) -> float:
-        return self._next_time
+    def retry(self) -> None:
+        """The latest clip came to nothing, so it is due again."""
+        task, due, was_requested = self._taken
+        self.requested |= was_requested
+        if due:
+            self._next[task] = due
+        else:
+            self._next.pop(task, None)
+
+    def _count(self, episode: int) -> int:
+        return episode if self.task is None else self._episodes[self.task]
+
+    def _affords_new_task(self, time: float) -> bool:
+        return True
+
+    def _is_time(self, due: _NextClip, time: float) -> bool:
+        """By default, the tasks that are being played take turns, at the rate of one."""
+        if time < due.since + due.seconds or not self.is_default:
+            return time >= due.since + due.seconds
+        others = [t for t, end in self._ended_at.items() if t != self.task and end > due.since]
+        return time >= due.since + due.seconds * (1 + len(others))
 
 
 def _next_multiple(value: int, every: int | None) -> float:
@@ -72,9 +160,9 @@ class PacedSchedule(Schedule):
     """A clip is "chosen" if the user asked for it. We hold back only those that are not."""
 
     _name: Hashable = None
-    _is_chosen = _is_retry = _was_requested = False  # of the latest clip,
+    _is_chosen = _is_retry = False  # of the latest clip,
     _fell_due_at = 0.0  # and when that was
-    _not_before = -math.inf
+    _not_before = _before_latest = -math.inf  # for the next clip; and as it was for the latest
     _run: object = None  # that of the latest clip
     _key = ""
     _cost: Cost | None = None
@@ -95,15 +183,13 @@ class PacedSchedule(Schedule):
         self._cost = None
 
     def take_due(self, step: int | None, episode: int, time: float) -> bool:
-        was_requested = self.requested
         if is_due := super().take_due(step, episode, time):
-            self._was_requested, self._fell_due_at = was_requested, time
+            self._fell_due_at, self._before_latest = time, self._not_before
         return is_due
 
     def retry(self) -> None:
-        """The latest clip came to nothing, so the next takes its place."""
-        self.request()
-        self._is_retry = True
+        super().retry()
+        self._is_retry, self._not_before = True, self._before_latest
 
     def begin_clip(
         self, cost: Cost, key: str, env_index: int | None = None, *, is_chosen: bool = False
@@ -111,7 +197,9 @@ class PacedSchedule(Schedule):
         name = key, env_index  # the same for recorders that film one thing, one after another
         self._key, self._cost = key, cost
         if not self._is_retry:
-            is_extra = self._was_requested and name in cost.latest_chosen  # not the run's first
+            is_extra = (
+                self._taken.was_requested and name in cost.latest_chosen
+            )  # not the run's first
             self._is_chosen = is_chosen or is_extra or not self.is_default
         self._name, self._is_retry = name, False
         # Only now has the clip before this one had its share of the time.
@@ -141,10 +229,16 @@ class PacedSchedule(Schedule):
                 f"minutes, unless you give a schedule of your own. {_advice()}",
             )
 
-    def _time_due(self) -> float:
+    def _affords_new_task(self, time: float) -> bool:
+        if not (self.is_default and self._cost):
+            return True
+        return time >= self._cost.affordable_at - _NEW_TASKS_SECONDS / _DEFAULT_SHARE
+
+    def _is_time(self, due: _NextClip, time: float) -> bool:
+        if time < self._not_before or not super()._is_time(due, time):
+            return False
         being_drawn = list(self._cost.being_drawn.values()) if self._cost else []
-        is_behind = self.is_default and self._key in being_drawn
-        return math.inf if is_behind else max(self._next_time, self._not_before)
+        return not (self.is_default and self._key in being_drawn)
 
 
 def _advice() -> str:

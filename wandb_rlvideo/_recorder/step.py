@@ -43,8 +43,8 @@ class StepListener(ClipSource):
 
     @property
     def wants_details(self) -> bool:
-        """Whether annotations, or the info of an episode that ends now, are worth their cost."""
-        return True
+        """Whether the reward's terms, and text in each step's info, are worth their cost."""
+        return False
 
     @property
     def has_skipped_frame(self) -> bool:
@@ -57,8 +57,14 @@ class StepListener(ClipSource):
     def on_step(self, step: Step) -> None:
         raise NotImplementedError
 
+    def on_relabel(self, first: Step) -> None:
+        """The episode that has just begun has been given other labels, before its first step."""
+
     def on_other_episode(self, episode: Episode) -> None:
         """An episode has ended in another sub-env that shows in the same picture."""
+
+    def count(self, episode: Episode) -> None:
+        """Add it to the success rate. This is called once for each episode, filmed or not."""
 
     def charge(self, seconds: float) -> None:
         """The training thread has just spent this long on the open clip."""

@@ -13,7 +13,7 @@ from .._video import ffmpeg
 from .._wandb.session import Session
 from .annotations import Annotations
 from .clock import Clock, Moment
-from .episode import Episode
+from .episode import Episode, count_success
 from .open_clip import OpenClip, Selection
 from .options import RecordOptions
 from .step import Step, StepListener
@@ -98,12 +98,20 @@ class StepRecorder(StepListener):
             if clip := self.clip or earlier:
                 self._charge(clip.end.session, time.monotonic() - began)
 
+    def on_relabel(self, first: Step) -> None:
+        """It begins again, since it may now be another task's turn."""
+        if not (self.clip and self.clip.has_steps):
+            self.on_step(first)
+
     def charge(self, seconds: float) -> None:
         self._charge(self.session(), seconds)
 
     def on_other_episode(self, episode: Episode) -> None:
         if clip := self.clip:
             clip.add_episode(episode)
+
+    def count(self, episode: Episode) -> None:
+        count_success(self._options.session(), self._options.key, episode)
 
     def lose_clip(self, doing: str, error: Exception) -> None:
         if clip := self.clip:
@@ -116,7 +124,7 @@ class StepRecorder(StepListener):
         self.schedule = earlier.schedule
 
     def session(self) -> Session:
-        held = self.clip or self._selection.leader
+        held = self.clip or next(iter(self._selection.leaders.values()), None)
         return held.end.session if held else self._options.session()
 
     def end_clips(self) -> None:
@@ -136,7 +144,7 @@ class StepRecorder(StepListener):
 
     def save_best(self) -> None:
         with self._lock:
-            self._selection.save_leader()
+            self._selection.save_leaders()
 
     def forget(self) -> None:
         self._lock = threading.RLock()
@@ -167,15 +175,17 @@ class StepRecorder(StepListener):
             self._start_in_mid_episode(step)
         if step.episode.ended:
             self._in_episode = False
+            self.schedule.end_episode(time.monotonic())
             if self.clip:
                 self._end_episode(self.clip, step.episode)
 
     def _start_clip_if_due(self, episode: Episode) -> None:
         now = self._now()
         self.schedule.enter(now.session)
+        self.schedule.begin_episode(episode.task)
         due = self._take_due(now, episode)
         if due:
-            self._selection.close_window()
+            self._selection.close_window(self.schedule.task)
         if (due or self._selection.ranks) and self._has_room(now.session):
             cost, key = now.session.account.cost, self._options.key
             self.schedule.begin_clip(cost, key, self._env_index, is_chosen=self._films_on_demand())
@@ -241,11 +251,11 @@ class StepRecorder(StepListener):
 
     def _end_episode(self, clip: OpenClip, episode: Episode) -> None:
         self._episodes_left -= 1
-        for key in set(self.info_keys).difference(episode.info or ()):
+        for key in set(self.info_keys).difference(episode.info or (), episode.given):
             say_once(
                 ("info key", key),
-                f"info_keys names {key!r}, but a filmed episode's last info has no single number "
-                "for that env under it, so that clip goes without.",
+                f"info_keys names {key!r}, but a filmed episode's last info has no text or single "
+                "number for that env under it, so that clip goes without.",
             )
         clip.add_episode(episode)
         clip.end_episode()

@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping
 from functools import partial
 
 from .._base.lazy_numpy import np
-from .._base.signal_file import REWARD, Signals, Values
+from .._base.signal_file import REWARD, TERM_PREFIX, Signals, Values
 from .episode import Episode
 from .step import Step
 
@@ -80,6 +80,7 @@ class Timeline:
         self._episode: Episode | None = None
         self._starts, self._ends, self._rewards = array("i"), array("i"), array("d")  # of actions
         self._is_rewarded = bytearray()  # since a reward may itself be NaN
+        self._terms: dict[str, array[float]] = {}  # of actions, up to the last that had the term
         self._annotations: dict[int, Mapping[str, Values]] = {}  # by action
         self._frames = array("i")  # the time of each
         self._first_frames = [0]  # of each episode
@@ -100,7 +101,7 @@ class Timeline:
 
     def add_step(self, step: Step) -> None:
         earlier, episode, self._episode = self._episode, step.episode, step.episode
-        if earlier is None or earlier is episode:
+        if earlier is None or _place(earlier) == _place(episode):
             return
         if step.first:
             self._now, self._unshown_reward = self._now + 1, None
@@ -112,10 +113,17 @@ class Timeline:
         if not (self._ends and self._ends[-1] == self._now):
             self._add_action()
         self._ends[-1] = self._now = self._now + steps
-        if (reward := _reward_between(earlier, episode, steps)) is not None:
+        if (reward := _gain(earlier.score, episode.score, episode.reward, steps)) is not None:
             self._rewards[-1] += reward
             self._is_rewarded[-1] = True
             self._unshown_reward = (self._unshown_reward or 0.0) + reward
+        if terms := episode.terms:
+            for name, total in terms.totals.items():
+                before = earlier.terms.totals.get(name, 0.0) if earlier.terms else 0.0
+                values = self._terms.setdefault(name, array("d"))
+                values.extend([0.0] * (len(self._starts) - len(values)))
+                gain = _gain(before, total, terms.latest.get(name, 0.0), steps)
+                values[-1] += math.nan if gain is None else gain
 
     def add_frame(self) -> Callable[[], dict[str, Values]]:
         """Returns a function that gives this frame's signals, once the next frame has come.
@@ -135,6 +143,11 @@ class Timeline:
         by_name: dict[str, Values] = {}
         if (is_rewarded := np.array(self._is_rewarded, bool)[actions]).any():
             by_name[REWARD] = np.where(is_rewarded, np.array(self._rewards)[actions], np.nan)
+        annotated = {name for each in self._annotations.values() for name in each}
+        terms = {f"{TERM_PREFIX}{name}": values for name, values in self._terms.items()}
+        terms = {name: gains for name, gains in terms.items() if name not in annotated}
+        for name, gains in terms.items():
+            by_name[name] = np.pad(np.array(gains), (0, len(starts) - len(gains)))[actions]
         for row, action in enumerate(actions.tolist() if self._annotations else ()):
             for name, values in self._annotations.get(action, {}).items():
                 if name not in by_name:
@@ -149,7 +162,7 @@ class Timeline:
         is_within = (share >= 0) & (share < 1)
         positions, steps = done + share * is_within, np.where(is_within, done, -1)
         firsts = np.unique([first for first in self._first_frames if first < len(frames)])
-        return Signals(by_name, positions, steps, firsts)
+        return Signals(by_name, positions, steps, firsts, list(terms))
 
     def _add_action(self) -> None:
         self._ends.append(self._now)  # first, for a reader that goes by the starts
@@ -164,9 +177,15 @@ class Timeline:
         return {name: np.asarray(values) for name, values in signals.items() if values is not None}
 
 
-def _reward_between(earlier: Episode, later: Episode, steps: int) -> float | None:
-    """The env's own number where it accounts for the gain, since a difference is rounded."""
-    if earlier.score is None or later.score is None or not math.isfinite(earlier.score):
-        return later.reward if steps == 1 else None
-    is_whole = later.reward is not None and earlier.score + later.reward == later.score
-    return later.reward if is_whole and steps == 1 else later.score - earlier.score
+def _place(episode: Episode) -> tuple[int, int, bool]:
+    return episode.number, episode.length, episode.ended
+
+
+def _gain(
+    before: float | None, after: float | None, latest: float | None, steps: int
+) -> float | None:
+    """Of a sum. It is the env's own number where that accounts for it: a difference is rounded."""
+    if before is None or after is None or not math.isfinite(before):
+        return latest if steps == 1 else None
+    is_whole = latest is not None and before + latest == after
+    return latest if is_whole and steps == 1 else after - before

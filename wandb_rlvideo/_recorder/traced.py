@@ -23,7 +23,7 @@ _queue = TaskQueue(keeps_thread=True)
 
 WAITING_BYTES = 256 << 20  # of states; past this, only rewards and dones are kept
 
-Reader = Callable[..., Call]  # of states, rewards, dones and annotations; raises if they are wrong
+Reader = Callable[..., Call]  # of `steps` and annotations; raises if they are wrong
 
 
 def holds_tracer(*values: object) -> bool:
@@ -46,7 +46,7 @@ class TracedCalls(lifecycle.ClipSource):
     def send(
         self, read: Reader, steps: tuple[object, ...], annotations: Annotations | None, step: object
     ) -> None:
-        """`steps` are states, rewards and dones. Wrong shapes raise now, and not later."""
+        """`steps` are states, rewards, dones and any info. Wrong shapes raise now, not later."""
         from .packing import Packing
 
         call = *steps, annotations, step
@@ -68,13 +68,13 @@ class TracedCalls(lifecycle.ClipSource):
         self._has_sent = False
 
     def _receive(self, read: Reader, call: Any, size: int) -> None:
-        states, rewards, dones, annotations, step = call
+        states, rewards, dones, *rest, step = call
         with self._lock:
             step = inputs.step(_without_overflow(step, self._last_step))
             self._last_step = step or 0
             end = self._clock.end_of_call(np.size(dones), step)
             if _queue.weight < WAITING_BYTES:
-                read_all = partial(read, states, rewards, dones, annotations)
+                read_all = partial(read, states, rewards, dones, *rest)
                 _queue.submit(partial(self._pass_on, read_all, step, end), size)
             else:
                 read_rest = partial(_without_states, *copy.deepcopy((rewards, dones)))

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base.background import TaskQueue
-from .._base.messages import format_number
+from .._base.messages import format_number, one_line
 from .._base.signal_file import Signals, Values
 from .._store.format import ClipRecord
 from .._store.store import Store
@@ -16,6 +16,7 @@ from .._video.encoder import Encoder, VideoFormat
 from .._video.frames import to_array
 from .._video.overlay import Line, Readout
 from .clock import ShownStep
+from .labels import texts_in
 from .options import Overlay
 from .step import Step
 from .timeline import FrameRate, Timeline
@@ -40,7 +41,8 @@ def readout_of(
     lines = [(name, "-" if n is None else format_number(n)) for name, n in facts.items()]
     if callable(overlay) and step.observation is not None:
         lines += _own_lines(overlay(step.observation))
-    return Readout(lines, signals)
+    labels = [f"{name}: {one_line(text)}" for name, text in texts_in([step.episode.given]).items()]
+    return Readout(lines, signals, labels, step.episode.terms.totals if step.episode.terms else {})
 
 
 def _own_lines(lines: object) -> list[Line]:
@@ -106,6 +108,9 @@ class Video:
 
     def close(self) -> None:
         """No more steps will come, though the video may yet be discarded."""
+
+    def free_memory(self) -> None:
+        """No more steps will come, and it may be long before it is kept or discarded."""
 
     def save(self, store: Store, record: ClipRecord) -> None:
         """After `close`: put on disk what `sync` would need to make the video."""

@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from .._base import signal_file
-from .._base.messages import format_number
+from .._base.messages import format_number, one_line
+
+TASK = "task"  # the label by which schedules and success rates go
 
 
 def new_clip_id() -> str:
@@ -42,6 +44,9 @@ class Clip:
         terminated: Whether the last episode that ended in the clip reached a terminal state.
         truncated: Whether that episode was cut off, as by a time limit.
         is_success: That episode's last `info["is_success"]` or `info["success"]`.
+        success_once: Whether any step of that episode reported success.
+        labels: Text about its episodes, by name, such as their task. See `label()`.
+        reward_terms: The episode's total of each term of its reward; the mean where several ended.
         info: The values of `info_keys` in the last info; the mean where several episodes ended.
         agent_returns: Each agent's return, in a multi-agent env.
         env_index: The sub-env that it shows.
@@ -72,6 +77,9 @@ class Clip:
     terminated: bool | None = None
     truncated: bool | None = None
     is_success: bool | None = None
+    success_once: bool | None = None
+    labels: Mapping[str, str] = field(default_factory=dict, hash=False)
+    reward_terms: Mapping[str, float] = field(default_factory=dict, hash=False)
     info: Mapping[str, float] = field(default_factory=dict, hash=False)
     agent_returns: Mapping[str, float] | None = field(default=None, hash=False)
     env_index: int | None = None
@@ -82,7 +90,7 @@ class Clip:
 
     @property
     def caption(self) -> str:
-        """Such as "step 12,800 · episode 27 · return 212 · length 212"."""
+        """Such as "step 800 · episode 27 · return 9 · length 9 · task: reach · success"."""
         facts = {
             "step": self.global_step,
             "iteration": self.iteration,
@@ -92,18 +100,26 @@ class Clip:
             "length": self.episode_length,
         }
         parts = [f"{name} {format_number(n)}" for name, n in facts.items() if n is not None]
-        if self.is_success is not None:
-            parts.append("success" if self.is_success else "failure")
+        parts += [f"{name}: {one_line(text)}" for name, text in self.labels.items()]
+        if self.success_once and self.is_success is False:
+            parts.append("mid-episode success")
+        elif (verdict := has_succeeded(self)) is not None:
+            parts.append("success" if verdict else "failure")
         return " · ".join([*parts, "partial"] if self.partial else parts)
 
     def signals(self) -> dict[str, signal_file.Values]:
-        """The rewards and what `annotate()` was given, by name, with an entry for each step.
+        """The reward, its terms and what `annotate()` was given, with an entry for each step.
 
-        A gap is NaN. The dict is empty for a video that someone else encoded, and for a clip of
-        a release that kept no signals.
+        A gap is NaN. The dict is empty for a video whose frames we can't tie to steps, such as a
+        hand-written loop's, and for a clip of a release that kept no signals.
         """
         found = signal_file.read(self.path)
         return found.by_name if found else {}
+
+
+def has_succeeded(clip: Clip) -> bool | None:
+    """As benchmarks count it. A clip of an earlier release knows only its last step."""
+    return clip.is_success if clip.success_once is None else clip.success_once
 
 
 def step_order(clip: Clip) -> tuple[float, str]:

@@ -30,10 +30,12 @@ _CLIP_FIELDS: dict[str, type | tuple[type, ...]] = {
     "terminated": bool,
     "truncated": bool,
     "is_success": bool,
+    "success_once": bool,
     "agent_returns": dict,
     "env_index": int,
     "frames": int,
 }
+_NUMBERS_BY_NAME = ("info", "reward_terms")
 _OPTIONAL: dict[str, type] = {"delivered": bool, "span": str, "original": str, "replaced": bool}
 _RUN_FIELDS: dict[str, type | tuple[type, ...]] = {
     **dict.fromkeys(("id", "name", "project", "entity", "log_file"), str),
@@ -92,12 +94,16 @@ class ClipRecord:
 def dumps(record: ClipRecord, indent: int | None = 1) -> str:
     clip = {name: getattr(record.clip, name) for name in _CLIP_FIELDS}
     clip["episode_return"] = _spell(clip["episode_return"])
-    if clip["iteration"] is None:
-        del clip["iteration"]
+    for name in ("iteration", "success_once"):
+        if clip[name] is None:
+            del clip[name]
     if returns := clip["agent_returns"]:
         clip["agent_returns"] = {agent: _spell(value) for agent, value in returns.items()}
-    if record.clip.info:
-        clip["info"] = {name: _spell(value) for name, value in record.clip.info.items()}
+    for part in _NUMBERS_BY_NAME:
+        if numbers := getattr(record.clip, part):
+            clip[part] = {name: _spell(value) for name, value in numbers.items()}
+    if record.clip.labels:
+        clip["labels"] = dict(record.clip.labels)
     run = record.run and dataclasses.asdict(record.run)
     head = {"format": FORMAT, "video": record.clip.path.name, "commit": record.commit}
     head |= {name: value for name in _OPTIONAL if (value := getattr(record, name))}
@@ -117,8 +123,11 @@ def loads(text: str | bytes, video_folder: Path) -> ClipRecord:
         fields["agent_returns"] = {agent: float(value) for agent, value in returns.items()}
     if not fields["id"].isalnum() or Path(data["video"]).name != data["video"]:
         raise ValueError("it points outside its folder")
-    info = {name: float(value) for name, value in data["clip"].get("info", {}).items()}
-    clip = Clip(path=video_folder / data["video"], info=info, **fields)
+    for part in _NUMBERS_BY_NAME:
+        fields[part] = {name: float(value) for name, value in data["clip"].get(part, {}).items()}
+    labels = data["clip"].get("labels", {})
+    _check_types("label ", labels, dict.fromkeys(labels, str), required=tuple(labels))
+    clip = Clip(path=video_folder / data["video"], labels=labels, **fields)
     run = None if data["run"] is None else RunRef(**data["run"])
     if run:
         _check_types("run's ", vars(run), _RUN_FIELDS, required=("id",))

@@ -1,4 +1,4 @@
-"""The strip beside the picture: lines of text, and a plot for each signal."""
+"""The strip beside the picture: labels, lines of text, reward terms and plots of signals."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import functools
 import itertools
 import math
 import re
+import sys
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
@@ -26,7 +27,9 @@ _SMOOTHING = 2  # Pillow draws no soft edges, so a plot is drawn this much large
 _HUGE = 1e300  # beyond it, a range could overflow
 Line = tuple[str, str]  # name and value; a free line of text has no value
 
-MOST_PLOTS = 8
+MOST_PLOTS, MOST_TERMS = 8, 6
+_SMALLEST_TEXT = 5  # pixels
+_GAIN_COLOUR, _LOSS_COLOUR = (24, 104, 76), (140, 52, 52)
 _COLOURS = [(74, 222, 160), (112, 170, 255), (255, 176, 84), (240, 130, 210), (90, 215, 240)]
 _STALE_COLOUR = (120, 126, 138)
 _READING = re.compile(r"(max )?[-+.,e 0-9at]{1,14}")  # short enough to fit any strip
@@ -121,6 +124,8 @@ class Readout(NamedTuple):
 
     lines: Sequence[Line]
     signals: Callable[[], Mapping[str, Values]]  # complete only once the next frame has come
+    labels: Sequence[str] = ()
+    terms: Mapping[str, float] = {}  # the reward's, each summed over the episode so far
 
 
 class Strip:
@@ -142,9 +147,14 @@ class Strip:
             *((n, "-0.000") for n in self._plots),
         ]
         longest = max(self._font.getlength(f"{name}  {value}"[:200]) for name, value in lines)
-        self._width = em * min(max(_LEAST_WIDTH, round(longest / em) + 2), _MOST_WIDTH)
+        longest_label = max((len(text) for each in first for text in each.labels), default=0)
+        ems = max(_LEAST_WIDTH, round(longest / em) + 2, round(2 * math.sqrt(longest_label)))
+        self._width = em * min(ems, _MOST_WIDTH)
+        self._labels = functools.lru_cache(maxsize=16)(self._draw_labels)
+        labels = max(len(self._labels(tuple(each.labels), sys.maxsize)) for each in first)
+        rows = len(lines) + min(MOST_TERMS, max(len(each.terms) for each in first))
         plots = round(len(self._plots) * _USUAL_PLOT * em)
-        self._height = max(height, len(lines) * self._line_height + plots + 2 * self._margin)
+        self._height = max(height, labels + rows * self._line_height + plots + 2 * self._margin)
         self._text = functools.lru_cache(maxsize=512)(self._draw_text)
 
     def attach(self, picture: Frame, readout: Readout) -> Frame:
@@ -156,7 +166,7 @@ class Strip:
         canvas = _blank(self._height, width + self._width)
         canvas[:height, :width] = picture
         top, left = self._margin // 2, width + self._margin
-        for row in self._rows(readout.lines):
+        for row in self._rows(readout):
             if top + len(row) > self._height:
                 _mention_overflow()
                 break
@@ -171,11 +181,13 @@ class Strip:
                 colour = _COLOURS[len(self._plots) % len(_COLOURS)]
                 self._plots[name] = Plot(colour, shows_zero=False)
 
-    def _rows(self, lines: Sequence[Line]) -> list[Frame]:
+    def _rows(self, readout: Readout) -> list[Frame]:
         """The plots share the room that the text leaves, and give way to what comes late."""
-        rows = [self._draw_line(name, value, text.VALUE_COLOUR) for name, value in lines]
-        text_height = (len(lines) + len(self._plots)) * self._line_height
-        room = (self._height - text_height - 2 * self._margin) // len(self._plots)
+        rows = [self._draw_line(name, value, text.VALUE_COLOUR) for name, value in readout.lines]
+        rows += self._draw_terms(readout.terms)
+        room = self._height - (len(rows) + len(self._plots)) * self._line_height - 2 * self._margin
+        rows.insert(0, self._labels(tuple(readout.labels), room))
+        room = (room - len(rows[0])) // len(self._plots)
         height = min(room, round(_MOST_PLOT * self._em))
         for name, plot in self._plots.items():
             colour = plot.colour if plot.is_current else _STALE_COLOUR
@@ -183,6 +195,30 @@ class Strip:
             if height >= _LEAST_PLOT * self._em:
                 gap = self._em // 5
                 rows += [plot.draw(self._width - 2 * self._margin, height - gap), _blank(gap, 1)]
+        return rows
+
+    def _draw_labels(self, labels: Sequence[str], most_height: int) -> Frame:
+        """Those that come late, and are longer, are drawn smaller."""
+        if not labels:
+            return _blank(0, 1)
+        size, width = self._em, self._width - 2 * self._margin
+        while len(block := text.paragraphs(labels, size, width)) > most_height:
+            if size <= _SMALLEST_TEXT:
+                break
+            size = int(0.88 * size)
+        return block
+
+    def _draw_terms(self, totals: Mapping[str, float]) -> list[Frame]:
+        """The largest, in their own order, each on a bar of its size. They share one scale."""
+        sizes = {name: abs(total) if abs(total) < _HUGE else 0 for name, total in totals.items()}
+        largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_TERMS]
+        rows = []
+        for name in (name for name in totals if name in largest):
+            row = self._draw_line(f"Σ {name}", format_number(totals[name]), text.VALUE_COLOUR)
+            bar = row[1:-1, : round(row.shape[1] * sizes[name] / (sizes[largest[0]] or 1))]
+            colour = _GAIN_COLOUR if totals[name] > 0 else _LOSS_COLOUR
+            np.maximum(bar, np.array(colour, np.uint8), out=bar)
+            rows.append(row)
         return rows
 
     def _draw_line(self, name: str, value: str, colour: text.Colour) -> Frame:

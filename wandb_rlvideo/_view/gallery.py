@@ -11,17 +11,15 @@ import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 from urllib.parse import quote
 
 from .._base import shared_files, signal_file
 from .._base.lazy_numpy import Array, np
 from .._base.messages import say
+from .._store import successes
+from .._store.clip import Clip, has_succeeded
 from . import frame_times
 from .pages import full_and_short, render
-
-if TYPE_CHECKING:
-    from .._store.clip import Clip
 
 _DOWNLOADS = "downloads"
 _OURS = re.compile(r"clip-[0-9a-f]{22,}\.(mp4|js|part)|.*-[0-9a-f]{22,}\.mp4\.")
@@ -101,6 +99,7 @@ def _as_script(signals: signal_file.Signals) -> str:
         "framePositions": _pack(signals.frame_positions),
         "frameSteps": _pack(signals.frame_steps),
         "firstFrames": signals.first_frames.tolist(),
+        "terms": list(signals.terms),
     }
     return f"document.currentScript.signals = {json.dumps(data)};\n"
 
@@ -120,9 +119,22 @@ def write_gallery(clips: Sequence[Clip], page: Path) -> Path:
     folder, labels = GalleryFolder(page), full_and_short(clips)
     by_id = {clip.id: clip for clip in clips}
     rows = [_row(clip, *labels[clip.run_id], folder) for clip in by_id.values()]
-    shared_files.write_atomically(page, render("gallery.html", clips=rows))
+    shared_files.write_atomically(
+        page, render("gallery.html", clips=rows, episodes=_episodes(clips, labels))
+    )
     folder.remove_unused()
     return folder.path
+
+
+def _episodes(clips: Sequence[Clip], names: dict[str | None, tuple[str, str]]) -> list[object]:
+    """How all the episodes of each run, key and task went, and not only those that were filmed."""
+    folders = {clip.path.parent: names[clip.run_id][0] for clip in clips}
+    return [
+        {"run": run, "key": key, "task": task, "successes": won, "episodes": episodes}
+        for folder, run in folders.items()
+        for key, tasks in successes.read_folder(folder).items()
+        for task, (won, episodes) in tasks.items()
+    ]
 
 
 def is_gallery(page: Path) -> bool:
@@ -142,7 +154,8 @@ def _row(clip: Clip, run: str, short_run: str, folder: GalleryFolder) -> dict[st
         "score": _for_javascript(clip.episode_return),
         "length": _for_javascript(clip.episode_length),
         "partial": clip.partial,
-        "outcome": {True: "success", False: "failure", None: "unknown"}[clip.is_success],
+        "outcome": {True: "success", False: "failure", None: "unknown"}[has_succeeded(clip)],
+        "labels": list(clip.labels.items()),  # not an object, which would have a "constructor"
         "caption": clip.caption,
         "frameTimes": frame_times.read(video),
         "fileName": clip.path.name,

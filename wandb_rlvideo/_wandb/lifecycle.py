@@ -33,6 +33,12 @@ class ClipSource:
     def catch_up(self) -> None:
         """Wait for steps that have been taken, and are still on their way to a recorder."""
 
+    def wake(self) -> None:
+        """The next step matters, even if nothing is being filmed."""
+
+    def note_labels(self) -> None:
+        """The script has called `label()`, from outside any env."""
+
     def save_best(self) -> None:
         """Have the clip that `keep=` prefers so far put on disk."""
 

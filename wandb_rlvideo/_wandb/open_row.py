@@ -39,6 +39,7 @@ def metadata(clip: Clip) -> dict[str, object]:
     """By name within the clip's key."""
     values: dict[str, object] = {
         "iteration": clip.iteration,
+        "success_once": None if clip.success_once is None else int(clip.success_once),
         **clip.info,
         "clip_id": clip.id,
         "global_step": clip.global_step,
@@ -48,8 +49,14 @@ def metadata(clip: Clip) -> dict[str, object]:
         "episode_length": clip.episode_length,
         "is_success": None if clip.is_success is None else int(clip.is_success),
     }
-    for agent, value in (clip.agent_returns or {}).items():
-        values[f"episode_return/{agent.replace('*', '_')}"] = value  # wandb reads * as a glob
+    groups = {
+        "episode_return": clip.agent_returns,
+        "reward": clip.reward_terms,
+        "label": clip.labels,
+    }
+    for group, members in groups.items():
+        for name, value in (members or {}).items():
+            values[f"{group}/{name.replace('*', '_')}"] = value  # wandb reads * as a glob
     return {name: value for name, value in values.items() if value is not None}
 
 
@@ -108,7 +115,7 @@ class OpenRow:
         self._scripts_names: set[str] = set()
         self._earlier_names = set(earlier_names)  # from before we listened: the script's, or ours
         self._has_read_summary = False
-        self._shown: Video | None = None
+        self._shown: object = None  # what we put in the summary last
         self._defined: set[str] = set()
         self._held: dict[str, tuple[Clip, Video | None]] = {}  # by `Clip.key`
         # Each with its name in the run.
@@ -121,14 +128,15 @@ class OpenRow:
         """A round trip to wandb. The summary changes only when a row closes."""
         return self._run.summary.get(name)  # type: ignore[no-untyped-call]
 
-    def show_in_summary(self, key: str, video: Video) -> None:
+    def show_in_summary(self, key: str, value: object, part: str | None = None) -> None:
+        """As the key's video, or else as its `part`."""
         if not self._has_read_summary:
             summary, is_resumed = runs.whole_summary(self._run), runs.is_resumed(self._run)
-            ours = {name for name, value in summary.items() if is_resumed and _is_shown_clip(value)}
+            ours = {name for name, each in summary.items() if is_resumed and _is_shown_clip(each)}
             self._earlier_names |= summary.keys() - ours
             self._has_read_summary = True
-        self._shown = video
-        self._run.summary[self._name_of(key)] = video
+        self._shown, key = value, self._name_of(key)
+        self._run.summary[self._name_of_part(key, part) if part else key] = value
 
     def hear_summary(self, name: str, value: object) -> None:
         if value is not self._shown:
@@ -243,10 +251,7 @@ class OpenRow:
 
     def _write(self, clip: Clip, video: Video | None, step: int | None = None) -> None:
         key, values = clip.key if video is None else self._name_of(clip.key), metadata(clip)
-        names = {
-            each: self._unless_scripts(key, f"{key}/{each}", f"{key}/clip_{each}")
-            for each in values
-        }
+        names = {each: self._name_of_part(key, each) for each in values}
         self._define_metrics(key, names, () if video is None else _VIDEO_FIELDS)
         row = OurData({} if video is None else {key: runs.captioned(video, clip.caption)})
         row.update({names[each]: value for each, value in values.items()})
@@ -255,6 +260,9 @@ class OpenRow:
 
     def _name_of(self, key: str) -> str:
         return self._unless_scripts(key, *possible_keys(key))
+
+    def _name_of_part(self, key: str, part: str) -> str:
+        return self._unless_scripts(key, f"{key}/{part}", f"{key}/clip_{part}")
 
     def _unless_scripts(self, key: str, name: str, other: str) -> str:
         earlier = self._earlier_names

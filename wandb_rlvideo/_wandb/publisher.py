@@ -63,7 +63,7 @@ class Publisher:
         self._scripts_videos = scripts_videos or ScriptsVideos()
         self._settler = settler or Settler(StepRule(), runs.reference(run), has_publisher=True)
         self._run, self._on_claim = run, on_claim
-        self._row = OpenRow(run, self._settler, earlier_names)
+        self.row = OpenRow(run, self._settler, earlier_names)
         self._reference = runs.reference(run)
         self._keys: dict[str, _Key] = {}
         self._files = 0
@@ -72,7 +72,7 @@ class Publisher:
 
     @property
     def logged(self) -> int:
-        return self._row.written
+        return self.row.written
 
     @property
     def waiting(self) -> int:
@@ -80,7 +80,7 @@ class Publisher:
 
     @property
     def rows(self) -> ScriptsRows:
-        return self._row.rows
+        return self.row.rows
 
     def accept(self, entry: Entry, *, now: bool = False) -> None:
         """`now`, here and below: without waiting to see whether the script logs it itself."""
@@ -117,18 +117,18 @@ class Publisher:
         for name, key in self._keys.items():
             sent = False
             while key.waiting and self._may_send(name, key):
-                key.opened_after = self._row.last_step()
+                key.opened_after = self.row.last_step()
                 self._send(key)
                 sent = True
             # Rows from TensorBoard and from other processes close without our hearing of it.
-            if self._row.holds(name) and (
-                runs.syncs_tensorboard() or self._row.summary("_step") != key.opened_after
+            if self.row.holds(name) and (
+                runs.syncs_tensorboard() or self.row.summary("_step") != key.opened_after
             ):
-                self._row.write(now=False)
+                self.row.write(now=False)
             # The row that closed put an older clip in the summary.
             if sent and key.waiting and (newest := key.waiting[-1][1]):
-                self._row.show_in_summary(name, newest)
-            if len(key.waiting) >= _PILE and not (self._row.has_let_rows_by or self._is_draining):
+                self.row.show_in_summary(name, newest)
+            if len(key.waiting) >= _PILE and not (self.row.has_let_rows_by or self._is_draining):
                 self._mention_pile(name, key)
 
     def send_open_row(self) -> None:
@@ -147,26 +147,26 @@ class Publisher:
         self._is_draining = True
         self.decide(now=True)
         self.advance()
-        self._row.write()
+        self.row.write()
         if self.waiting and runs.syncs_tensorboard():
             self._await_tensorboard()
             self.advance()
-        make_room = self._row.set_aside if self.rows.passes_step else self._close_row
+        make_room = self.row.set_aside if self.rows.passes_step else self._close_row
         while self.waiting:
             make_room()
             for key in self._keys.values():
                 if key.waiting:
                     self._send(key)
         if self.rows.passes_step:
-            self._row.set_aside()
-        self._row.write()
-        self._row.write_extra()
+            self.row.set_aside()
+        self.row.write()
+        self.row.write_extra()
 
     def close(self) -> None:
         """Stop listening to the run, and give back the clips that it has not taken."""
         open_rows.pop(self._run, None)
         for name, key in self._keys.items():
-            if key.claimed and self._row.holds(name):
+            if key.claimed and self.row.holds(name):
                 with suppress(OSError):
                     key.claimed.release()
 
@@ -181,7 +181,7 @@ class Publisher:
         """Give the run its copy of the video, show that in the summary, and queue the clip."""
         clip, video = entry.clip, None
         if share is Share.ALL:
-            self._row.show_in_summary(clip.key, video := self._video(clip))
+            self.row.show_in_summary(clip.key, video := self._video(clip))
             self.count_files(1)
         else:
             entry = entry.mark_replaced()
@@ -210,7 +210,7 @@ class Publisher:
         may_wait = self._gets_own_row(entry) and not self._is_draining
         if may_wait and self._settler.awaits_its_metric(entry.clip):
             return False
-        key.is_open = key.is_open and not self._row.has_closed_on(name)
+        key.is_open = key.is_open and not self.row.has_closed_on(name)
         if key.is_open and self._gets_own_row(entry):
             self._close_row()
         return not key.is_open
@@ -224,7 +224,7 @@ class Publisher:
         is_ours = key.claimed or is_retry or not entry.clip.path.exists()
         if is_ours:
             key.is_open, key.opened = True, new_clip_id()
-            self._row.hold(entry.clip, video)
+            self.row.hold(entry.clip, video)
         key.waiting.popleft()
         if is_ours and self._gets_own_row(entry):
             self._close_row()
@@ -241,7 +241,7 @@ class Publisher:
         return entry.record.commit and not self.rows.passes_step
 
     def _close_row(self) -> None:
-        self._row.close()
+        self.row.close()
         for key in self._keys.values():
             key.is_open = False
 
@@ -251,7 +251,7 @@ class Publisher:
         advice = f" To log each at once, in a row of its own, pass {option('commit=True')}."
         # A burst from an encoder that has caught up is no sign of a silent script.
         newer_than_row = key.waiting[-_PILE][0].clip.id > key.opened
-        if newer_than_row or (self.logged <= 1 and self._row.summary("_step") is None):
+        if newer_than_row or (self.logged <= 1 and self.row.summary("_step") is None):
             say_once(
                 "pile",
                 f"{count(len(key.waiting), 'clip')} under {name!r} are waiting for the script to "
@@ -261,12 +261,12 @@ class Publisher:
 
     def _await_tensorboard(self) -> None:
         """Let the script's last TensorBoard rows in first, so that ours don't displace them."""
-        before = self._row.summary("_step")
+        before = self.row.summary("_step")
         seconds = _TENSORBOARD_FIRST_SECONDS if before is None else _TENSORBOARD_LATER_SECONDS
         give_up = time.monotonic() + seconds
         latest = before
         while time.monotonic() < give_up:
             time.sleep(0.25)
-            previous, latest = latest, self._row.summary("_step")
+            previous, latest = latest, self.row.summary("_step")
             if before != latest == previous:
                 return

@@ -66,6 +66,11 @@ class PublisherThread:
                     self._publisher.advance()
                     self._settler.save()
 
+    def show_in_summary(self, key: str, value: float, part: str) -> None:
+        with self._lock:
+            if not self._is_closed:
+                self._publisher.row.show_in_summary(key, value, part)
+
     def send_open_row(self) -> None:
         with self._lock:
             self._collect()

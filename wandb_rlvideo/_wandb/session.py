@@ -25,6 +25,7 @@ from .account import Account, Cost
 from .publisher_thread import PublisherThread
 from .scripts_videos import ScriptsVideos
 from .settling import Settler
+from .success_rates import SuccessRates
 
 _FINISH_PATIENCES = 15  # five minutes by default: a replayed MuJoCo episode takes over one
 _COUNT_SECONDS = 10  # how often a run's count of steps is written down
@@ -55,11 +56,14 @@ class Session:
         self._saved_count, self._count_is_due = -1, 0.0
         self._run, self.scripts_videos = run, ScriptsVideos()
         self._settler = Settler(self.rule, reference, has_publisher=run is not None)
+        self.success_rates = SuccessRates(reference, is_in_worker=logged_elsewhere)
         self._publisher: PublisherThread | None = None
         if run is not None:
             self._read_count()
+            if self.rule.is_resumed:
+                self.success_rates.resume(self.home)
             self._publisher = PublisherThread(
-                run, self._settler, self.scripts_videos, self._note, self._save_count
+                run, self._settler, self.scripts_videos, self._note, self._save_counts
             )
 
     @property
@@ -192,20 +196,21 @@ class Session:
     def deliver(self) -> None:
         if self._publisher:
             self._publisher.deliver(now=True)
-            self._save_count(now=True)
+        self._save_counts(now=True)
         self._settle(at_end=False)
         self._await_budgets()
 
     def finish(self) -> None:
         """Wait for clips under way, and log them all. After Ctrl-C, it can be called again."""
         self.account.cost.end_training()
-        self._save_count(now=True)
+        self._save_counts(now=True)
         is_urgent = is_handling_sigterm()
         if self._publisher:
             self.send_row_unless(background.Backlog().wait(0 if is_urgent else LAST_ROW_SECONDS))
         if is_urgent and self.account.cost.being_drawn:  # their states are on disk
             background.Backlog(helper.queue()).abandon()
         self.await_clips()
+        self._save_counts(now=True)  # only now are all its stores known
         if self._publisher:
             with guard("logging the last clips"):
                 self._publisher.drain()
@@ -217,7 +222,7 @@ class Session:
         """`simulator` may be about to end the process, with no `finish` and no exit handlers."""
         if self.account.has_clips and not (self.logged_elsewhere or self.is_stranded):
             self.await_clips()
-            self._save_count(now=True)
+            self._save_counts(now=True)
             say_once(
                 (simulator, self.reference),
                 f"{simulator} may end this process before its clips are logged. If no closing "
@@ -281,7 +286,11 @@ class Session:
             except (OSError, ValueError):
                 self.rule.counts.earlier = None
 
-    def _save_count(self, *, now: bool = False) -> None:
+    def _save_counts(self, *, now: bool = False) -> None:
+        if not self.is_stranded:
+            with guard("reporting the success rate"):
+                show = self._publisher.show_in_summary if self._publisher else None
+                self.success_rates.update(self._stores.copy(), show, now=now)
         counts, is_due = self.rule.counts, now or time.monotonic() > self._count_is_due
         if self._publisher and self.reference and counts.earlier is not None and is_due:
             steps = counts.earlier + total(counts.read())

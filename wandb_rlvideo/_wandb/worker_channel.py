@@ -10,9 +10,12 @@ import os
 import shutil
 import struct
 import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import suppress
 from multiprocessing import util
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from .._base import forks, shared_files
 from .._step.counts import (
@@ -34,6 +37,8 @@ from .._store.store import Store
 LONGEST_NAME_BYTES = 255
 _ROWS = 512  # of counts: the owner's, and one for each living worker. Any more share the last.
 _COUNTS_BYTES = 8 * SLOTS * _ROWS
+_LABELLED, _REQUESTED = 0, 1  # two cells after the counts: when the owner last made each call
+_CELLS_BYTES = _COUNTS_BYTES + 16
 _LATEST = struct.Struct(f"4q?24p{SLOTS + 1}p{LONGEST_NAME_BYTES + 1}p")
 
 own: WorkerChannel | None = None  # set once this process has workers
@@ -45,7 +50,7 @@ def open_own() -> WorkerChannel:
     global own
     if own is None:
         folder = tempfile.mkdtemp(prefix="wandb-rlvideo-")
-        Path(folder, "step").write_bytes(bytes(_COUNTS_BYTES + _LATEST.size))
+        Path(folder, "step").write_bytes(bytes(_CELLS_BYTES + _LATEST.size))
         # After multiprocessing has ended its children. It runs in those children as well.
         util.Finalize(None, shutil.rmtree, (folder, True), exitpriority=-1)
         own = WorkerChannel(folder)
@@ -63,14 +68,17 @@ forks.after_fork(_become_worker)
 
 
 class WorkerChannel:
-    """The owner posts its step and its run. Workers post their counts and their stores."""
+    """The owner posts its step, run and labels. Workers post their counts and their stores."""
 
     def __init__(self, folder: str) -> None:
         self.folder = Path(folder)
         with (self.folder / "step").open("r+b") as file:
             self._memory = mmap.mmap(file.fileno(), 0)
         self._cells = memoryview(self._memory)[:_COUNTS_BYTES].cast("q")
+        self._calls = memoryview(self._memory)[_COUNTS_BYTES:_CELLS_BYTES].cast("q")
         self._shared: Counts | None = None
+        self._labels: tuple[int, Mapping[str, Any]] = 0, {}  # as they were last posted or read
+        self._read_bytes: dict[Path, int] = {}  # of the files of successes that were set aside
 
     def share(self, counts: Counts | None) -> None:
         """Have workers see `counts`, and add to them, in the place of the earlier ones."""
@@ -95,10 +103,10 @@ class WorkerChannel:
         value, source, is_exact, factor, slots, base = latest
         texts = (source or "").encode(), bytes(slots), (name or "").encode()
         numbers = -1 if value is None else value, factor, base, heard
-        self._memory[_COUNTS_BYTES:] = _LATEST.pack(*numbers, is_exact, *texts)
+        self._memory[_CELLS_BYTES:] = _LATEST.pack(*numbers, is_exact, *texts)
 
     def latest(self) -> tuple[Latest, int, str | None]:
-        fields = _LATEST.unpack_from(self._memory, _COUNTS_BYTES)
+        fields = _LATEST.unpack_from(self._memory, _CELLS_BYTES)
         value, factor, base, heard, is_exact, source, slots, name = fields
         value, source = None if value == -1 else value, source.decode() or None
         return (
@@ -114,6 +122,50 @@ class WorkerChannel:
     def run(self) -> tuple[RunRef | None, Store]:
         message = json.loads(shared_files.read(self.folder / "run.json"))
         return message["run"] and RunRef(**message["run"]), Store(Path(message["store"]))
+
+    def post_labels(self, given: Mapping[str, Any]) -> None:
+        """A script may give the same ones at every step."""
+        if _texts(given) != _texts(self._labels[1]):
+            shared_files.write_atomically(self.folder / "labels.json", json.dumps(given))
+            self._labels = time.perf_counter_ns(), given
+            self._calls[_LABELLED] = self._labels[0]
+
+    def labels(self) -> Mapping[str, Any]:
+        if (posted := self._calls[_LABELLED]) != self._labels[0]:
+            with suppress(OSError):  # the owner has gone
+                self._labels = posted, json.loads(shared_files.read(self.folder / "labels.json"))
+        return self._labels[1]
+
+    def post_request(self, when: int) -> None:
+        self._calls[_REQUESTED] = when
+
+    def latest_request(self) -> int:
+        return self._calls[_REQUESTED]
+
+    def post_successes(self, run: RunRef, counts: Mapping[str, Any]) -> None:
+        with self._path(f"successes of {run.path}").open("ab", buffering=0) as file:
+            file.write(f"{json.dumps(counts)}\n".encode())
+
+    def take_successes(self, run: RunRef) -> list[Any]:
+        """The file is set aside, and read twice, since a worker may still have it open."""
+        file = self._path(f"successes of {run.path}")
+        lines = self._new_lines(aside := file.with_suffix(".aside"))
+        with suppress(OSError):
+            file.replace(aside)
+            self._read_bytes[aside] = 0
+        return [json.loads(line) for line in lines + self._new_lines(aside)]
+
+    def post_row(self, pid: int | None, index: int, size: int) -> None:
+        """That worker has one sub-env of a vector env, whose steps are counted here."""
+        if not (file := self._path(f"row of {pid}")).exists():
+            file.write_text(f"{index} {size}")
+
+    def own_row(self) -> tuple[int, int] | None:
+        try:
+            index, size = map(int, self._path(f"row of {os.getpid()}").read_text().split())
+        except (OSError, ValueError):
+            return None
+        return index, size
 
     def claim(self, task: str) -> IO[bytes] | None:
         """If `task` falls to this process, until it ends, returns a file that the next gets too."""
@@ -153,13 +205,19 @@ class WorkerChannel:
             file.unlink()
         return len(files)
 
+    def _new_lines(self, file: Path) -> list[bytes]:
+        if file not in self._read_bytes:
+            return []
+        new = file.read_bytes()[self._read_bytes[file] :]
+        self._read_bytes[file] += new.rfind(b"\n") + 1
+        return new.split(b"\n")[:-1]
+
     def _path(self, name: str) -> Path:
         return self.folder / hashlib.sha256(os.fsencode(name)).hexdigest()
 
 
-def counted_by_parent(pid: int | None) -> str:
-    """The flag of a vector env's worker."""
-    return f"counted {pid}"
+def _texts(given: Mapping[str, Any]) -> dict[str, object]:
+    return {name: text for name, (_, text) in given.items()}
 
 
 class WorkersCounts(Counts):
@@ -174,7 +232,7 @@ class WorkersCounts(Counts):
         return self._channel.tally()
 
     def slot_for(self, counter: StepCounter) -> int:
-        if self._channel.has_flag(counted_by_parent(os.getpid())):
+        if self._channel.own_row():
             return IGNORED
         self.cells = self._row = self._row or self._channel.workers_row()
         slot = super().slot_for(counter)

@@ -30,10 +30,10 @@ from ..layers import (
 )
 from ..render_modes import can_render, gives_arrays, render_advice
 from ..rendering import render
-from ..results import observation_in
+from ..results import info_in, observation_in
 from ..simulators import time_step_of
 from ..tracker import EpisodeTracker
-from ..vector import VectorAdapter, fetch, info_of, pick, row_of
+from ..vector import VectorAdapter, fetch, info_of, pick, row_of, success_column
 from .gymnasium_envs import has_env_shape
 
 _SUBSET_NAMES = ("env_ids", "env_idx", "envs_idx", "env_mask", "reset_mask")  # for `reset`
@@ -120,7 +120,8 @@ class BatchedAdapter(VectorAdapter):
         chosen = _rows_in(options, self.num_envs)
         for index, tracker in self.trackers.items():
             if index in chosen:
-                tracker.reset(observation := _row(observation_in(result), index))
+                observation = _row(observation_in(result), index)
+                tracker.reset(observation, info_of(info_in(result), index))
                 if self._first_observations is not None:
                     self._first_observations[index] = observation
                     self._run_at_reset = runs.live_run()
@@ -134,8 +135,9 @@ class BatchedAdapter(VectorAdapter):
         timed_out = rest[0] if rest else extras.get("time_outs", False)
         rows, raw, self._raw_rewards = list(self.trackers), self._raw_rewards, None
         rewards = _total(rewards, rows) if raw is None else raw
-        values = fetch([rewards, _all(done, rows), _all(timed_out, rows)])
-        for index, (reward, is_done, is_timed_out) in zip(rows, values, strict=True):
+        columns = [rewards, _all(done, rows), _all(timed_out, rows)]
+        values = fetch([*columns, *success_column(extras, rows, self.num_envs)])
+        for index, (reward, is_done, is_timed_out, *success) in zip(rows, values, strict=True):
             tracker = self.trackers[index]
             # rsl-rl's `done` includes a time-out, and its `time_outs` may be an earlier step's.
             truncated = bool(is_timed_out and (rest or is_done))
@@ -144,6 +146,8 @@ class BatchedAdapter(VectorAdapter):
                 flags = bool(terminated), truncated
                 self._end(tracker, index, _row(observations, index), reward, flags, infos)
             else:
+                is_read = tracker.listener.wants_details  # which takes a transfer for each value
+                tracker.hear(info_of(infos, index) if is_read else {"success": success}, reward)
                 is_seen = len(rows) > 1 or tracker.listener.wants_step
                 tracker.step(_row(observations, index) if is_seen else None, reward)
 
@@ -173,9 +177,9 @@ class BatchedAdapter(VectorAdapter):
         flags: tuple[bool, bool],
         infos: Any,
     ) -> None:
-        listener = tracker.listener
-        info = info_of(infos, index, listener.info_keys) if listener.wants_details else {}
+        info = info_of(infos, index)
         ending = *flags, info.get("final_info") or info
+        tracker.hear(ending[2], reward)
         if self._resets_in_step:
             tracker.step_and_reset(info.get("final_observation"), reward, ending, observation)
         else:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from ..._recorder.infos import success_in
 from ..adapter import Adapter
 from ..layers import Env, attribute
 
@@ -24,7 +25,7 @@ class EmbodiedAdapter(Adapter):
         pass
 
     def is_quiet(self, result: Any) -> bool:
-        return not (result["is_first"] or result["is_last"])
+        return not (result["is_first"] or result["is_last"] or success_in(result))
 
     def on_step(self, result: Any) -> None:
         if result["is_first"]:
@@ -32,6 +33,7 @@ class EmbodiedAdapter(Adapter):
             self.trackers[0].reset(result)
         else:
             ending = result["is_terminal"], not result["is_terminal"], result
+            self.trackers[0].hear(result, result["reward"])
             self.trackers[0].step(result, result["reward"], ending if result["is_last"] else None)
 
     def observation_space(self) -> Any:

@@ -67,8 +67,7 @@ class PoolAdapter(VectorAdapter):
                 tracker.add_reward(info["reward"][row])
             else:
                 flags = info["terminated"][row], len(result) == 5 and result[3][row]
-                keys = tracker.listener.info_keys
-                ending = (*flags, info_of(info, row, keys)) if any(flags) else None
+                ending = (*flags, info_of(info, row)) if any(flags) else None
                 tracker.step(observation, info["reward"][row], ending)
 
     def annotate(self, given: Mapping[str, object]) -> None:

@@ -6,12 +6,13 @@ import inspect
 from collections.abc import Mapping
 from typing import Any
 
+from ..._recorder.infos import success_in
 from ..._recorder.step import StepListener
 from ..adapter import Adapter
 from ..layers import Env, as_made, attribute, forwarded, is_a, wrapped
 from ..pictures import space_of
 from ..probe import NUMBERS_ONLY, Follow
-from ..results import five_values, observation_in
+from ..results import five_values, info_in, observation_in
 from ..simulators import ROBOSUITE
 from ..sub_envs import SubEnv, WorkerEnv, WorkerGone
 from ..tracker import EpisodeTracker, ProbedTracker
@@ -57,14 +58,19 @@ class GymnasiumAdapter(Adapter):
         return (super().matches(env) or has_env_shape(env)) and cls.batch_size(env) == 1
 
     def on_reset(self, result: Any, options: Mapping[str, Any]) -> None:
-        self.trackers[0].reset(observation_in(result))
+        self.trackers[0].reset(observation_in(result), info_in(result))
 
     def is_quiet(self, result: Any) -> bool:
+        if type(info := result[-1]) is dict:
+            flag = info.get("is_success", info.get("success"))
+            if flag is not None and flag is not False and success_in(info):
+                return False
         return not ((result[-3] or result[-2]) if len(result) > 4 else result[2])
 
     def on_step(self, result: Any) -> None:
         observation, reward, terminated, truncated, info = five_values(result)
         ending = (terminated, truncated, info) if terminated or truncated else None
+        self.trackers[0].hear(info, reward)
         self.trackers[0].step(observation, reward, ending)
 
     def sub_env(self, index: int) -> SubEnv:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..._recorder.episode import means, success_in, values_in
+from ..._recorder.episode import means
+from ..._recorder.infos import success_in, values_in
 from ..adapter import Adapter
 from ..layers import Env, attribute
 from ..results import Flags, observation_in, team_flags
@@ -23,12 +24,15 @@ class TeamAdapter(Adapter):
 
     def _ending(self, flags: Flags, infos: Mapping[Any, Any]) -> Ending | None:
         """The team's info has the means of its agents' values, and succeeds if they all do."""
+        self.trackers[0].hear(success := _team_success(infos), None)
         if not any(flags):
             return None
         keys = self.trackers[0].listener.info_keys
-        successes = [each for each in map(success_in, infos.values()) if each is not None]
-        values = means(values_in(info, keys) for info in infos.values())
-        return *flags, {**values, "is_success": successes}
+        return *flags, {**means(values_in(info, keys) for info in infos.values()), **success}
+
+
+def _team_success(infos: Mapping[Any, Any]) -> dict[str, list[bool]]:
+    return {"is_success": [each for each in map(success_in, infos.values()) if each is not None]}
 
 
 class ParallelAdapter(TeamAdapter):
@@ -41,6 +45,8 @@ class ParallelAdapter(TeamAdapter):
         self.trackers[0].reset(observation_in(result))
 
     def is_quiet(self, result: Any) -> bool:
+        if any(result[-1].values()) and success_in(_team_success(result[-1])):
+            return False
         return bool(result[2]) and not (any(result[2].values()) or any(result[3].values()))
 
     def on_step(self, result: Any) -> None:

@@ -20,7 +20,7 @@ from ..render_modes import can_render, may_render
 from ..simulators import DM_ENVIRONMENT
 from ..sub_envs import SubEnv, WorkerEnv
 from ..tracker import EpisodeTracker, ProbedTracker
-from ..vector import fetch, pick, view_of
+from ..vector import fetch, pick, success_column, view_of
 from . import dm_env
 
 T = TypeVar("T")
@@ -54,6 +54,7 @@ class _GymProbe(Probe):
         result = step(*args, **kwargs)
         if isinstance(info := result[-1], dict):
             self._tap.game.info |= {key: info[key] for key in self._tap.info_keys if key in info}
+            self._tap.game.notes.hear_success(info)
         return result
 
 
@@ -156,8 +157,10 @@ class TorchRLAdapter(Adapter):
         raw, self._raw_rewards = self._raw_rewards, None
         reward = self._rewards(self.env, after) if raw is None else raw
         flags = (self._pick(after, key, False) for key in ("done", "terminated", "truncated"))
-        rows = zip(self.trackers.items(), fetch([reward, *flags]), strict=True)
-        for (index, tracker), (reward, done, terminated, truncated) in rows:
+        columns = [reward, *flags, *success_column(after, list(self.trackers), self.num_envs)]
+        rows = zip(self.trackers.items(), fetch(columns), strict=True)
+        for (index, tracker), (reward, done, terminated, truncated, *success) in rows:
+            tracker.hear({"success": success}, reward)
             is_over = done or terminated or truncated
             is_seen = is_over or len(self.trackers) > 1 or tracker.listener.wants_step
             observation = self._row(after, index) if is_seen else None

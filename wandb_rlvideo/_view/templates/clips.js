@@ -3,6 +3,7 @@ const clips = JSON.parse($("clips").textContent);
 const distinct = (list, name) => [...new Set(list.map((clip) => clip[name]))];
 const [runs, keys] = [distinct(clips, "run"), distinct(clips, "key")];
 const clipsById = new Map(clips.map((clip) => [clip.id, clip]));
+const folded = (text) => text.normalize("NFKC").toLowerCase();
 const hasOutcomes = clips.some((clip) => clip.outcome !== "unknown");
 
 for (const clip of clips) {
@@ -14,21 +15,35 @@ for (const clip of clips) {
   clip.shortName = clip.shortRun + ofKey;
   clip.colour = `var(--run${run}, oklch(0.66 0.14 ${run * 137.5}))`;
   clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
-  clip.words = `${clip.run} ${clip.shortRun} ${clip.runId ?? ""} ${clip.key}`.toLowerCase();
+  clip.labels = new Map(clip.labels);
+  clip.words = folded([clip.run, clip.shortRun, clip.runId ?? "", clip.key, ...clip.labels.values()].join(" "));
 }
 
+// The names of the labels. The one that makes the fewest groups, but more than one, is first, unless there are tasks.
+const groupsBy = (name) => new Set(clips.map((clip) => clip.labels.get(name))).size;
+const labelNames = [...new Set(clips.flatMap((clip) => [...clip.labels.keys()]))]
+  .map((name) => [name, groupsBy(name)])
+  .map(([name, groups]) => [name, groups < 2 ? clips.length + 1 : name === "task" ? 0 : groups])
+  .sort((a, b) => a[1] - b[1])
+  .map(([name]) => name);
+// A label is never blank, so a blank stands for a clip that lacks it.
+const NO_LABEL = " ";
+const groupOf = (clip, by) => clip.labels.get(by || labelNames[0]) ?? NO_LABEL;
+
 // A value that is copied from W&B may come with quotes.
-const bare = (text) => text.toLowerCase().replace(/^[\s"']+|[\s"']+$/g, "");
+const bare = (text) => folded(text).replace(/^[\s"']+|[\s"']+$/g, "");
 const clipWithId = (text) => clipsById.get(text) ?? clipsById.get(bare(text)) ?? null;
 const noSuchClip = (id) => `This page has no clip with the id ${id}. It may be newer than the page, or deleted.`;
 
-function matching({ search, ...menus }) {
+function matching({ search, by, group, ...menus }) {
   const words = bare(search).split(/\s+/);
   // A short word, such as a seed, would be found in most ids.
   const has = (clip, word) => clip.words.includes(word) || (word.length >= 8 && clip.id.includes(word));
   const chosen = Object.entries(menus).filter(([, value]) => value);
   return clips.filter((clip) =>
-    chosen.every(([name, value]) => clip[name] === value) && words.every((word) => has(clip, word)));
+    (!group || groupOf(clip, by) === group)
+    && chosen.every(([name, value]) => clip[name] === value)
+    && words.every((word) => has(clip, word)));
 }
 
 // Clips that lack the value go last, in either direction.

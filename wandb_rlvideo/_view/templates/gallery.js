@@ -1,14 +1,16 @@
 // The page's state: the controls, the clips that pass them, which one is chosen and which is pinned.
-const FILTERS = ["search", "run", "key", "outcome"];
-const CONTROLS = [...FILTERS, "sort", "speed"];
+const FILTERS = ["search", "run", "key", "outcome", "group"];
+const CONTROLS = [...FILTERS, "by", "sort", "speed"];
 let [visible, current, pinned] = [[], null, null];
 
 const address = new Address(openAddress);
 const chart = new Chart(pick);
 const list = new List(pick);
+const groups = new Groups(pickGroup);
 const stage = new Stage(saveAddress);
 
 const valuesOf = (names) => Object.fromEntries(names.map((name) => [name, $(name).value]));
+const filters = () => valuesOf([...FILTERS, "by"]);
 
 function notify(...problems) {
   $("notice").textContent = problems.join(" ");
@@ -17,13 +19,15 @@ function notify(...problems) {
 
 function saveAddress() {
   if (!current && !$("notice").hidden) return; // the link may work once the page is written again
-  address.write({ clip: current?.id, frame: current && stage.pausedFrame, compare: pinned?.id, ...valuesOf(CONTROLS) });
+  const controls = valuesOf(CONTROLS);
+  if (controls.group) controls.by ||= labelNames[0]; // a later page may have another first
+  address.write({ clip: current?.id, frame: current && stage.pausedFrame, compare: pinned?.id, ...controls });
 }
 
 function openAddress() {
   const [asked, problems] = [address.read(), []];
   for (const name of CONTROLS) {
-    $(name).value = asked[name] ?? "";
+    $(name).value = name === "by" && asked.by === labelNames[0] ? "" : asked[name] ?? "";
     if ($(name).selectedIndex !== -1) continue;
     problems.push(`This page has no ${name} "${asked[name]}".`);
     $(name).value = "";
@@ -35,7 +39,7 @@ function openAddress() {
   const frame = /^\d+$/.test(asked.frame) ? Number(asked.frame) : null;
   if (asked.frame && frame === null) problems.push(`"${asked.frame}" is not the number of a frame.`);
   notify(...problems);
-  if (clip && !matching(valuesOf(FILTERS)).includes(clip)) clearFilters();
+  if (clip && !matching(filters()).includes(clip)) clearFilters();
   showMatches();
   choose(asked.clip ? clip : firstChoice(), other, frame);
   if (current) list.reveal(current);
@@ -46,7 +50,7 @@ function clearFilters(except) {
 }
 
 function showMatches() {
-  visible = sorted(matching(valuesOf(FILTERS)), $("sort").value || "step");
+  visible = sorted(matching(filters()), $("sort").value || "step");
   const judged = visible.filter((clip) => clip.outcome !== "unknown");
   const successes = judged.filter((clip) => clip.outcome === "success").length;
   $("count").textContent = (visible.length < clips.length ? `${spell(visible.length)} of ` : "") + count(clips.length, "clip")
@@ -57,6 +61,7 @@ function showMatches() {
     /^[0-9a-f]{16,}$/.test(id) && !clipWithId(id) ? noSuchClip(id) : "No clip matches the filters.";
   list.show(visible);
   chart.show(visible);
+  if (labelNames.length) groups.show(matching({ ...filters(), group: "", outcome: "" }), filters());
 }
 
 function firstChoice() {
@@ -82,8 +87,19 @@ function choose(clip, pin = pinned, frame = null) {
 // The user's own choice.
 function pick(clip, pin = pinned) {
   notify();
+  if (clip === current && pin === pinned) stage.replayIfEnded();
   choose(clip, pin);
   list.reveal(clip);
+}
+
+// A group opens on its latest failure, since that is what one comes to see.
+function pickGroup(value) {
+  $("group").value = value;
+  notify();
+  showMatches();
+  const failure = value && progression(visible.filter((clip) => clip.outcome === "failure")).at(-1);
+  if (failure) pick(failure);
+  else applyControls();
 }
 
 function applyControls() {
@@ -101,6 +117,10 @@ if (hasOutcomes) {
   $("outcome").append(...[...outcomes].map((name) => new Option(name[0].toUpperCase() + name.slice(1), name)));
 }
 $("outcome").parentNode.hidden = !hasOutcomes;
+$("by").append(...(labelNames.length ? labelNames : [""]).map((name, place) => new Option(name, place ? name : "")));
+$("by").parentNode.hidden = labelNames.length < 2;
+$("groups-card").hidden = !labelNames.length;
+$("by").addEventListener("change", () => pickGroup(""));
 
 for (const name of ["run", "key", "outcome", "sort"]) $(name).addEventListener("change", applyControls);
 $("speed").addEventListener("change", saveAddress);

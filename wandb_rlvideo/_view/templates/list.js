@@ -10,7 +10,8 @@ class List {
       const numbers = [clip.step === null ? "no step" : spell(clip.step), score, spell(clip.length)];
       numbers.forEach((text, n) => (widths[n] = Math.max(widths[n], text.length)));
       const name = html("span", { class: "swatch", title: clip.name }, html("div", {}, clip.shortRun));
-      if (keys.length > 1) name.append(html("small", {}, clip.key));
+      const details = [...clip.labels.values(), ...(keys.length > 1 ? [clip.key] : [])].join(" · ");
+      if (details) name.append(html("small", { title: details }, details));
       const sign = { success: "✓", failure: "✗", unknown: "" }[clip.outcome];
       const row = html("div", { id: `clip-${clip.id}`, class: "row", role: "option", style: `--colour: ${clip.colour}` },
         name,
@@ -23,7 +24,7 @@ class List {
     const nameLines = runs.length > 1 && clips.some((clip) => clip.shortRun.length > 16) ? 2 : 1;
     $("browser").style.cssText = `
       --columns: ${widths.map((width) => `${width}ch`).join(" ")} ${hasOutcomes ? 14 : 0}px;
-      --name-lines: ${nameLines}; --row-height: ${14 + 16 * nameLines + 13 * (keys.length > 1)}px`;
+      --name-lines: ${nameLines}; --row-height: ${14 + 16 * nameLines + 13 * (keys.length > 1 || labelNames.length > 0)}px`;
   }
 
   show(visible) {

@@ -10,16 +10,22 @@ class SignalPanel {
     this.#columns = clips
       .map((clip, place) => ({ clip, place, signals: allSignals[place], plots: [], node: html("div", { class: "column" }) }))
       .filter(({ clip }) => clip);
-    const names = new Set(allSignals.flatMap((signals) => (signals?.steps ? [...signals.byName.keys()] : [])));
+    const plotted = this.#columns.filter(({ signals }) => signals?.steps);
+    const terms = [...new Set(plotted.flatMap(({ signals }) => signals.terms))];
+    const names = [...new Set(plotted.flatMap(({ signals }) => [...signals.byName.keys()]))].filter((name) => !terms.includes(name));
+    const rangeOf = (wanted) => extent(plotted.flatMap(({ signals }) =>
+      wanted.flatMap((name) => extent(signals.byName.get(name)?.values ?? []) ?? [])));
     for (const name of names) {
-      const found = allSignals.map((signals) => signals?.byName.get(name));
-      const range = extent(found.flatMap((signal) => (signal && extent(signal.values)) ?? []));
-      for (const column of this.#columns.filter(({ signals }) => signals?.steps)) {
-        column.node.append(this.#plot(column, name, range));
-      }
+      const range = rangeOf([name]);
+      for (const column of plotted) column.node.append(this.#plot(column, name, range));
+    }
+    for (const column of terms.length ? plotted : []) {
+      const [node, readouts] = termsPlot(column.signals, terms, rangeOf(terms), this.#area(column));
+      column.node.insertBefore(node, column.node.children[names[0] === "reward" ? 1 : 0] ?? null);
+      column.plots.push(...readouts);
     }
     for (const { clip, signals, node } of this.#columns) {
-      node.style.cssText = `--colour: ${clip.colour}; grid-row: 1 / span ${names.size + 1}`;
+      node.style.cssText = `--colour: ${clip.colour}; grid-row: 1 / span ${names.length + (terms.length ? 2 : 1)}`;
       const problem = clip.signalsSource && !signals && `The signals are missing or damaged: ${clip.signalsSource}`;
       node.append(signals?.steps ? this.#axis(signals) : html("p", { class: "absent" }, problem || "This clip has no signals."));
     }
@@ -42,7 +48,7 @@ class SignalPanel {
   }
 
   #plot(column, name, range) {
-    const { signals, place } = column;
+    const { signals } = column;
     const signal = signals.byName.get(name);
     const [readout, scale] = [html("output"), html("span", { class: "scale" })];
     const node = html("div", { class: "signal" }, html("h3", { title: name }, name), scale, readout);
@@ -53,12 +59,8 @@ class SignalPanel {
     if (range) scale.textContent = scale.title = spellRange(range);
     range ??= [0, 0];
     const isVector = signal.width > 1;
-    const area = html("div", { class: "area" }, (isVector ? heatMap : linePlot)(signal, signals.steps, range));
-    const ends = signals.episodeEnds.map((position) => `M${position} 0v1`).join("");
-    area.append(
-      svg("svg", { viewBox: `0 0 ${signals.steps} 1`, preserveAspectRatio: "none" }, svg("path", { class: "ends", d: ends })),
-      html("div", { class: "cursor" }));
-    this.#seekOnDrag(area, (share) => this.onSeek(place, signals.frameNearest(share * signals.steps)));
+    const area = this.#area(column);
+    area.prepend((isVector ? heatMap : linePlot)(signal, signals.steps, range));
     node.append(area);
 
     const currentBars = svg("path");
@@ -76,6 +78,16 @@ class SignalPanel {
     };
     column.plots.push({ signal, showEntries });
     return node;
+  }
+
+  // What every plot lies in: it marks the ends of episodes and the current frame, and seeks.
+  #area({ signals, place }) {
+    const ends = signals.episodeEnds.map((position) => `M${position} 0v1`).join("");
+    const area = html("div", { class: "area" },
+      svg("svg", { viewBox: `0 0 ${signals.steps} 1`, preserveAspectRatio: "none" }, svg("path", { class: "ends", d: ends })),
+      html("div", { class: "cursor" }));
+    this.#seekOnDrag(area, (share) => this.onSeek(place, signals.frameNearest(share * signals.steps)));
+    return area;
   }
 
   #axis(signals) {

@@ -1,14 +1,15 @@
 // A clip's signals. An annotation belongs to the start of its step, and a reward to the end.
 class Signals {
-  constructor({ byName, framePositions, frameSteps, firstFrames }) {
+  constructor({ byName, framePositions, frameSteps, firstFrames, terms = [] }) {
     this.positions = unpack(framePositions); // how many steps lie before each frame
     this.frameSteps = unpack(frameSteps); // whose annotations each frame shows, or -1 at an episode's end
     this.firstFrames = new Set(firstFrames); // of each episode
+    this.terms = terms; // the names of the reward's parts
     this.byName = new Map(byName.map(([name, packed]) => [name, {
       values: unpack(packed), // step by step
       steps: packed.shape[0],
       width: packed.shape[1] ?? 1,
-      isReward: name === "reward",
+      isReward: name === "reward" || terms.includes(name),
     }]));
     this.steps = Math.max(this.positions.at(-1) ?? 0, ...[...this.byName.values()].map((signal) => signal.steps));
   }

@@ -68,6 +68,10 @@ class Stage {
     this.#moveTo(this.#frame === this.#lastFrame ? 0 : this.#frame);
   }
 
+  replayIfEnded() {
+    if (!this.playing && !this.#request && this.#frame === this.#lastFrame) this.toggle();
+  }
+
   step(frames) {
     this.pauseAt(this.#frame + frames);
   }

@@ -1,0 +1,57 @@
+// The clips by one label, with how often each group succeeds. The worst is first.
+const allEpisodes = JSON.parse($("episodes").textContent);
+
+class Groups {
+  constructor(onPick) {
+    this.onPick = onPick;
+  }
+
+  // `among` are the clips that pass every filter but those for the group and the outcome.
+  show(among, { by, group: chosen, run, key }) {
+    by ||= labelNames[0];
+    const groups = this.#groups(among, by, { run, key });
+    const isJudged = groups.some((group) => group.judged);
+    const isOfEpisodes = groups.some((group) => group.isOfEpisodes);
+    setText($("groups-name"), by);
+    setText($("groups-rate"), isJudged ? `${isOfEpisodes ? "Episodes" : "Clips"} that succeeded` : "");
+    const [focused, top] = [document.activeElement.closest("#groups *")?.value, $("groups").scrollTop];
+    const rows = groups.map((group) => this.#row(group, by, group.value === chosen));
+    $("groups").replaceChildren();
+    for (const row of rows) $("groups").append(row);
+    $("groups").scrollTop = top;
+    rows.find((row) => row.value === focused)?.focus({ preventScroll: true });
+  }
+
+  #groups(among, by, { run, key }) {
+    const groups = new Map();
+    const add = (value, counts) => {
+      if (!groups.has(value)) groups.set(value, { value, clips: 0, successes: 0, judged: 0, isOfEpisodes: false });
+      for (const [name, number] of Object.entries(counts)) groups.get(value)[name] += number;
+    };
+    // The store counts every episode by its task. For another label, there are only the clips to go by.
+    const counted = by !== "task" ? [] : allEpisodes.filter((row) => row.task && (!run || row.run === run) && (!key || row.key === key));
+    for (const clip of among) {
+      const isJudged = !counted.length && clip.outcome !== "unknown";
+      add(groupOf(clip, by), { clips: 1, successes: isJudged && clip.outcome === "success", judged: isJudged });
+    }
+    for (const { task, successes, episodes } of counted) {
+      if (groups.has(task) || !$("search").value) add(task, { successes, judged: episodes, isOfEpisodes: true });
+    }
+    const rate = ({ successes, judged }) => (judged ? successes / judged : 2);
+    const byName = new Intl.Collator("en", { numeric: true }).compare;
+    return [...groups.values()].sort((a, b) => rate(a) - rate(b) || byName(a.value, b.value));
+  }
+
+  #row({ value, clips, successes, judged }, by, isChosen) {
+    const name = value === NO_LABEL ? `no ${by}` : value;
+    const percent = (100 * successes) / judged;
+    const row = html("button", { class: "group", value, title: name, "aria-pressed": isChosen },
+      html("span", { dir: "auto" }, name),
+      judged ? html("span", { class: "rate", style: `--rate: ${percent}%` }) : html("span"),
+      html("span", {}, judged ? `${spell(successes)} of ${spell(judged)}` : ""),
+      html("span", {}, spell(clips)));
+    row.disabled = !clips;
+    row.addEventListener("click", () => this.onPick(isChosen ? "" : value));
+    return row;
+  }
+}
