@@ -35,9 +35,9 @@ STACKS = {
     "latest": Stack(
         "3.11",
         LATEST,
-        """atari cleanrl_style docs examples gallery gallery_player gymnasium_vector masks
-        more_encoders mujoco notebooks pettingzoo real_replays sb3 sb3_signals shared_mode
-        supersuit tensorboard tensors third_party""",
+        """atari cleanrl_style docs examples gallery gallery_labels gallery_player
+        gymnasium_vector masks more_encoders mujoco notebooks pettingzoo real_replays sb3
+        sb3_signals shared_mode supersuit tensorboard tensors third_party""",
     ),
     # Our own lower bounds, with gym 0.22 for its Monitor.
     "oldest": Stack(

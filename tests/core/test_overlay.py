@@ -5,7 +5,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from support.painted import PaintedEnv, Skip, decode, made, paint, play, psnr, read_stamp
+from support.painted import Chore, PaintedEnv, Skip, decode, made, paint, play, psnr, read_stamp
 from support.runs import notices, stored
 from wandb_rlvideo import Recorder, record
 from wandb_rlvideo._video import text
@@ -161,3 +161,51 @@ def test_under_a_stride_a_frame_shows_all_that_was_earned_since_the_last(drawn):
     play(record(PaintedEnv([7]), overlay=True, frame_stride=3))
     assert len(stored()) == 1
     assert [signals.get("reward") for signals in drawn] == [None, 6, 6, 2]
+
+
+@pytest.fixture
+def wrapped(monkeypatch):
+    """The lines of the label that was drawn last."""
+    lines, wrap = [], text._wrapped
+
+    def note(*arguments):
+        lines[:] = wrap(*arguments)
+        return list(lines)
+
+    monkeypatch.setattr(text, "_wrapped", note)
+    return lines
+
+
+@pytest.mark.parametrize("at_step", [0, 38])
+@pytest.mark.parametrize("words", ["put the bowl on the plate " * 12, "x" * 300])
+def test_a_label_is_wrapped_and_never_cut_off_even_if_it_comes_late(
+    words, at_step, wrapped, capsys
+):
+    env = record(PaintedEnv([40]), overlay=True)
+    env.reset()
+    for step in range(40):
+        if step == at_step:
+            env.label(instruction=words)
+        env.step(0)
+    strip = decode(stored()[0].path)[-1][:, 256:].astype(int)
+    assert "".join(wrapped).replace(" ", "") == f"instruction:{words}".replace(" ", "")
+    is_label = (strip[..., 0] - strip[..., 2] > 20) & (strip[..., 0] > 60)
+    rows = np.flatnonzero(is_label.any(axis=1))
+    assert rows[-1] - rows[0] > 5 * (len(wrapped) - 1) > 10
+    assert not is_label[:, -4:].any()
+    assert notices(capsys.readouterr().err) == []
+
+
+def test_letters_that_no_font_has_are_mentioned(monkeypatch, capsys):
+    monkeypatch.setenv("PATH", "")  # so there is no fontconfig
+    text.paragraphs(["\u0f00\u4e00"], 14, 100)
+    (notice,) = notices(capsys.readouterr().err)
+    assert "no font" in notice
+
+
+def test_each_term_has_a_bar_of_its_total():
+    play(record(Chore(key="other"), overlay=True))
+    strip = decode(stored()[0].path)[-1][TOP + 4 * LINE :, 256:].astype(int)
+    loss, gain = strip[3], strip[LINE + 3]
+    widths = (loss[:, 0] - loss[:, 1] > 40).sum(), (gain[:, 1] - gain[:, 0] > 40).sum()
+    assert widths[0] / widths[1] == pytest.approx(15 / 2.5, rel=0.15)

@@ -335,3 +335,19 @@ def test_the_five_values_of_the_first_rsl_rl():
     for _ in range(3):
         env.step(torch.zeros(2, 1))
     assert numbers(stored()) == [(6, 0, 6, 3)]
+
+
+def test_success_between_clips_and_terms_within_them(run):
+    class Judged(Simulator):
+        def step(self, action):
+            lengths = self.episode_length_buf + 1
+            self.extras.update(success=lengths == 2, reward_ctrl=-lengths, log={"reward_x": 1})
+            return super().step(action)
+
+    env = record(Judged([PaintedEnv([4, 1, 3]), PaintedEnv([2])]))
+    env.reset()
+    step(env, 8)
+    logged = finish(run)
+    assert logged.success_rates() == {"": 2 / 3}
+    (clip,) = logged.clips()
+    assert (clip["success_once"], clip["is_success"], clip["reward/ctrl"]) == (1, 0, -10)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import wandb
 
+import wandb_rlvideo
 from support.painted import paint, stamps, stream_info, whole_episode
 from support.runs import finish, history, notices, numbers, script, stored
 from wandb_rlvideo import Recorder
@@ -235,3 +236,24 @@ def test_a_signal_that_cannot_leave_jit_costs_only_itself(capsys):
         "leaked",
         "text",
     ]
+
+
+def test_a_jitted_rollout_takes_an_info_and_the_labels_of_its_call(run):
+    recorder = Recorder(draw)
+
+    @jax.jit
+    def evaluate(best):
+        times = jnp.arange(4)
+        wandb_rlvideo.annotate(value=times * 2)
+        info = {"success": times == best, "reward_ctrl": -times}
+        recorder.episode({"t": times, "seed": times * 0}, jnp.ones(4), info=info)
+
+    for task, best in (("early", 1), ("never", 9)):
+        wandb_rlvideo.label(task=task)
+        evaluate(best)
+    assert finish(run).success_rates() == {"": 0.5, "early": 1, "never": 0}
+    assert [(c.labels, c.is_success, c.success_once, c.reward_terms) for c in stored()] == [
+        ({"task": "early"}, False, True, {"ctrl": -6}),
+        ({"task": "never"}, False, False, {"ctrl": -6}),
+    ]
+    assert stored()[1].signals()["value"].tolist() == [0, 2, 4, 6]

@@ -442,3 +442,22 @@ def test_the_camera_flag():
     assert "no camera 'side'. Its cameras are 'track' (0)." in said
     command("run", "--record", "--camera", "0", "train.py")
     assert [clip.episode_length for clip in stored()] == [8]
+
+
+def test_gymnasiums_reward_terms_add_up_to_the_return():
+    hop(record(hopper(12), overlay=True))
+    (clip,) = stored()
+    assert clip.reward_terms.keys() == {"forward", "ctrl", "survive"}
+    assert sum(clip.reward_terms.values()) == pytest.approx(clip.episode_return)
+    signals = clip.signals()
+    assert signals.pop("reward") == pytest.approx(sum(signals.values()))
+
+
+def test_the_best_of_each_task_waits_on_disk_and_is_drawn_at_the_end():
+    env = record(hopper(3), keep="best")
+    for task in "abab":
+        env.label(task=task)
+        hop(env)
+    env.close()
+    assert [(clip.episode, clip.labels["task"]) for clip in stored()] == [(0, "a"), (1, "b")]
+    assert [*Path().rglob("*.part"), *undrawn()] == []

@@ -126,3 +126,16 @@ def test_real_games(run, make, stock, play, ours):
     assert clip["episode_return"] == pytest.approx(sum(returns.values()))
     assert {a: clip[f"episode_return/{a}"] for a in returns} == pytest.approx(returns)
     assert any(returns.values())
+
+
+def test_a_team_succeeds_once_if_all_its_agents_do_at_one_step(run):
+    class Meeting(Team):
+        def step(self, actions):
+            *result, _ = super().step(actions)
+            steps = {"small": 2, "large": 2 + self.painted.episode % 2}
+            return *result, {a: {"success": self.painted.steps == n} for a, n in steps.items()}
+
+    env = record(Meeting(PaintedEnv()))
+    for _ in range(4):
+        play_parallel(env)
+    assert finish(run).success_rates() == {"": 0.5}

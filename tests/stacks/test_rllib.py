@@ -179,3 +179,20 @@ def test_switched_off(monkeypatch):
 
 def test_the_docstrings_example():
     assert_that_its_example_runs(wandb_rlvideo.rllib.VideoCallback)
+
+
+def test_labels_and_the_success_rate_come_from_the_runners():
+    with_ray("""
+        from support.painted import Chore
+        class Chores(Chore):
+            def __init__(self, config):
+                super().__init__()
+
+        with wandb.init():
+            config = config.environment(Chores).env_runners(num_env_runners=1)
+            algorithm = config.callbacks(VideoCallback).build_algo()
+            algorithm.train()
+            algorithm.stop()
+    """)
+    assert history().success_rates() == {"": 0.5, "easy": 1, "hard": 0}
+    assert [clip["label/task"] for clip in history().clips()][:2] == ["easy", "hard"]

@@ -1,5 +1,6 @@
 """Meta-World and robosuite, drawn from their states."""
 
+import ast
 import os
 
 os.environ["MUJOCO_GL"] = "osmesa"
@@ -12,7 +13,7 @@ import robosuite
 from robosuite.wrappers import GymWrapper
 
 from support.painted import decode, psnr, stream_info
-from support.runs import stored
+from support.runs import ROOT, history, python, stored
 from wandb_rlvideo import monitor, record
 
 gym.register_envs(metaworld)
@@ -53,3 +54,14 @@ def test_a_chosen_camera_of_meta_world_is_upright():
         env.step(np.ones(4, np.float32))
         upside_down = env.render()
     assert psnr(decode(stored()[0].path)[-1], upside_down[::-1, ::-1]) > 27
+
+
+def test_the_example_has_the_rates_that_meta_worlds_own_evaluation_gives():
+    options = ["--tasks", "reach-v3", "peg-insert-side-v3", "--episodes", "1", "--steps", "60"]
+    printed = python(ROOT / "examples/metaworld_tasks.py", *options).stdout
+    rates = {"reach-v3": 1, "peg-insert-side-v3": 0}
+    assert ast.literal_eval(printed.splitlines()[-1]) == rates
+    assert history().success_rates() == {"": 0.5, **rates}
+    clips = {c["label/task"]: c for c in history().clips() if "episode_return" in c.values}
+    assert {task: clip["success_once"] for task, clip in clips.items()} == rates
+    assert clips["peg-insert-side-v3"]["reward/grasp"] > 0

@@ -4,11 +4,12 @@ import crafter
 import gymnasium as gym
 import imageio.v2 as imageio
 import pytest
+from minigrid.wrappers import ImgObsWrapper
 
 from support.differential import BASELINES, assert_that_we_change_nothing
 from support.painted import decode, stamps, stream_info, whole_episode
 from support.runs import histories, history, notices, numbers, script, stored
-from wandb_rlvideo import monitor
+from wandb_rlvideo import monitor, record
 
 HIGHWAY = """
     import highway_env
@@ -161,3 +162,19 @@ def test_real_episodes_that_a_time_limit_makes_equally_long(name, suffix):
     found = [clip.episode for clip in stored()]
     # CartPole's episodes 1 and 2 lie within a few pixels of each other, which may leave a tie.
     assert found == [2, 0, 3, 1] or (name, found) == ("CartPole-v1", [None, 0, 3, 1])
+
+
+def test_minigrids_mission_is_a_label_beneath_the_wrapper_that_drops_it():
+    envs = gym.vector.AsyncVectorEnv(
+        [lambda: ImgObsWrapper(gym.make("MiniGrid-Fetch-5x5-N2-v0", max_steps=3))] * 2
+    )
+    with_missions = gym.vector.SyncVectorEnv(
+        [lambda: gym.make("MiniGrid-Fetch-5x5-N2-v0", max_steps=3)] * 2
+    )
+    for each in (envs, with_missions):
+        each = record(each, env_index=1)
+        observations, _ = each.reset(seed=0)
+        for _ in range(3):
+            each.step([0, 0])
+        each.close()
+    assert [clip.labels for clip in stored()] == [{"mission": observations["mission"][1]}] * 2

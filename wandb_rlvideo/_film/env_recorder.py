@@ -29,6 +29,7 @@ from .._store.clip import TASK
 from .camera import NoPictures, grid_camera, scene_camera, source_for
 from .drawn_video import DrawnVideo, has_room_for_states
 from .replay import Replayer, ReplayVideo
+from .script_calls import give_labels
 
 _heard: IdentityMap[dict[str, InPlace]] = IdentityMap()  # by key
 # Set under `monitor()`. It is told the env and the id of each clip that the script could make too.
@@ -97,6 +98,10 @@ class EnvRecorder(Binding):
             self.adapter.annotate(copied(given))
         except Exception as error:
             report("annotate()", error)
+
+    def label(self, /, **texts: object) -> None:
+        if (env := self.adapter.env) is not None:
+            give_labels(texts, env)
 
     def capture_frame(self) -> None:
         """Add a frame in the middle of a step, if the env's own pictures are being filmed."""

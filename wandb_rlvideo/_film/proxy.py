@@ -15,10 +15,9 @@ from .._base import torch_compile
 from .._base.messages import guard
 from .._base.torch_compile import Descriptor, ReplacedMethod, pass_on
 from .._envs.counting import counts_itself
-from .._envs.layers import Env, attribute, forwarded, layers, weak_env
+from .._envs.layers import Env, attribute, forwarded, layers
 from .._envs.tap import Tap
 from .env_recorder import EnvRecorder
-from .script_calls import give_labels
 
 if TYPE_CHECKING:
     _Proxy = Any
@@ -66,10 +65,10 @@ class _ProxyMethod(Descriptor):
 class NoRecorder:
     """What a proxy has while we are switched off."""
 
-    def ignore(self, *_: object) -> None:
+    def ignore(self, /, *_: object, **__: object) -> None:
         pass
 
-    annotate = capture_frame = close = request_clip = ignore
+    annotate = capture_frame = close = label = request_clip = ignore
 
 
 def passive_proxy(env: Env, recorder: EnvRecorder | NoRecorder) -> Env:
@@ -115,9 +114,7 @@ class EnvProxy(_Proxy):  # type: ignore[misc]
     @property
     def label(self) -> Any:
         """`wandb_rlvideo.label` for this env alone. An env that has a `label` keeps its own."""
-        is_on = not isinstance(self._self_recorder, NoRecorder)
-        ours = partial(_label, weak_env(self.__wrapped__) if is_on else None)
-        return attribute(self.__wrapped__, "label", ours)
+        return attribute(self.__wrapped__, "label", self._self_recorder.label)
 
     @label.setter
     def label(self, value: object) -> None:
@@ -201,11 +198,6 @@ class SteppingProxy(EnvProxy):
             if type(member).__name__ == "_ProxyMethod":  # this module may be gone, at exit
                 member.method.routes.clear()  # since another object may get our id
         self._self_recorder.drop()
-
-
-def _label(env: Callable[[], Env] | None, /, **texts: object) -> None:
-    if env and env() is not None:
-        give_labels(texts, env())
 
 
 def _reset(name: str, proxy: SteppingProxy, /, *args: Any, **kwargs: Any) -> Any:
