@@ -57,9 +57,17 @@ def test_a_chosen_camera_of_meta_world_is_upright():
 
 
 def test_the_example_has_the_rates_that_meta_worlds_own_evaluation_gives():
-    options = ["--tasks", "reach-v3", "peg-insert-side-v3", "--episodes", "1", "--steps", "60"]
+    options = [
+        "--tasks",
+        "handle-press-v3",
+        "peg-insert-side-v3",
+        "--episodes",
+        "1",
+        "--steps",
+        "40",
+    ]
     printed = python(ROOT / "examples/metaworld_tasks.py", *options).stdout
-    rates = {"reach-v3": 1, "peg-insert-side-v3": 0}
+    rates = {"handle-press-v3": 1, "peg-insert-side-v3": 0}
     assert ast.literal_eval(printed.splitlines()[-1]) == rates
     assert history().success_rates() == {"": 0.5, **rates}
     clips = {c["label/task"]: c for c in history().clips() if "episode_return" in c.values}
