@@ -18,18 +18,20 @@ from ._base import checks
 from ._base.checks import is_off
 from ._base.messages import guard
 from ._envs.apis.vec_env import ModelSteps
+from ._envs.layers import frames_in
 from ._envs.vector import row_of
 from ._film import sb3_signals
 from ._film.env_recorder import EnvRecorder
 from ._film.evaluation import Evaluation, Policy, sb3_policy
 from ._recorder.options import RecordOptions
+from ._wandb import lifecycle
 
 __all__ = ["VideoCallback"]
 
 _READING = "reading the policy's signals"
 
 
-class VideoCallback(BaseCallback):  # type: ignore[misc]
+class VideoCallback(BaseCallback, lifecycle.ClipSource):  # type: ignore[misc]
     """Log clips of a model while it learns, tagged with its `num_timesteps`.
 
     With `overlay`, the policy's value and its action probabilities become signals of each clip.
@@ -127,6 +129,7 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
             self._check_sees_every_step()
             self._close_training()
             self._training = EnvRecorder(self.training_env, self._options, self._step)
+            lifecycle.register(self)
 
     def _on_training_start(self) -> None:
         if self._is_off:
@@ -155,18 +158,27 @@ class VideoCallback(BaseCallback):  # type: ignore[misc]
     def _on_step(self) -> bool:
         if self._is_off:
             return True
-        self._last_step = self.model.num_timesteps
         if self._training:
-            if self._options.overlay:
-                self._annotate(self._training)
-            names = ("new_obs", "rewards", "dones", "infos")
-            result, is_quiet = tuple(map(self.locals.get, names)), self._training.is_quiet
-            if not (is_quiet and is_quiet(result)):
-                self._training.after_step(result)
+            self._hear_step(self._training)
         elif self._is_due():
             self._is_scheduled = self.parent is None
             self._film_model()
+        self._last_step = self.model.num_timesteps
         return True
+
+    def catch_up(self) -> None:
+        """For a callback that comes before this one, and that labels the next episode."""
+        if self._training and any(frames_in(("on_step",))):
+            self._hear_step(self._training)
+
+    def _hear_step(self, training: EnvRecorder) -> None:
+        if self._last_step != self.model.num_timesteps:
+            self._last_step = self.model.num_timesteps
+            if self._options.overlay:
+                self._annotate(training)
+            result = tuple(map(self.locals.get, ("new_obs", "rewards", "dones", "infos")))
+            if not (training.is_quiet and training.is_quiet(result)):
+                training.after_step(result)
 
     def _on_training_end(self) -> None:
         if self._is_off:

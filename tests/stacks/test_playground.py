@@ -58,3 +58,14 @@ def test_its_training_is_found():
 def test_the_jitted_env_itself_is_refused():
     with pytest.raises(TypeError, match=r"takes it as an argument of step\(\).*Recorder"):
         record(registry.load("CartpoleSwingup", config_overrides={"impl": "jax"}))
+
+
+def test_a_camera_is_chosen_by_its_name():
+    with pytest.raises(ValueError, match="Its cameras are 'fixed'"):
+        record(cartpole(), camera="absent")
+    env = record(cartpole(), camera="lookatcart", draft=False, scale=1, max_frames=1)
+    env.reset()
+    state = jax.tree.map(lambda batch: batch[0], env.env_state)
+    (picture,) = env.env.unwrapped.render([state], camera="lookatcart")
+    env.step(torch.ones(3, 1))
+    assert psnr(decode(stored()[0].path)[0], picture) > 33

@@ -10,7 +10,7 @@ import pytest
 import torch
 import wandb
 from stable_baselines3 import A2C, DQN, PPO, SAC
-from stable_baselines3.common.callbacks import EvalCallback, EveryNTimesteps
+from stable_baselines3.common.callbacks import BaseCallback, EvalCallback, EveryNTimesteps
 from stable_baselines3.common.env_util import make_vec_env
 from stable_baselines3.common.evaluation import evaluate_policy
 from stable_baselines3.common.vec_env import (
@@ -25,11 +25,11 @@ from stable_baselines3.common.vec_env import (
 
 from support.contract import SubEnvsContract, steps_in
 from support.docstrings import assert_that_its_example_runs
-from support.painted import Blind, Lives, decode, made, stamps, whole_episode
+from support.painted import Blind, Chore, Lives, decode, made, stamps, whole_episode
 from support.released import RELEASED, check_still_there, released_names
 from support.runs import command, finish, histories, history, numbers, script, stored
 from support.slow import JumpingClock, said
-from wandb_rlvideo import monitor, record
+from wandb_rlvideo import label, monitor, record
 from wandb_rlvideo.sb3 import VideoCallback
 
 
@@ -425,3 +425,20 @@ def test_a_video_from_evaluate_policy_ends_on_the_next_episodes_first_frame(run,
     logged = finish(run)
     assert len(list(logged.folder.glob("files/media/videos/**/*.mp4"))) == 1
     assert [v for row in logged.rows for k, v in row.items() if k.endswith("_return")] == [10]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_another_callback_labels_the_next_episode_whichever_comes_first(run, order):
+    class Curriculum(BaseCallback):
+        def _on_step(self):
+            if self.locals["dones"][0]:
+                label(task=self.num_timesteps // 5)
+            return True
+
+    label(task=0)
+    model = A2C("MlpPolicy", DummyVecEnv([lambda: Chore(["lucky", "hard"])]))
+    model.learn(15, callback=[Curriculum(), VideoCallback()][::order])
+    assert [(clip.labels["task"], stamps(clip.path)) for clip in stored()] == [
+        (str(n), whole_episode(n, 5)) for n in range(3)
+    ]
+    assert finish(run).success_rates() == {"": 2 / 3, "0": 1, "1": 0, "2": 1}

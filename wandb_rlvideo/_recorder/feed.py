@@ -83,14 +83,12 @@ class Feed(StepRecorder):
                 if not self._selection.ranks:
                     self.request_clip()
                 number = self._training.episodes_begun + self.episodes_begun
-                self.episode = self._begin_episode(
-                    number, None if states is None else states[0], *infos[-1:]
-                )
+                self.episode = self._begin_episode(number, call, 0, infos[-1] if infos else None)
             self._notes.given = self._labels()
             for index, reward in enumerate(rewards):
                 info = infos[index] if infos else None
                 episode = self.episode or self._begin_episode(
-                    self.episodes_begun, None if states is None else states[index], info
+                    self.episodes_begun, call, index, info
                 )
                 if states is not None and self.wants_step:
                     is_last = bool(dones[index]) and last is None
@@ -146,12 +144,14 @@ class Feed(StepRecorder):
             self.episode = None
             self.request_clip()
 
-    def _begin_episode(self, number: int, *state_and_info: object) -> Episode:
+    def _begin_episode(self, number: int, call: Call, index: int, info: object) -> Episode:
         lifecycle.register(self)  # a forked child may have made it its own
         self.episodes_begun += 1
         self._notes = Notes()
         self._notes.given = self._labels()
-        self._notes.hear_text(state_and_info, self.info_keys)
+        # Taking a row out of arrays could cost a transfer from their device.
+        state = call.states[index] if isinstance(call.states, list | tuple) else None
+        self._notes.hear_text((state, info), self.info_keys)
         self.on_step(Step(self._notes.add_to(episode := Episode(number)), first=True))
         return episode
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -77,7 +78,8 @@ def _get(info: Any, key: str) -> object:
 
 
 def _single_numbers(values: Mapping[str, object]) -> dict[str, float]:
-    found = {name: _numbers(value) for name, value in values.items()}
+    small = (name for name, each in values.items() if math.prod(getattr(each, "shape", ())) == 1)
+    found = {name: _numbers(values[name]) for name in small}
     return {name: float(numbers[0]) for name, numbers in found.items() if len(numbers) == 1}
 
 
@@ -85,7 +87,7 @@ def _numbers(value: object) -> list[float]:
     if isinstance(value, int | float):
         return [value]
     if not (value is None or isinstance(value, str | Mapping)):
-        with suppress(ValueError):  # a ragged list
+        with suppress(ValueError, TypeError, RuntimeError):  # as for a ragged list
             array = to_array(value)
             if array.dtype.kind in "biuf":
                 return list(array.reshape(-1).tolist())

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from .._base import background
 from .._base.messages import guard
@@ -66,10 +66,11 @@ class PublisherThread:
                     self._publisher.advance()
                     self._settler.save()
 
-    def show_in_summary(self, key: str, value: float, part: str) -> None:
+    @contextmanager
+    def summary(self) -> Iterator[Callable[[str, float, str], None]]:
+        """Gives one thread at a time the function that puts a value there."""
         with self._lock:
-            if not self._is_closed:
-                self._publisher.row.show_in_summary(key, value, part)
+            yield self._publisher.row.show_in_summary
 
     def send_open_row(self) -> None:
         with self._lock:

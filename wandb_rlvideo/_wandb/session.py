@@ -6,7 +6,7 @@ import math
 import multiprocessing
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 
 from .._base import background, shared_files
 from .._base.interrupts import is_handling_sigterm
@@ -288,8 +288,8 @@ class Session:
 
     def _save_counts(self, *, now: bool = False) -> None:
         if not self.is_stranded:
-            with guard("reporting the success rate"):
-                show = self._publisher.show_in_summary if self._publisher else None
+            summary = self._publisher.summary() if self._publisher else nullcontext()
+            with guard("reporting the success rate"), summary as show:
                 self.success_rates.update(self._stores.copy(), show, now=now)
         counts, is_due = self.rule.counts, now or time.monotonic() > self._count_is_due
         if self._publisher and self.reference and counts.earlier is not None and is_due:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import secrets
-import threading
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
@@ -26,7 +25,6 @@ class SuccessRates:
         self._shown: dict[tuple[str, str], float] = {}
         self._saved: dict[Store, Table] = {}
         self._due = 0.0
-        self._lock = threading.RLock()
 
     def resume(self, home: Store) -> None:
         self.counts.earlier = successes.read([home.run_folder(self._run) / self._name])
@@ -45,21 +43,20 @@ class SuccessRates:
         """`show` puts a value into the summary, under a key and a name within that."""
         if self._is_in_worker or not (now or time.monotonic() > self._due):
             return
-        with self._lock:
-            self._due = time.monotonic() + _SECONDS
-            if self._run and worker_channel.own:
-                for taken in worker_channel.own.take_successes(self._run):
-                    self.counts.merge(taken)
-            table = self.counts.table()
-            for (key, name), rate in successes.rates(table).items():
-                if show and self._shown.get((key, name)) != rate:
-                    show(key, rate, name)
-                    self._shown[key, name] = rate
-            for store in stores:
-                if table != self._saved.get(store, {}):
-                    with suppress(OSError):  # whoever stores a clip there says what is wrong
-                        successes.write(store.run_folder(self._run) / self._name, table)
-                        self._saved[store] = table
+        self._due = time.monotonic() + _SECONDS
+        if self._run and worker_channel.own:
+            for taken in worker_channel.own.take_successes(self._run):
+                self.counts.merge(taken)
+        table = self.counts.table()
+        for (key, name), rate in successes.rates(table).items():
+            if show and self._shown.get((key, name)) != rate:
+                show(key, rate, name)
+                self._shown[key, name] = rate
+        for store in stores:
+            if table != self._saved.get(store, {}):
+                with suppress(OSError):  # whoever stores a clip there says what is wrong
+                    successes.write(store.run_folder(self._run) / self._name, table)
+                    self._saved[store] = table
 
     def _tell_parent(self) -> None:
         """At once, since a pool may kill this worker as soon as it has answered."""
