@@ -143,12 +143,20 @@ def test_text_that_is_already_there(wrap, capsys):
     assert notices(capsys.readouterr().err) == []
 
 
-def test_a_call_goes_before_what_is_found_and_the_latest_call_counts():
-    env = record(Chore(), every_episodes=1)
-    for call, task in [(env.label, "own"), (label, "all"), (env.label, None)]:
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper])
+def test_the_latest_call_goes_before_what_is_found_until_it_is_taken_back(wrap):
+    env = record(wrap(Chore(["found"])), every_episodes=1)
+    for call, task in [(env.label, "own"), (label, "all"), (label, None), (label, None)]:
         call(task=task)
         play(env)
-    assert tasks() == ["own", "all", None]
+    assert tasks() == ["own", "all", "found", "found"]
+
+
+def test_what_is_found_can_be_hidden():
+    label(task=None)
+    label(task=None)
+    play(record(Chore()), 2)
+    assert tasks() == [None]
 
 
 def test_under_monitor_a_file_has_the_name_that_the_script_gave_it():
@@ -171,16 +179,17 @@ class Labelling(gym.Wrapper):
         return self.env.reset(**keywords)
 
 
+@pytest.mark.parametrize("lanes", [[0], [0, 1]])
 @pytest.mark.parametrize("mode", ["SameStep", "NextStep"])
 @pytest.mark.parametrize("kind", [gym.vector.SyncVectorEnv, gym.vector.AsyncVectorEnv])
-def test_from_inside_a_sub_env_it_labels_that_one(kind, mode):
-    factories = [lambda lane=lane: Labelling(PaintedEnv([2], lane=lane)) for lane in (0, 1)]
-    envs = record(kind(factories, autoreset_mode=mode), env_index=[0, 1])
+def test_from_inside_a_sub_env_it_labels_that_one(kind, mode, lanes):
+    factories = [lambda lane=lane: Labelling(PaintedEnv([2], lane=lane)) for lane in lanes]
+    envs = record(kind(factories, autoreset_mode=mode), env_index=lanes)
     envs.reset()
     for _ in range(4 + (mode == "NextStep")):
-        envs.step([0, 0])
+        envs.step(lanes)
     envs.close()
-    assert len(stored()) == 4
+    assert len(stored()) == 2 * len(lanes)
     for clip in stored():
         assert tasks([clip]) == ["lane {}, episode {}".format(*stamps(clip.path)[0])]
 

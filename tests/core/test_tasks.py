@@ -65,9 +65,10 @@ def monitored(recorder):
     play(recorder(Chore(TASKS), "videos", lambda episode: episode < 3), 8)
 
 
-def hand_written():
+def hand_written(wrap=lambda env: env):
     monitor()
-    env = gym.make("Chore-v0", tasks=TASKS, render_mode="rgb_array")
+    play(Chore(["hard"]), 3)  # as for training, of which there is no video
+    env = wrap(gym.make("Chore-v0", tasks=TASKS, render_mode="rgb_array"))
     for episode in range(8):
         env.reset()
         frames = [env.step(0) and episode < 3 and env.render() for _ in range(5)]
@@ -104,6 +105,54 @@ def test_each_task_has_a_clip_and_a_rate_over_all_its_episodes(run, way):
         ("easy", 1, 1, "success"),
         ("lucky", 1, 0, "mid-episode success"),
         ("hard", 0, 0, "failure"),
+    ]
+
+
+class Strict(gym.Wrapper):
+    def step(self, action):
+        *result, info = self.env.step(action)
+        return *result, {"success": bool(info["success"] and result[2])}
+
+
+@pytest.mark.parametrize(
+    "film",
+    [
+        lambda: play(record(Strict(Chore(TASKS))), 8),
+        lambda: in_vector(gym.vector.SyncVectorEnv, lambda: Strict(Chore(TASKS))),
+        lambda: hand_written(Strict),
+    ],
+    ids=["single", "vector", "hand-written"],
+)
+def test_a_wrappers_stricter_test_decides(run, film):
+    film()
+    logged = finish(run)
+    assert logged.success_rates() == {"": 0.5, "easy": 1, "lucky": 0, "hard": 0}
+    assert logged.clips()[1].caption.endswith("failure")
+
+
+@pytest.mark.parametrize("wrap", [lambda env: env, gym.Wrapper, Strict])
+def test_a_task_that_only_the_steps_tell_counts_if_the_script_ends_the_episode(run, wrap):
+    class Late(Chore):
+        def step(self, action):
+            *result, info = super().step(action)
+            return *result, {**info, "task": self.chore}
+
+    env = record(wrap(Late(["a", "b"], key="other")))
+    for _ in range(4):
+        env.reset(), env.step(0), env.step(0)
+    assert finish(run).success_rates() == {"": 0, "a": 0, "b": 0}
+
+
+def test_run_record_films_a_new_vector_env_for_each_task():
+    monitor(record=True)
+    for task in "abc":
+        envs = gym.vector.SyncVectorEnv([lambda task=task: Chore([task])] * 2)
+        envs.reset()
+        for _ in range(11):
+            envs.step([0, 0])
+        envs.close()
+    assert [(c.labels["task"], stamps(c.path)) for c in stored()] == [
+        (task, whole_episode(0, 5)) for task in "abc"
     ]
 
 
@@ -178,6 +227,7 @@ def test_a_rollout_takes_its_last_info_or_each_steps():
         recorder.episode(frames, [1] * 3, info=each_step)
         recorder.episode(frames, [1] * 3, dones=[0, 1, 1], info=each_step)
         recorder.episode(frames, [1] * 3, info=[{"success": n == 0} for n in range(3)])
+        recorder.episode(frames, [1] * 2, info={"success": np.array([0, 0, 1])})
         with pytest.raises(ValueError, match="a list of 3 with each step's, got 2"):
             recorder.episode(frames, [1] * 3, info=[{}, {}])
     assert [(c.is_success, c.success_once, c.reward_terms, c.labels) for c in stored()] == [
@@ -185,6 +235,7 @@ def test_a_rollout_takes_its_last_info_or_each_steps():
         (False, True, {"ctrl": 7}, {"task": "push"}),
         (True, True, {"ctrl": 3}, {"task": "push"}),
         (False, True, {}, {}),
+        (True, True, {}, {}),
     ]
     assert stored()[0].info == {"cost": 3}
 

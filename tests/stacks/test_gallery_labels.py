@@ -9,7 +9,7 @@ from support.browser import HOSTILE, expect_playing, expect_stamp, open_gallery,
 from support.galleries import copies, filmed
 from support.painted import Chore, play
 from support.runs import command, stored
-from wandb_rlvideo import record
+from wandb_rlvideo import label, record
 from wandb_rlvideo._video import text
 
 
@@ -84,3 +84,19 @@ def test_the_overlay_finds_a_font_for_other_scripts(pair, capsys):
     assert not np.array_equal(first, second)
     assert not np.array_equal(first, boxes)
     assert capsys.readouterr().err == ""
+
+
+def test_each_key_has_its_own_rates_and_a_long_task_is_shown_whole(page):
+    task = "pick up the black bowl between the plate and the ramekin and place it on the plate"
+    label(task=task)
+    with wandb.init():
+        play(record(Chore(["hard"])), 3)
+        play(record(Chore(["easy"]), key="eval"), 2)
+    command("gallery")
+    visit(page)
+    assert groups(page) == [
+        [f"{task}videos", "", "0 of 3", "1"],
+        [f"{task}eval", "", "2 of 2", "1"],
+    ]
+    name = page.locator("#groups span").first
+    assert name.evaluate("n => n.scrollWidth <= n.clientWidth && n.scrollHeight <= n.clientHeight")

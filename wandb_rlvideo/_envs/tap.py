@@ -43,12 +43,13 @@ class Listener(Protocol):
 class Game:
     """The base env's episode so far."""
 
-    __slots__ = ("agent_scores", "flags", "info", "length", "notes", "reward", "score")
+    __slots__ = ("agent_scores", "flags", "info", "length", "notes", "reward", "score", "success")
 
     def __init__(self) -> None:
         self.flags: Sequence[object] = ()  # the latest terminated and truncated, or gym's done
         self.info: dict[str, object] = {}  # only what we read, since an info could hold the env
         self.notes = Notes()
+        self.success: object = None  # the latest step's flag
         self._become(Episode())
 
     def episode(self, number: int = 0) -> Episode:
@@ -129,7 +130,7 @@ class Tap:
                     for key in self.info_keys:
                         if key in info:
                             game.info[key] = info[key]
-                    flag = info.get("is_success", info.get("success"))
+                    game.success = flag = info.get("is_success", info.get("success"))
                     if type(flag) in _plain_numbers and not flag:
                         game.notes.success_once = game.notes.success_once or False
                     elif flag is not None and not game.notes.success_once:
@@ -138,8 +139,10 @@ class Tap:
                     game.notes.hear_terms(info, values[1])
                 if labels.is_used or worker_channel.parents:
                     game.notes.given = labels.current(self.labels)
-                if flags[0] or flags[-1]:
+                is_last = flags[0] or flags[-1]
+                if is_last or game.length == 1:
                     game.notes.hear_text((values[0], info), self.info_keys)
+                if is_last:
                     self._end(values)
             elif self.read:
                 self._end(None)
@@ -226,7 +229,7 @@ def labels_of(env: Env) -> Labels:
     if (own := _labels.get(base)) is None:
         _labels.set(base, own := Labels())
         if task := task_of(base):
-            own.change(labels.found({TASK: task}))
+            own.found = labels.found({TASK: task})
     return own
 
 

@@ -39,6 +39,7 @@ class EpisodeTracker:
         self._notes, self._is_gathering = Notes(), False
         self._begun_by: int | None = None  # the thread that began the episode, until its first step
         self._endings, self._is_counted = Endings(), False
+        self.verdicts = 0  # this episode's steps that showed the script a success flag
         self.own_labels: Labels | None = None  # the env's
         self.row: Callable[[], Row] = lambda: (0, 1)  # its place in a list of labels
 
@@ -58,9 +59,9 @@ class EpisodeTracker:
 
     def hear(self, info: object, reward: object) -> None:
         """Call before `step`, with the info as the script gets it, if the API has one."""
-        self._notes.hear_success(info)
-        if self._is_gathering:
-            self._notes.hear_terms(info, reward)
+        self.verdicts += self._notes.hear_success(info) is not None
+        self._notes.hear_terms(info, reward)
+        if self._is_gathering or self._begun_by:
             self._notes.hear_text([info], self.listener.info_keys)
 
     def note_labels(self) -> None:
@@ -87,7 +88,10 @@ class EpisodeTracker:
         self._annotations = None
 
     def current(self, *, first: bool = False, moved: bool = True) -> Step:
-        episode = self._notes.add_to(self.episode)
+        episode = self.episode
+        if episode.success_once and self.verdicts >= max(1, episode.length - self._first_length):
+            episode = replace(episode, success_once=False)  # a wrapper's test may be stricter
+        episode = self._notes.add_to(episode)
         if episode.given:
             episode = replace(episode, given=labels.of_row(episode.given, self.row))
         return Step(episode, self._observation, self._render, first, moved)
@@ -136,8 +140,9 @@ class EpisodeTracker:
             self._render = self._observation = None
             self._end(self.episode.with_ending(False, True), moved=False, by_reset=True)
 
-    def continue_from(self, earlier: EpisodeTracker) -> None:
-        self.episode = Episode(earlier.episode.number + 1)
+    def continue_after(self, number: int) -> None:
+        """That was the number of another tracker's last episode."""
+        self.episode = replace(self.episode if self.is_running else Episode(), number=number + 1)
 
     def settle(self) -> None:
         """No more steps may come: end the episode if the env has said that it is over."""
@@ -182,7 +187,7 @@ class EpisodeTracker:
     def _start(self, episode: Episode, observation: object, info: object = None) -> None:
         self.episode, self.is_running, self._is_late = episode, True, False
         self._observation, self._render = observation, self._render_now
-        self._first_length, self._is_counted = episode.length, False
+        self._first_length, self._is_counted, self.verdicts = episode.length, False, 0
         self._notes, self._is_gathering, self._begun_by = Notes(), False, threading.get_ident()
         self._notes.given = labels.current(self.own_labels)
         self._notes.hear_text((observation, info), self.listener.info_keys)

@@ -84,14 +84,18 @@ class VectorAdapter(Adapter):
         return not self._resets_next and super().is_idle()
 
     def is_quiet(self, result: Any) -> bool:
-        infos = result[-1]
-        for row in self.trackers:
+        infos, failing = result[-1], []
+        for row, tracker in self.trackers.items():
             if result[2][row] or (len(result) == 5 and result[3][row]):
                 return False
             info = infos[row] if isinstance(infos, (list, tuple)) and len(infos) > row else infos
             has_flag = isinstance(info, dict) and ("success" in info or "is_success" in info)
-            if has_flag and success_in(info_of(infos, row)):
-                return False
+            if has_flag and (is_success := success_in(info_of(infos, row))) is not None:
+                if is_success:
+                    return False
+                failing.append(tracker)
+        for tracker in failing:
+            tracker.verdicts += 1
         return True
 
     def on_step(self, result: Any) -> None:

@@ -117,7 +117,7 @@ class EnvRecorder(Binding):
         for recorder, before in zip(self.recorders, earlier.recorders, strict=True):
             recorder.continue_from(before)
         for tracker, earlier_tracker in zip(self.trackers, earlier.trackers, strict=True):
-            tracker.continue_from(earlier_tracker)
+            tracker.continue_after(earlier_tracker.episode.number)
 
     def close(self) -> None:
         with guard("taking a frame"):

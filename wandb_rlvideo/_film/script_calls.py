@@ -114,7 +114,7 @@ def request_clip() -> None:
 
 
 def _is_vector(env: Env) -> bool:
-    return (attribute(env, "num_envs") or 1) > 1
+    return attribute(env, "num_envs") is not None
 
 
 def _is_stepping_sub_envs(source: lifecycle.ClipSource) -> bool:

@@ -130,7 +130,8 @@ class StandbyRecorder(EnvRecorder):
             self.recorders, self.trackers, saved, strict=False
         ):
             schedule.forget()
-            each.schedule, tracker.episode = schedule, Episode(number + 1)
+            each.schedule = schedule
+            tracker.continue_after(number)
 
     def set_key(self, key: str) -> None:
         self._options.key = key

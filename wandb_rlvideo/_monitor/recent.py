@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 import weakref
+import zlib
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -15,14 +16,25 @@ from .._base import forks
 from .._base.messages import guard
 from .._envs.counting import EnvClock
 from .._envs.intercept import Interceptions, Method
-from .._envs.layers import Env, attribute, frames_in, weak_env, wrapped
+from .._envs.layers import (
+    Env,
+    as_made,
+    attribute,
+    call_stack,
+    frames_in,
+    is_a,
+    is_proxy,
+    weak_env,
+    wrapped,
+)
 from .._envs.pictures import PictureReader, picture_path
 from .._envs.rendering import is_rendering_for_clip
 from .._envs.results import five_values
-from .._envs.tap import Game, is_one_envs, sum_rewards
+from .._envs.tap import Game, Tap, is_one_envs, sum_rewards
 from .._recorder import labels
 from .._recorder.clock import Moment
 from .._recorder.episode import Endings, Episode, count_success
+from .._recorder.infos import success_in
 from .._store.successes import LOOPS
 from .._video.frames import to_frame
 from .._video.thumbnails import Thumbnail, thumbnail
@@ -51,10 +63,16 @@ class RecentEpisode:
     rendered_time: int = 0
     is_taken: bool = False  # whether a file has been given its numbers
     filmed: list[str] = field(default_factory=list)  # the ids of our own clips of it
+    outer: Game | None = None  # as the script sees it, through its wrappers
 
     @property
     def episode(self) -> Episode:
-        return self.fixed or self.game.noted(self.number)
+        episode, outer = self.fixed or self.game.noted(self.number), self.outer
+        if outer is None or (once := outer.notes.success_once) is None:
+            return episode
+        is_hidden = outer.length < episode.length and episode.success_once  # by frame skip
+        is_success = success_in({"success": outer.success}) if episode.ended else None
+        return replace(episode, success_once=bool(once or is_hidden), is_success=is_success)
 
 
 episodes: deque[RecentEpisode] = forks.emptied_after_fork(deque(maxlen=64))
@@ -81,7 +99,12 @@ class EpisodeLog:
         self._clock, self._now = clock, clock.now
         self._row = partial(clock.row_of, weak_env(made))
         self._is_counted = False  # the current episode
-        self._endings = Endings()
+        self._endings, self._interceptions = Endings(), interceptions
+        self._outer: Tap | None = None
+        # Envs that the same code resets play one part, as do those of an evaluation's tasks.
+        site = [(frame.f_code.co_filename, frame.f_lineno) for frame in call_stack()]
+        self._loops = f"{LOOPS}{zlib.crc32(ascii(site).encode()):x}"
+        self._base = weak_env(wrapped(made)[-1])
         self._current: RecentEpisode | None = None
         # One whose last picture the script could not take, since a vector env reset it at once.
         self._cut_off: RecentEpisode | None = None
@@ -99,13 +122,14 @@ class EpisodeLog:
         if current and current.game.length:  # unless it has ended, the script ends it now
             self._count(current, by_script=True)
             if current.renders and not current.end:
-                self._end(current, False, True, current.game.info)
+                self._end(current, False, True, {"success": current.game.success})
         self._is_counted = False
         is_cut_off = current and current.renders and any(frames_in(("step", "step_wait")))
         self._cut_off = current if is_cut_off else None
         number = current.game.episode(current.number).next().number if current else 0
         self._tap.restart()
         self._current = RecentEpisode(number, self._tap.game, self._reader is not None)
+        self._current.outer = self._restart_outer()
         if self._reader:
             _remember(self._current)
 
@@ -131,8 +155,22 @@ class EpisodeLog:
         expected = self._now().session.scripts_videos.rendered_too
         expected.update(dict.fromkeys(current.filmed, current.renders > 0))
 
-    def _at_end(self, result: Any) -> None:
+    def _restart_outer(self) -> Game | None:
+        """A wrapper may judge success by itself. The tap that counts the env is there already."""
+        env = self._clock.counter and self._clock.counter.env()
+        is_new = self._outer is None and is_a(env, "Wrapper") and not is_proxy(env)
+        if is_new and wrapped(env)[-1] is self._base() and as_made(env) is not env:
+            self._outer = sum_rewards(env, self._interceptions, self._at_outer_end)
+        if self._outer:
+            self._outer.restart()
+        return self._outer.game if self._outer else None
+
+    def _at_outer_end(self, result: Any) -> None:
         if current := self._current:
+            self._count(current, by_script=False)
+
+    def _at_end(self, result: Any) -> None:
+        if (current := self._current) and not current.outer:
             self._count(current, by_script=False)
         if (
             current
@@ -149,9 +187,8 @@ class EpisodeLog:
         counter, self._is_counted, is_counted = self._clock.counter, True, self._is_counted
         if counter and not (is_counted or counter.is_ignored):
             self._endings.note(by_script=by_script)
-            current.loops = LOOPS[counter.is_evaluation]
             session = self._clock.destination().session()
-            count_success(session, current.loops, self._labelled(current.episode))
+            count_success(session, self._loops, self._labelled(current.episode))
 
     def _labelled(self, episode: Episode) -> Episode:
         if not episode.given:
@@ -160,7 +197,7 @@ class EpisodeLog:
 
     def _end(self, current: RecentEpisode, *ending: Any) -> None:
         current.fixed = self._labelled(current.episode).with_ending(*ending)
-        current.key = self._key()
+        current.key, current.loops = self._key(), self._loops
         current.end, current.ended_time = self._now(), time.perf_counter_ns()
         _remember(current)
 

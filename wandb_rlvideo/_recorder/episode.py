@@ -45,7 +45,7 @@ class Episode:
     @property
     def task(self) -> str | None:
         text = self.given[TASK][1] if TASK in self.given else None
-        return text if isinstance(text, str) else None
+        return text if text and isinstance(text, str) else None
 
     def next(self) -> Episode:
         return Episode(self.number + 1 if self.length else self.number)  # two resets make one
@@ -95,9 +95,11 @@ class Notes:
         self._found: labels.Given = {}
         self._gatherers: frozenset[Hashable] = frozenset()
 
-    def hear_success(self, info: object) -> None:
-        if not self.success_once:
-            self.success_once = either(self.success_once, success_in(info))
+    def hear_success(self, info: object) -> bool | None:
+        """Returns what this info says, unless there has been a success already."""
+        is_success = self.success_once or success_in(info)
+        self.success_once = either(self.success_once, is_success)
+        return is_success
 
     def hear_text(self, sources: Iterable[object], keys: Sequence[str] = ()) -> None:
         """Other mappings than these may compute a value when they are asked for it."""

@@ -71,13 +71,18 @@ def infos(info: Any, steps: int, length: int) -> list[object]:
     """One for each of the first `length` of a rollout's `steps`.
 
     In one dict, a value with an entry for each step is split among them, and others are the last's.
+    With one entry more, the first is that of the state before any step.
     """
     if isinstance(info, list | tuple) and len(info) == steps:
         return list(info[:length])
     if not isinstance(info, Mapping):
         got = f"{len(info)} of them" if isinstance(info, list | tuple) else type(info).__name__
         raise ValueError(f"info must be a dict, or a list of {steps} with each step's, got {got}")
-    columns = {key: each for key, each in info.items() if is_column(each) and len(each) == steps}
+    columns = {
+        key: each[len(each) - steps :]
+        for key, each in info.items()
+        if is_column(each) and len(each) in (steps, steps + 1)
+    }
     *earlier, last = ({key: each[n] for key, each in columns.items()} for n in range(length))
     return [*(each or None for each in earlier), {**info, **last}]
 

@@ -20,7 +20,8 @@ from .._wandb import worker_channel
 
 MOST_LABELS, LONGEST_NAME, LONGEST_TEXT = 16, 64, 1000
 
-# By name: when it was given, and its text, or a list with each sub-env's. None removes a label.
+# By name: when it was given, or 0 if it was found, and its text or a list with each sub-env's.
+# None takes earlier calls back, and an empty text hides what was found too.
 Given = Mapping[str, tuple[int, str | list[str | None] | None]]
 Row = tuple[int, int]  # a sub-env's index, and how many there are
 
@@ -31,10 +32,16 @@ class Labels:
     """Those that one owner has been given. `given` is replaced, and never changed."""
 
     given: Given = {}
+    found: Given = {}  # what an env's class tells
 
     def change(self, given: Given) -> None:
+        """Removing a label that this owner has never had can only mean one that was found."""
         global is_used
-        is_used, self.given = True, {**self.given, **given}
+        changed = dict(self.given)
+        for name, (when, text) in given.items():
+            hides = text is None and changed.get(name, (0, ""))[1] == ""
+            changed[name] = when, "" if hides else text
+        is_used, self.given = True, changed
 
 
 class _ThreadsLabels(Labels, threading.local):
@@ -47,16 +54,20 @@ of_process, of_thread = Labels(), _ThreadsLabels()
 def current(own: Labels | None = None) -> tuple[Given, ...]:
     """All that hold for a step which this thread takes now, to be `merged` if they are needed."""
     parents = channel.labels() if (channel := worker_channel.parents) else {}
-    return parents, of_process.given, of_thread.given, own.given if own else {}
+    shared = parents, of_process.given, of_thread.given
+    return (*shared, own.given, own.found) if own else shared
 
 
 def merged(*each: Given) -> Given:
     latest: dict[str, Any] = {}
+    were_found = {}
     for given in each:
         for name, entry in given.items():
             if name not in latest or entry[0] >= latest[name][0]:
                 latest[name] = entry
-    return latest
+            if not entry[0]:
+                were_found[name] = entry
+    return latest | {name: entry for name, entry in were_found.items() if latest[name][1] is None}
 
 
 def found(texts: Mapping[str, str]) -> Given:
@@ -98,7 +109,7 @@ def texts_in(each: Iterable[Given]) -> dict[str, str]:
     by_name: dict[str, dict[str, None]] = {}
     for given in each:
         for name, (_, text) in given.items():
-            if isinstance(text, str):
+            if text and isinstance(text, str):
                 by_name.setdefault(name, {})[text] = None
     if len(by_name) > MOST_LABELS:
         text = f"a clip has at most {MOST_LABELS} labels, so the last ones are left out."

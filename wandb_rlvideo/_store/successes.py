@@ -15,7 +15,7 @@ from .format import DAMAGE
 MOST_TASKS = 1000  # for each key
 NO_TASK = ""
 FILE_PREFIX = "successes-"
-LOOPS = {False: ":training", True: ":evaluation"}  # see `SuccessCounts`; by whether they evaluate
+LOOPS = ":"  # how the names begin under which hand-written loops are counted, as no key does
 
 # By key and then by task: successes and episodes, and perhaps further counts.
 Table = dict[str, dict[str, list[int]]]
@@ -62,7 +62,7 @@ class SuccessCounts:
         return _summed([*_rows(self.earlier), *rows])
 
     def _key_of(self, name: str) -> str | None:
-        if name not in LOOPS.values():
+        if not name.startswith(LOOPS):
             return name
         key = self._loops.get(name)
         return None if key in self._counts else key  # whose recorder may have the same episodes

@@ -146,7 +146,8 @@ class Strip:
             *max((readout.lines for readout in first), key=len),
             *((n, "-0.000") for n in self._plots),
         ]
-        longest = max(self._font.getlength(f"{name}  {value}"[:200]) for name, value in lines)
+        terms = [(f"Σ {name}", "-0,000.00") for name in first[-1].terms]
+        longest = max(self._font.getlength(f"{n}  {value}"[:200]) for n, value in lines + terms)
         longest_label = max((len(text) for each in first for text in each.labels), default=0)
         ems = max(_LEAST_WIDTH, round(longest / em) + 2, round(2 * math.sqrt(longest_label)))
         self._width = em * min(ems, _MOST_WIDTH)

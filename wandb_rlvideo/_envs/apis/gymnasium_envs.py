@@ -61,11 +61,18 @@ class GymnasiumAdapter(Adapter):
         self.trackers[0].reset(observation_in(result), info_in(result))
 
     def is_quiet(self, result: Any) -> bool:
-        if type(info := result[-1]) is dict:
-            flag = info.get("is_success", info.get("success"))
-            if flag is not None and flag is not False and success_in(info):
+        if (result[-3] or result[-2]) if len(result) > 4 else result[2]:
+            return False
+        flag = (
+            info.get("is_success", info.get("success"))
+            if type(info := result[-1]) is dict
+            else None
+        )
+        if flag is not None:
+            if flag is not False and success_in(info):
                 return False
-        return not ((result[-3] or result[-2]) if len(result) > 4 else result[2])
+            self.trackers[0].verdicts += 1
+        return True
 
     def on_step(self, result: Any) -> None:
         observation, reward, terminated, truncated, info = five_values(result)

@@ -93,11 +93,11 @@ function pick(clip, pin = pinned) {
 }
 
 // A group opens on its latest failure, since that is what one comes to see.
-function pickGroup(value) {
+function pickGroup(value, key) {
   $("group").value = value;
   notify();
   showMatches();
-  const failure = value && progression(visible.filter((clip) => clip.outcome === "failure")).at(-1);
+  const failure = value && progression(visible.filter((clip) => clip.key === key && clip.outcome === "failure")).at(-1);
   if (failure) pick(failure);
   else applyControls();
 }

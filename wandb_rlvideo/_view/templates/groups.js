@@ -14,44 +14,47 @@ class Groups {
     const isOfEpisodes = groups.some((group) => group.isOfEpisodes);
     setText($("groups-name"), by);
     setText($("groups-rate"), isJudged ? `${isOfEpisodes ? "Episodes" : "Clips"} that succeeded` : "");
-    const [focused, top] = [document.activeElement.closest("#groups *")?.value, $("groups").scrollTop];
+    const [focused, top] = [document.activeElement.closest("#groups > *")?.title, $("groups").scrollTop];
     const rows = groups.map((group) => this.#row(group, by, group.value === chosen));
     $("groups").replaceChildren();
     for (const row of rows) $("groups").append(row);
     $("groups").scrollTop = top;
-    rows.find((row) => row.value === focused)?.focus({ preventScroll: true });
+    rows.find((row) => row.title === focused)?.focus({ preventScroll: true });
   }
 
   #groups(among, by, { run, key }) {
     const groups = new Map();
-    const add = (value, counts) => {
-      if (!groups.has(value)) groups.set(value, { value, clips: 0, successes: 0, judged: 0, isOfEpisodes: false });
-      for (const [name, number] of Object.entries(counts)) groups.get(value)[name] += number;
+    // Training's episodes and evaluation's are never added up.
+    const idOf = (value, itsKey) => JSON.stringify([value, itsKey]);
+    const add = (value, itsKey, counts) => {
+      const id = idOf(value, itsKey);
+      if (!groups.has(id)) groups.set(id, { value, key: itsKey, clips: 0, successes: 0, judged: 0, isOfEpisodes: false });
+      for (const [name, number] of Object.entries(counts)) groups.get(id)[name] += number;
     };
     // The store counts every episode by its task. For another label, there are only the clips to go by.
     const counted = by !== "task" ? [] : allEpisodes.filter((row) => row.task && (!run || row.run === run) && (!key || row.key === key));
     for (const clip of among) {
       const isJudged = !counted.length && clip.outcome !== "unknown";
-      add(groupOf(clip, by), { clips: 1, successes: isJudged && clip.outcome === "success", judged: isJudged });
+      add(groupOf(clip, by), clip.key, { clips: 1, successes: isJudged && clip.outcome === "success", judged: isJudged });
     }
-    for (const { task, successes, episodes } of counted) {
-      if (groups.has(task) || !$("search").value) add(task, { successes, judged: episodes, isOfEpisodes: true });
+    for (const { task, key: itsKey, successes, episodes } of counted) {
+      if (groups.has(idOf(task, itsKey)) || !$("search").value) add(task, itsKey, { successes, judged: episodes, isOfEpisodes: true });
     }
     const rate = ({ successes, judged }) => (judged ? successes / judged : 2);
     const byName = new Intl.Collator("en", { numeric: true }).compare;
     return [...groups.values()].sort((a, b) => rate(a) - rate(b) || byName(a.value, b.value));
   }
 
-  #row({ value, clips, successes, judged }, by, isChosen) {
+  #row({ value, key, clips, successes, judged }, by, isChosen) {
     const name = value === NO_LABEL ? `no ${by}` : value;
     const percent = (100 * successes) / judged;
-    const row = html("button", { class: "group", value, title: name, "aria-pressed": isChosen },
-      html("span", { dir: "auto" }, name),
+    const row = html("button", { class: "group", title: `${name} · ${key}`, "aria-pressed": isChosen },
+      html("span", { dir: "auto" }, name, keys.length > 1 ? html("small", {}, key) : ""),
       judged ? html("span", { class: "rate", style: `--rate: ${percent}%` }) : html("span"),
       html("span", {}, judged ? `${spell(successes)} of ${spell(judged)}` : ""),
       html("span", {}, spell(clips)));
     row.disabled = !clips;
-    row.addEventListener("click", () => this.onPick(isChosen ? "" : value));
+    row.addEventListener("click", () => this.onPick(isChosen ? "" : value, key));
     return row;
   }
 }

@@ -5,7 +5,7 @@ const termColour = (place) => `var(--run${place}, oklch(0.66 0.14 ${place * 137.
 function termsPlot(signals, names, range, area) {
   const terms = signals.terms.map((name) => {
     const signal = signals.byName.get(name);
-    const total = signal.values.reduce((sum, value) => (Number.isNaN(value) ? sum : sum + value), 0);
+    const total = signal.values.reduce((sum, value) => sum + value, 0);
     const size = Number.isFinite(total) ? Math.abs(total) : 0;
     return { name, signal, total, size, style: `--colour: ${termColour(names.indexOf(name))}` };
   }).sort((a, b) => b.size - a.size);
