@@ -174,9 +174,9 @@ def test_under_monitor_a_file_has_the_name_that_the_script_gave_it():
 
 
 class Labelling(gym.Wrapper):
-    def reset(self, **keywords):
-        label(task=f"lane {self.unwrapped.lane}, episode {self.unwrapped.episode + 1}")
-        return self.env.reset(**keywords)
+    def reset(this, **keywords):
+        label(task=f"lane {this.unwrapped.lane}, episode {this.unwrapped.episode + 1}")
+        return this.env.reset(**keywords)
 
 
 @pytest.mark.parametrize("lanes", [[0], [0, 1]])

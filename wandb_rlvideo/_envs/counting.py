@@ -166,10 +166,10 @@ def _close(counter: StepCounter, close: Method, /, *args: Any, **kwargs: Any) ->
 
 def envs_on_stack() -> Iterator[Env]:
     """The envs whose reset or step this thread is in, innermost first."""
-    return filter(_is_env, callers_in(ENV_CALLS))
+    return filter(is_env, callers_in(ENV_CALLS))
 
 
-def _is_env(thing: object) -> bool:
+def is_env(thing: object) -> bool:
     """An agent has such methods too, so a plain class is one only if we count it already."""
     is_vector = hasattr(type(thing), "step_wait")
     return is_a(thing, *_ENV_CLASSES) or is_vector or _counters.get(thing) is not None

@@ -10,8 +10,8 @@ from .._base.checks import is_off
 from .._base.messages import guard, say_once
 from .._envs import sub_envs
 from .._envs.binding import Binding
-from .._envs.counting import envs_on_stack
-from .._envs.layers import Env, attribute
+from .._envs.counting import ENV_CALLS, is_env
+from .._envs.layers import Env, attribute, frames_in, locals_of
 from .._envs.tap import labels_of
 from .._recorder import labels
 from .._recorder.annotations import shared
@@ -46,7 +46,7 @@ def label(**texts: object) -> None:
 
 def give_labels(texts: Mapping[str, object], env: Env = None) -> None:
     with guard("label()"):
-        given, sources, callers = labels.parsed(texts), lifecycle.sources(), list(envs_on_stack())
+        given, sources, callers = labels.parsed(texts), lifecycle.sources(), _calling_envs()
         for source in sources:
             source.catch_up()  # the steps that JAX has yet to hand over keep the earlier labels
         if env is not None:
@@ -113,6 +113,13 @@ def request_clip() -> None:
         request_everywhere()
 
 
+def _calling_envs() -> list[Env]:
+    """Those whose reset or step this thread is in, innermost first, whatever they call `self`."""
+    frames = (frame for frame in frames_in(ENV_CALLS) if frame.f_code.co_argcount)
+    firsts = (locals_of(frame).get(frame.f_code.co_varnames[0]) for frame in frames)
+    return [each for each in firsts if is_env(each)]
+
+
 def _is_vector(env: Env) -> bool:
     return attribute(env, "num_envs") is not None
 
@@ -120,5 +127,4 @@ def _is_vector(env: Env) -> bool:
 def _is_stepping_sub_envs(source: lifecycle.ClipSource) -> bool:
     if not (isinstance(source, Binding) and source.depth and source.adapter.num_envs > 1):
         return False
-    innermost = next(envs_on_stack(), None)
-    return innermost is not None and not _is_vector(innermost)
+    return not all(map(_is_vector, _calling_envs()[:1]))
