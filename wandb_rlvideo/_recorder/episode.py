@@ -104,7 +104,7 @@ class Notes:
     def hear_text(self, sources: Iterable[object], keys: Sequence[str] = ()) -> None:
         """Other mappings than these may compute a value when they are asked for it."""
         for source in sources:
-            if isinstance(source, dict | InfoView) and (texts := infos.texts_in(source, keys)):
+            if isinstance(source, (dict, InfoView)) and (texts := infos.texts_in(source, keys)):
                 self._found = {**self._found, **labels.found(texts)}
 
     def gather_terms(self, gatherer: Hashable, is_wanted: bool, *, is_at_start: bool) -> None:
@@ -128,12 +128,14 @@ class Notes:
     def add_to(self, episode: Episode) -> Episode:
         """Terms that it has already are from beneath the wrappers, and so go first."""
         terms, beneath = self.terms or episode.terms, episode.terms
-        if self.terms and beneath:
+        if beneath and not (self.terms and self.terms.totals.keys() - beneath.totals.keys()):
+            terms = beneath
+        elif self.terms and beneath:
             totals = {**self.terms.totals, **beneath.totals}
             terms = Terms(totals, {**self.terms.latest, **beneath.latest}, beneath.is_whole)
         given = labels.merged(episode.given, self._found, *self.given)
         once = either(episode.success_once, self.success_once)
-        if once is None and not (terms or given):
+        if once is episode.success_once and terms is episode.terms and not given:
             return episode
         return replace(episode, success_once=once, terms=terms, given=given)
 

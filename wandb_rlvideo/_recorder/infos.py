@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -32,7 +32,7 @@ _NO_TERMS = re.compile(r"(unscaled|raw|original|total|sum|cumulative|episod(e|ic
 def success_in(info: Any) -> bool | None:
     """Where it is an array, as for several goals, all must be met."""
     for key in SUCCESS_KEYS:
-        flags = _numbers(_get(info, key))
+        flags = None if (value := _get(info, key)) is None else _numbers(value)
         if flags and all(flag == flag for flag in flags):  # NaN stands for "not known yet"
             return all(flags)
     return None
@@ -47,17 +47,20 @@ def terms_in(info: Any, reward: object) -> dict[str, float]:
     """One step's. The parts of a vector reward are named by their places."""
     parts = _numbers(reward)
     terms: dict[str, object] = {str(n): part for n, part in enumerate(parts)} if parts[1:] else {}
-    for key in info if isinstance(info, Mapping) else ():
-        if key in _TERM_GROUPS and isinstance(group := info.get(key), Mapping):
-            terms |= {_term_name(name) or str(name): group.get(name) for name in group}
-        elif name := _term_name(key):
-            terms[name] = info.get(key)
-    return _single_numbers({n: value for n, value in terms.items() if not _NO_TERMS.fullmatch(n)})
+    for key, name in _term_keys(tuple(info)) if isinstance(info, Mapping) else ():
+        value = info.get(key)
+        if key in _TERM_GROUPS and isinstance(value, Mapping):
+            terms |= {term: value.get(each) for each, term in _term_keys(tuple(value), True)}
+        elif key not in _TERM_GROUPS:
+            terms[name] = value
+    return _single_numbers(terms)
 
 
-def texts_in(source: Mapping[Any, Any], keys: Iterable[str]) -> dict[str, str]:
+def texts_in(source: Mapping[Any, Any], keys: Sequence[str]) -> dict[str, str]:
     """By label, from an info or an observation. Each of `keys` gives a label of its own name."""
-    texts = {}
+    texts: dict[str, str] = {}
+    if not keys and _TEXT_KEYS.keys().isdisjoint(source):
+        return texts
     for key, name in (*_TEXT_KEYS.items(), *zip(keys, keys, strict=True)):
         value = source.get(key)
         if isinstance(value, np.ndarray) and value.size == 1:
@@ -67,10 +70,16 @@ def texts_in(source: Mapping[Any, Any], keys: Iterable[str]) -> dict[str, str]:
     return texts
 
 
-@functools.lru_cache(maxsize=1024)
-def _term_name(key: object) -> str | None:
-    match = _TERM_KEY.fullmatch(str(key))
-    return match and (match[1] or match[2])
+@functools.lru_cache(maxsize=256)
+def _term_keys(keys: tuple[Any, ...], are_in_group: bool = False) -> list[tuple[Any, str]]:
+    """Those that hold a term or a group of them, each with its name. Steps have the same keys."""
+    names = {}
+    for key in keys:
+        if match := _TERM_KEY.fullmatch(str(key)):
+            names[key] = match[1] or match[2]
+        elif are_in_group or key in _TERM_GROUPS:
+            names[key] = str(key)
+    return [(key, name) for key, name in names.items() if not _NO_TERMS.fullmatch(name)]
 
 
 def _get(info: Any, key: str) -> object:
@@ -78,13 +87,17 @@ def _get(info: Any, key: str) -> object:
 
 
 def _single_numbers(values: Mapping[str, object]) -> dict[str, float]:
-    small = (name for name, each in values.items() if math.prod(getattr(each, "shape", ())) == 1)
-    found = {name: _numbers(values[name]) for name in small}
-    return {name: float(numbers[0]) for name, numbers in found.items() if len(numbers) == 1}
+    found = {}
+    for name, value in values.items():
+        if isinstance(value, float):
+            found[name] = float(value)
+        elif math.prod(getattr(value, "shape", ())) == 1 and len(numbers := _numbers(value)) == 1:
+            found[name] = float(numbers[0])
+    return found
 
 
 def _numbers(value: object) -> list[float]:
-    if isinstance(value, int | float):
+    if isinstance(value, (float, int)):
         return [value]
     if not (value is None or isinstance(value, str | Mapping)):
         with suppress(ValueError, TypeError, RuntimeError):  # as for a ragged list
