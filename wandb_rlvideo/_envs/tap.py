@@ -234,7 +234,7 @@ def labels_of(env: Env) -> Labels:
 
 
 def task_given_to(env: Env) -> str | None:
-    return Episode(given=labels.merged(*labels.current(labels_of(env)))).task
+    return labels.task_in(labels.in_force(labels_of(env)))
 
 
 def tap_on(

@@ -91,9 +91,7 @@ class EpisodeTracker:
         episode = self.episode
         if episode.success_once and self.verdicts >= max(1, episode.length - self._first_length):
             episode = replace(episode, success_once=False)  # a wrapper's test may be stricter
-        episode = self._notes.add_to(episode)
-        if episode.given:
-            episode = replace(episode, given=labels.of_row(episode.given, self.row))
+        episode = self._notes.add_to(episode).of_row(self.row)
         return Step(episode, self._observation, self._render, first, moved)
 
     def tell(self, *, first: bool = False) -> None:

@@ -20,7 +20,7 @@ from .._envs.probe import Follow
 from .._envs.registry import adapter_for
 from .._envs.tap import tap_on, task_given_to
 from .._recorder.annotations import copied
-from .._recorder.labels import current, merged
+from .._recorder.labels import in_force
 from .._recorder.options import RecordOptions
 from .._recorder.step_recorder import StepRecorder
 from .._recorder.video import LiveVideo, Video
@@ -85,7 +85,7 @@ class EnvRecorder(Binding):
     def note_labels(self) -> None:
         super().note_labels()
         if self._options.env_index == 0 and self.adapter.num_envs > 1:
-            _, tasks = merged(*current(self.trackers[0].own_labels)).get(TASK, (0, None))
+            _, tasks = in_force(self.trackers[0].own_labels).get(TASK, (0, None))
             _mention_other_tasks(tasks if isinstance(tasks, list) else [])
 
     def request_clip(self) -> None:

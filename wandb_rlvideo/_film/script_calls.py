@@ -60,7 +60,7 @@ def give_labels(texts: Mapping[str, object], env: Env = None) -> None:
         for owner in owners:
             owner.change(given)
         if env is None and not callers and worker_channel.own:
-            worker_channel.own.post_labels(labels.merged(*labels.current()))
+            worker_channel.own.post_labels(labels.in_force())
         for source in sources:
             source.wake()
             if not callers:

@@ -96,7 +96,7 @@ def reporter(
     monitor: Monitor, stated: list[Episode], lossy: bool = False
 ) -> Callable[[ClosedFile], None]:
     """For a file whose last frame has just been given. It may be complete only later."""
-    moment, given = monitor.clock.now(), labels.merged(*labels.current())
+    moment, given = monitor.clock.now(), labels.in_force()
     stated = [replace(episode, given=given) for episode in stated]
     identify = (lambda *_: Shown(stated, moment)) if stated else matcher(moment, lossy)
     if not stated:

@@ -59,7 +59,7 @@ def take_in(
     if not destination.admits(session, draft, size):
         return
     describe: Callable[[], Clip | None]
-    unknown = Episode(given=labels.merged(*labels.current()))  # for a file of no known episode
+    unknown = Episode(given=labels.in_force())  # for a file of no known episode
     describe = partial(
         _describe, draft, file.path, monitor.key_for(), moment, identify, unknown, name
     )

@@ -31,7 +31,6 @@ from .._envs.pictures import PictureReader, picture_path
 from .._envs.rendering import is_rendering_for_clip
 from .._envs.results import five_values
 from .._envs.tap import Game, Tap, is_one_envs, sum_rewards
-from .._recorder import labels
 from .._recorder.clock import Moment
 from .._recorder.episode import Endings, Episode, count_success
 from .._recorder.infos import success_in
@@ -188,15 +187,10 @@ class EpisodeLog:
         if counter and not (is_counted or counter.is_ignored):
             self._endings.note(by_script=by_script)
             session = self._clock.destination().session()
-            count_success(session, self._loops, self._labelled(current.episode))
-
-    def _labelled(self, episode: Episode) -> Episode:
-        if not episode.given:
-            return episode
-        return replace(episode, given=labels.of_row(episode.given, self._row))
+            count_success(session, self._loops, current.episode.of_row(self._row))
 
     def _end(self, current: RecentEpisode, *ending: Any) -> None:
-        current.fixed = self._labelled(current.episode).with_ending(*ending)
+        current.fixed = current.episode.of_row(self._row).with_ending(*ending)
         current.key, current.loops = self._key(), self._loops
         current.end, current.ended_time = self._now(), time.perf_counter_ns()
         _remember(current)

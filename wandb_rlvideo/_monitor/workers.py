@@ -114,7 +114,7 @@ def _channel_for_workers(monitor: Monitor) -> WorkerChannel:
     channel = worker_channel.open_own()
     broadcaster = broadcaster or Broadcaster(monitor, channel)
     broadcaster.post()
-    channel.post_labels(labels.merged(*labels.current()))
+    channel.post_labels(labels.in_force())
     lifecycle.arm_exit()
     return channel
 

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from .._base.messages import say_once
-from .._store.clip import TASK, Clip
+from .._store.clip import Clip
 from .._wandb.session import Session
 from . import infos, labels
 from .infos import success_in, values_in
@@ -44,8 +44,10 @@ class Episode:
 
     @property
     def task(self) -> str | None:
-        text = self.given[TASK][1] if TASK in self.given else None
-        return text if text and isinstance(text, str) else None
+        return labels.task_in(self.given)
+
+    def of_row(self, row: Callable[[], labels.Row]) -> Episode:
+        return replace(self, given=labels.of_row(self.given, row)) if self.given else self
 
     def next(self) -> Episode:
         return Episode(self.number + 1 if self.length else self.number)  # two resets make one

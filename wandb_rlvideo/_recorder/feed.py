@@ -164,7 +164,7 @@ class Feed(StepRecorder):
             self._notes.hear_text([info], self.info_keys)
 
     def _labels(self) -> tuple[Given, ...]:
-        given = labels.merged(*labels.current(self._own_labels))
+        given = labels.in_force(self._own_labels)
         return (labels.of_row(given, lambda: (0, 1)),) if given else ()
 
     def _has_room(self, session: Session) -> bool:

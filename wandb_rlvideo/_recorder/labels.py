@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from .._base.messages import say_once
+from .._store.clip import TASK
 from .._wandb import worker_channel
 
 MOST_LABELS, LONGEST_NAME, LONGEST_TEXT = 16, 64, 1000
@@ -68,6 +69,15 @@ def merged(*each: Given) -> Given:
             if not entry[0]:
                 were_found[name] = entry
     return latest | {name: entry for name, entry in were_found.items() if latest[name][1] is None}
+
+
+def in_force(own: Labels | None = None) -> Given:
+    return merged(*current(own))
+
+
+def task_in(given: Given) -> str | None:
+    text = given[TASK][1] if TASK in given else None
+    return text if text and isinstance(text, str) else None
 
 
 def found(texts: Mapping[str, str]) -> Given:

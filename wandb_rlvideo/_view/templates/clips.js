@@ -3,6 +3,7 @@ const clips = JSON.parse($("clips").textContent);
 const distinct = (list, name) => [...new Set(list.map((clip) => clip[name]))];
 const [runs, keys] = [distinct(clips, "run"), distinct(clips, "key")];
 const clipsById = new Map(clips.map((clip) => [clip.id, clip]));
+const colourOf = (place) => `var(--run${place}, oklch(0.66 0.14 ${place * 137.5}))`;
 const folded = (text) => text.normalize("NFKC").toLowerCase();
 const hasOutcomes = clips.some((clip) => clip.outcome !== "unknown");
 
@@ -13,7 +14,7 @@ for (const clip of clips) {
   clip.series = `${run} ${key}`;
   clip.name = clip.run + ofKey;
   clip.shortName = clip.shortRun + ofKey;
-  clip.colour = `var(--run${run}, oklch(0.66 0.14 ${run * 137.5}))`;
+  clip.colour = colourOf(run);
   clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
   clip.labels = new Map(clip.labels);
   clip.words = folded([clip.run, clip.shortRun, clip.runId ?? "", clip.key, ...clip.labels.values()].join(" "));

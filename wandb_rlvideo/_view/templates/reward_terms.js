@@ -1,5 +1,4 @@
 // The terms of a reward in one plot, on one scale, beside their totals. The largest total is first.
-const termColour = (place) => `var(--run${place}, oklch(0.66 0.14 ${place * 137.5}))`;
 
 // `names` are those of all the clips shown, so that a term has one colour. Returns the node, and its readouts.
 function termsPlot(signals, names, range, area) {
@@ -7,7 +6,7 @@ function termsPlot(signals, names, range, area) {
     const signal = signals.byName.get(name);
     const total = signal.values.reduce((sum, value) => sum + value, 0);
     const size = Number.isFinite(total) ? Math.abs(total) : 0;
-    return { name, signal, total, size, style: `--colour: ${termColour(names.indexOf(name))}` };
+    return { name, signal, total, size, style: `--colour: ${colourOf(names.indexOf(name))}` };
   }).sort((a, b) => b.size - a.size);
 
   const readouts = [];
