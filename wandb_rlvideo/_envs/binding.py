@@ -138,18 +138,19 @@ class Binding(lifecycle.ClipSource):
                     tracker.listener.wrap_up(session)
 
     def end_clips(self) -> None:
+        self.count_cut_off()
         for tracker in self.trackers:
             with guard("closing the open clip"):
                 tracker.settle()
-                self.count_cut_off()
                 tracker.listener.end_clips()
 
     def count_cut_off(self) -> None:
         """Not in a vector env, which has always begun another episode when the script stops."""
-        if not (self.is_closed or self.adapter.resets_itself or self.trackers[0].row()[1] > 1):
+        for tracker in self.trackers if not (self.is_closed or self.adapter.resets_itself) else ():
             with guard("counting an episode"):
-                self.trackers[0].settle()
-                self.trackers[0].count_cut_off()
+                if tracker.row()[1] <= 1:
+                    tracker.settle()
+                    tracker.count_cut_off()
 
     def save_best(self) -> None:
         for tracker in self.trackers:

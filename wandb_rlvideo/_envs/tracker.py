@@ -36,7 +36,7 @@ class EpisodeTracker:
         self._is_late = False
         self._first_length = 0  # a wrapper's reset may take steps, as for Atari's no-ops
         self._annotations: Annotations | None = None  # for the next step
-        self._notes, self._is_gathering = Notes(), False
+        self._notes = Notes()
         self._begun_by: int | None = None  # the thread that began the episode, until its first step
         self._endings, self._is_counted = Endings(), False
         self.verdicts = 0  # this episode's steps that showed the script a success flag
@@ -48,6 +48,10 @@ class EpisodeTracker:
         """Not before an episode's first step, by which the next reset tells that there was one."""
         is_needed = self.listener.needs_every_return or not self.episode.length
         return self.is_running and not is_needed and self.listener.is_idle
+
+    @property
+    def _is_gathering(self) -> bool:
+        return self._notes.terms is not None
 
     def annotate(self, given: Mapping[str, object], row: int, envs: int) -> None:
         self._annotations = Annotations(merged(self._annotations, given), row, envs)
@@ -70,8 +74,8 @@ class EpisodeTracker:
             before = labels.texts_in([self.current().episode.given])
             self._notes.given = labels.current(self.own_labels)
             if labels.texts_in([(first := self.current(first=True)).episode.given]) != before:
-                with suppress(WorkerGone):  # it is taking that step
-                    self._gather_terms(self._is_gathering)
+                with suppress(WorkerGone):
+                    self._gather_terms(self._is_gathering)  # raises if a worker is in that step
                     self.listener.on_relabel(first)
                     self.update_gathering()
 
@@ -179,14 +183,13 @@ class EpisodeTracker:
         pass
 
     def _gather_terms(self, is_wanted: bool) -> None:
-        self._is_gathering = is_wanted
         self._notes.gather_terms(None, is_wanted, is_at_start=self._begun_by is not None)
 
     def _start(self, episode: Episode, observation: object, info: object = None) -> None:
         self.episode, self.is_running, self._is_late = episode, True, False
         self._observation, self._render = observation, self._render_now
         self._first_length, self._is_counted, self.verdicts = episode.length, False, 0
-        self._notes, self._is_gathering, self._begun_by = Notes(), False, threading.get_ident()
+        self._notes, self._begun_by = Notes(), threading.get_ident()
         self._notes.given = labels.current(self.own_labels)
         self._notes.hear_text((observation, info), self.listener.info_keys)
         self.tell(first=True)

@@ -183,8 +183,8 @@ class EpisodeLog:
             self._end(current, *ending)
 
     def _count(self, current: RecentEpisode, *, by_script: bool) -> None:
-        counter, self._is_counted, is_counted = self._clock.counter, True, self._is_counted
-        if counter and not (is_counted or counter.is_ignored):
+        was_counted, self._is_counted = self._is_counted, True
+        if (counter := self._clock.counter) and not (was_counted or counter.is_ignored):
             self._endings.note(by_script=by_script)
             session = self._clock.destination().session()
             count_success(session, self._loops, current.episode.of_row(self._row))

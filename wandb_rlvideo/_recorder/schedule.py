@@ -146,8 +146,10 @@ class Schedule:
 
     def _is_time(self, due: _NextClip, time: float) -> bool:
         """By default, the tasks that are being played take turns, at the rate of one."""
-        if time < due.since + due.seconds or not self.is_default:
-            return time >= due.since + due.seconds
+        if time < due.since + due.seconds:
+            return False
+        if not self.is_default:
+            return True
         others = [t for t, end in self._ended_at.items() if t != self.task and end > due.since]
         return time >= due.since + due.seconds * (1 + len(others))
 
@@ -197,9 +199,8 @@ class PacedSchedule(Schedule):
         name = key, env_index  # the same for recorders that film one thing, one after another
         self._key, self._cost = key, cost
         if not self._is_retry:
-            is_extra = (
-                self._taken.was_requested and name in cost.latest_chosen
-            )  # not the run's first
+            is_first = name not in cost.latest_chosen  # of the run, which is always requested
+            is_extra = self._taken.was_requested and not is_first
             self._is_chosen = is_chosen or is_extra or not self.is_default
         self._name, self._is_retry = name, False
         # Only now has the clip before this one had its share of the time.

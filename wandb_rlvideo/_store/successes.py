@@ -12,7 +12,7 @@ from .._base import shared_files
 from .._base.messages import describe, say_once
 from .format import DAMAGE
 
-MOST_TASKS = 1000  # for each key
+MOST_RATES = 1000  # for each key
 NO_TASK = ""
 FILE_PREFIX = "successes-"
 LOOPS = ":"  # how the names begin under which hand-written loops are counted, as no key does
@@ -70,13 +70,13 @@ class SuccessCounts:
     def _add(self, key: str, task: str, counts: Sequence[int]) -> None:
         with self._lock:
             tasks = self._counts.setdefault(key, {})
-            is_extra = task not in tasks and len(tasks) >= MOST_TASKS
+            is_extra = task not in tasks and len(tasks) >= MOST_RATES
             sums = tasks.setdefault(NO_TASK if is_extra else task, [0, 0, 0])
             for place, number in enumerate(counts):
                 sums[place] += number
             self.has_reports |= sums[2] > 0
         if is_extra and self.has_reports:
-            say_once("many rates", f"only the first {MOST_TASKS:,} tasks get a success rate.")
+            say_once("many rates", f"only the first {MOST_RATES:,} tasks get a success rate.")
 
 
 def rates(table: Table) -> dict[tuple[str, str], float]:

@@ -27,7 +27,7 @@ _SMOOTHING = 2  # Pillow draws no soft edges, so a plot is drawn this much large
 _HUGE = 1e300  # beyond it, a range could overflow
 Line = tuple[str, str]  # name and value; a free line of text has no value
 
-MOST_PLOTS, MOST_TERMS = 8, 6
+MOST_PLOTS, _MOST_BARS = 8, 6
 _SMALLEST_TEXT = 5  # pixels
 _GAIN_COLOUR, _LOSS_COLOUR = (24, 104, 76), (140, 52, 52)
 _COLOURS = [(74, 222, 160), (112, 170, 255), (255, 176, 84), (240, 130, 210), (90, 215, 240)]
@@ -153,7 +153,7 @@ class Strip:
         self._width = em * min(ems, _MOST_WIDTH)
         self._labels = functools.lru_cache(maxsize=16)(self._draw_labels)
         labels = max(len(self._labels(tuple(each.labels), sys.maxsize)) for each in first)
-        rows = len(lines) + min(MOST_TERMS, max(len(each.terms) for each in first))
+        rows = len(lines) + min(_MOST_BARS, max(len(each.terms) for each in first))
         plots = round(len(self._plots) * _USUAL_PLOT * em)
         self._height = max(height, labels + rows * self._line_height + plots + 2 * self._margin)
         self._text = functools.lru_cache(maxsize=512)(self._draw_text)
@@ -212,7 +212,7 @@ class Strip:
     def _draw_terms(self, totals: Mapping[str, float]) -> list[Frame]:
         """The largest, in their own order, each on a bar of its size. They share one scale."""
         sizes = {name: abs(total) if abs(total) < _HUGE else 0 for name, total in totals.items()}
-        largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:MOST_TERMS]
+        largest = sorted(sizes, key=sizes.__getitem__, reverse=True)[:_MOST_BARS]
         rows = []
         for name in (name for name in totals if name in largest):
             row = self._draw_line(f"Σ {name}", format_number(totals[name]), text.VALUE_COLOUR)

@@ -63,11 +63,8 @@ class GymnasiumAdapter(Adapter):
     def is_quiet(self, result: Any) -> bool:
         if (result[-3] or result[-2]) if len(result) > 4 else result[2]:
             return False
-        flag = (
-            info.get("is_success", info.get("success"))
-            if type(info := result[-1]) is dict
-            else None
-        )
+        info = result[-1]
+        flag = info.get("is_success", info.get("success")) if type(info) is dict else None
         if flag is not None:
             if flag is not False and success_in(info):
                 return False
