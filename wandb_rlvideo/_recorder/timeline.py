@@ -6,7 +6,6 @@ import bisect
 import math
 import statistics
 from array import array
-from collections import defaultdict
 from collections.abc import Callable, Mapping
 from functools import partial
 
@@ -81,8 +80,7 @@ class Timeline:
         self._episode: Episode | None = None
         self._starts, self._ends, self._rewards = array("i"), array("i"), array("d")  # of actions
         self._is_rewarded = bytearray()  # since a reward may itself be NaN
-        # Of actions, up to the last that had the term.
-        self._terms: dict[str, array[float]] = defaultdict(partial(array, "d"))
+        self._terms: dict[str, array[float]] = {}  # of actions, up to the last that had the term
         self._annotations: dict[int, Mapping[str, Values]] = {}  # by action
         self._frames = array("i")  # the time of each
         self._first_frames = [0]  # of each episode
@@ -122,7 +120,7 @@ class Timeline:
         if terms := episode.terms:
             for name, total in terms.totals.items():
                 before = earlier.terms.totals.get(name, 0.0) if earlier.terms else 0.0
-                values = self._terms[name]
+                values = self._terms.setdefault(name, array("d"))
                 values.extend([0.0] * (len(self._starts) - len(values)))
                 gain = _gain(before, total, terms.latest.get(name, 0.0), steps)
                 values[-1] += math.nan if gain is None else gain
