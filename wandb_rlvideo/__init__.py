@@ -14,6 +14,7 @@ from ._recorder.recorder import Recorder
 from ._store.clip import Clip
 from ._store.listing import clips
 from ._view.players import show
+from ._view.table import table
 from ._wandb import listening as _listening
 from ._wandb.lifecycle import flush
 
@@ -30,6 +31,7 @@ __all__ = [
     "record",
     "request_clip",
     "show",
+    "table",
 ]
 
 _listening.hear_definitions()

@@ -13,7 +13,8 @@ LAYERS = [
     "_envs",
     "_recorder",
     "_wandb",
-    "_step _store _video",
+    "_step _store",
+    "_video",
     "_base",
 ]
 DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names.split()}

@@ -16,7 +16,8 @@ from support.runs import command, stored
 from wandb_rlvideo import Clip, record, show
 from wandb_rlvideo._base import signal_file
 from wandb_rlvideo._cli import cli
-from wandb_rlvideo._view import frame_times, players
+from wandb_rlvideo._video import frame_times
+from wandb_rlvideo._view import players
 from wandb_rlvideo._view.gallery import write_gallery
 from wandb_rlvideo._view.pages import full_and_short
 

@@ -196,6 +196,7 @@ def test_format_1_opens_whole():
     shutil.copytree(TESTS / "data/store-format-1", "store")
     first, second = stored("store")
     assert dataclasses.asdict(first) == {
+        "config": {},
         "path": Path("store/run-abc/videos-step-12800-06636dae612ff697e1eb00.mp4").absolute(),
         "id": "06636dae612ff697e1eb00",
         "key": "videos",

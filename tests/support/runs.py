@@ -134,7 +134,7 @@ _OF_ONE_TEST = ("HOME", "PYTEST_CURRENT_TEST")
 
 def _imports_wandb_anyway(first, *others):
     if first == "-m":
-        return others[:2] == ("wandb_rlvideo", "sync")
+        return others[:2] in (("wandb_rlvideo", "sync"), ("wandb_rlvideo", "pull"))
     return os.path.isfile(first) and Path(first).read_text().startswith(PRELUDE)
 
 
@@ -145,8 +145,8 @@ def _for_python_itself(variables):
 def start(*arguments, env=None, cwd=None, fresh=False, imports=()):
     """Start Python in a process group of its own, as a shell would.
 
-    A script that begins with `PRELUDE`, and `sync`, are forked with Gymnasium and wandb imported,
-    unless they must be `fresh`. So is any program that names its other slow `imports`.
+    A script that begins with `PRELUDE`, `sync` and `pull` are forked with Gymnasium and wandb
+    imported, unless they must be `fresh`. So is any program that names its other slow `imports`.
     """
     arguments, variables = list(map(str, arguments)), _variables(env)
     if forks.IS_POSSIBLE and not fresh and not os.getenv("TESTS_START_FRESH"):

@@ -61,16 +61,18 @@ def read_bytes(video: Path) -> bytes | None:
         return None
 
 
+def loads(data: bytes) -> Signals:
+    with np.load(io.BytesIO(data)) as file:
+        by_name = {str(name): file[f"arr_{n}"] for n, name in enumerate(file["names"])}
+        positions, steps, firsts = (file[field] for field in _OF_FRAMES)
+        terms = file["terms"].tolist() if "terms" in file else ()
+        return Signals(by_name, positions, steps, firsts, terms)
+
+
 def read(video: Path) -> Signals | None:
     """None if the clip has none. A damaged file is named and skipped."""
     try:
-        if (data := read_bytes(video)) is None:
-            return None
-        with np.load(io.BytesIO(data)) as file:
-            by_name = {str(name): file[f"arr_{n}"] for n, name in enumerate(file["names"])}
-            positions, steps, firsts = (file[field] for field in _OF_FRAMES)
-            terms = file["terms"].tolist() if "terms" in file else ()
-            return Signals(by_name, positions, steps, firsts, terms)
+        return None if (data := read_bytes(video)) is None else loads(data)
     except Exception as error:  # zipfile, zlib and numpy have no error in common
         path = path_beside(video)
         say_once(path, f"skipped the signals in {path}, which can't be read ({describe(error)})")

@@ -11,6 +11,7 @@ from .demo import demo
 from .doctor import doctor
 from .errors import plain_errors
 from .gallery import gallery
+from .pull import pull
 from .reel import reel
 from .rollout import rollout
 from .run import run
@@ -18,7 +19,7 @@ from .sync import sync
 
 
 @click.group(
-    commands=[demo, doctor, gallery, reel, rollout, run, sync],
+    commands=[demo, doctor, gallery, pull, reel, rollout, run, sync],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="wandb-rlvideo")

@@ -7,18 +7,14 @@ log and its metric definitions.
 from __future__ import annotations
 
 import os
-import shutil
-import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
-from pathlib import Path
 from typing import Any
 
-from .._store.clip import Clip
 from .._store.format import RunRef
-from .._store.pruning import media_name
 from .._wandb import runs
-from .._wandb.receipts import RemoteRun, RunLog
+from .._wandb.run_log import RunLog
+from .._wandb.server import RemoteRun
 from .login import start_run
 
 _EXIT_CODES = {"finished": 0, "failed": 1, "killed": 255}  # by the server's state of a run
@@ -42,9 +38,16 @@ _VARIABLES_OF_A_JOB = (
 
 @contextmanager
 def appending(
-    target: RunRef, remote: RemoteRun | None, logs: Sequence[RunLog], resume: str
+    target: RunRef,
+    remote: RemoteRun | None,
+    logs: Sequence[RunLog],
+    resume: str,
+    config: dict[str, Any] | None = None,
 ) -> Iterator[runs.Run]:
-    """Reopen `target`. What it was like is taken from the server, or else from its own logs."""
+    """Reopen `target`. What it was like is taken from the server, or else from its own logs.
+
+    One that has never been started, such as a job's, is given its name and `config`.
+    """
     exit_code = logs[-1].exit_code if logs else None if remote else 0
     metrics, internal = [metric for log in logs for metric in log.metrics], {}
     if remote:
@@ -53,8 +56,10 @@ def appending(
         internal = dict(remote.rawconfig.get("_wandb") or {})
         metrics = _decode_metrics(internal.pop("m", None) or [])
     settings = _AS_A_GUEST | {"x_update_finish_state": exit_code is not None}
-    where = {"project": target.project or None, "entity": target.entity or None}
+    where: dict[str, Any] = {"project": target.project or None, "entity": target.entity or None}
     is_new = not (remote or logs) and resume == "allow"
+    if is_new and target.is_job:
+        where |= {"name": target.name, "config": config}
     with nullcontext() if is_new else _without_settings_for_other_jobs():
         known = None if is_new else _as_this_wandb_spells(settings)
         run = start_run(id=target.id, resume=resume, settings=known, **where)
@@ -66,14 +71,6 @@ def appending(
         yield run
     finally:
         run.finish(exit_code=_EXIT_CODES["killed"] if exit_code is None else exit_code)
-
-
-def upload_video(remote: RemoteRun, clip: Clip) -> None:
-    """Send the video of a clip whose row the run has. That needs no resume."""
-    with tempfile.TemporaryDirectory() as root:
-        (file := Path(root, media_name(clip))).parent.mkdir(parents=True)
-        shutil.copyfile(clip.path, file)
-        remote.upload_file(str(file), root=root)
 
 
 @contextmanager

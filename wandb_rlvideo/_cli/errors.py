@@ -11,6 +11,7 @@ import click
 
 from .._base import checks
 from .._base.messages import option
+from .._store import liveness
 from .._store.store import Store
 from .._video.ffmpeg import EncoderError
 
@@ -28,6 +29,17 @@ def no_clips(directory: Path | None) -> click.ClickException:
         f"there are no clips in {place}. Name the folder that the script ran in, or the "
         "directory that it gave to record()."
     )
+
+
+@contextmanager
+def only_writer_of(store: Store) -> Iterator[None]:
+    if not store.root.is_dir():
+        yield
+        return
+    with (store.root / "sync.lock").open("a+b") as file:
+        if liveness.is_locked_elsewhere(file):
+            raise click.ClickException(f"another sync or pull is at work in {store.root}.")
+        yield
 
 
 @contextmanager

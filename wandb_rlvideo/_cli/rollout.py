@@ -15,8 +15,8 @@ from .._film.evaluation import Evaluation, Policy
 from .._recorder.episode import Episode, mean_length, mean_return
 from .._recorder.options import RecordOptions
 from .._store.format import RunRef
-from .._wandb.receipts import find_run
 from .._wandb.runs import Run
+from .._wandb.server import find_run
 from . import checkpoints
 from .appending import appending
 from .errors import exit_if_off, plain_errors

@@ -5,10 +5,12 @@ from __future__ import annotations
 import builtins
 import functools
 import os
+import re
 import runpy
 import sys
 from collections.abc import Callable
 from importlib.machinery import SourceFileLoader
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -16,8 +18,12 @@ import click
 
 from .._base import messages
 from .._monitor import start
+from . import job
 from .errors import plain_errors
 
+_PROJECT = (
+    r"(?=.*\S)[^/\\#?%:]{1,128}"  # as wandb would check it, but only once the job has trained
+)
 _RECORD_FLAGS = (
     "every_steps",
     "every_episodes",
@@ -34,6 +40,11 @@ _RECORD_FLAGS = (
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("-m", "is_module", is_flag=True, help="SCRIPT names a module, as with python -m.")
+@click.option(
+    "--project",
+    metavar="NAME",
+    help="Start a W&B run in this project, unless the script starts its own.",
+)
 @click.option("--record", is_flag=True, help="Film the training env, unless it has a recorder.")
 @click.option("--every-steps", type=float, metavar="N", help="Film every N global steps.")
 @click.option("--every-episodes", type=float, metavar="N", help="Film every N-th episode.")
@@ -78,6 +89,11 @@ def run(
     """
     if not (is_module or os.path.isfile(script)):
         raise click.BadParameter(f"there is no file {script!r}.", param_hint="SCRIPT")
+    if (project := options.pop("project")) is not None and not re.fullmatch(_PROJECT, project):
+        raise click.UsageError(
+            f"--project must have 1 to 128 characters, and none of /\\#?%:, got {project!r}. "
+            "WANDB_ENTITY names a team."
+        )
     flags = {name: value for name in _RECORD_FLAGS if (value := options.pop(name)) is not None}
     if options.pop("record"):
         messages.flags.update(_RECORD_FLAGS)
@@ -86,9 +102,13 @@ def run(
         raise click.UsageError(f"--{min(flags).replace('_', '-')} needs --record.")
     messages.flags.update(options, ["include"])
     with plain_errors():
+        with_run = job.start(
+            script.rpartition(".")[2] if is_module else Path(script).stem, args, project
+        )
         start.monitor(include=include or None, **options)
     # Returned, not called: click would catch the script's Ctrl-C and change its exit code.
-    return functools.partial(_run_as_main, script, args, is_module)
+    main = functools.partial(_run_as_main, script, args, is_module)
+    return functools.partial(with_run.run, main) if with_run else main
 
 
 def _run_as_main(script: str, args: tuple[str, ...], is_module: bool) -> None:

@@ -3,26 +3,28 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+import functools
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
+from .._base import shared_files, signal_file
 from .._base.messages import count, describe, quoted
-from .._store import liveness
+from .._store import successes
 from .._store.draft import Draft
 from .._store.format import RunRef
 from .._store.listing import find_stores
-from .._store.pruning import is_pruned, pruned_entries
+from .._store.pruning import is_pruned, media_name, pruned_entries
 from .._store.store import HELD, LOGGED, WAITING, Entry, Store
-from .._wandb import runs
+from .._wandb import runs, server, side_files
 from .._wandb.destination import check_key
 from .._wandb.publisher import Publisher
 from .._wandb.receipts import Receipts
+from .._wandb.side_files import SideFiles, SideRecord, SideWriter
 from . import plain_videos, sync_plan
-from .appending import appending, upload_video
-from .errors import plain_errors
+from .appending import appending
+from .errors import only_writer_of, plain_errors
 from .login import is_online, run_options, start_run, where_it_went
 from .sync_plan import Upload
 from .undrawn import draw_all
@@ -58,7 +60,7 @@ def sync(
     with plain_errors(), ExitStack() as locks:
         check_key(key)
         for store in () if dry_run else stores or [Store.default()]:
-            locks.enter_context(_only_sync_of(store))
+            locks.enter_context(only_writer_of(store))
         undrawn = sum(draw_all(store, dry_run=dry_run) for store in stores)
         found = {store: _entries(store) for store in stores}
         if directory and not stores:
@@ -68,7 +70,7 @@ def sync(
         ended = list(sync_plan.without_live_runs(everything))
         uploads = _plan(ended, run_id, project, entity, again)
         is_all_known = len(ended) == len(everything) and not undrawn
-        if is_all_known and not any(upload.missing for upload in ended):
+        if is_all_known and not any(u.missing or u.receipts.no_record for u in ended):
             total = sum(len(entries) for entries in found.values())
             click.echo(f"Nothing to send: {count(total, 'clip')} in {directory or stores[0].root}.")
         homes = {entry.clip.id: store for store, entries in found.items() for entry in entries}
@@ -80,21 +82,17 @@ def sync(
                 click.echo("\n".join([f"Would send {amount} to {where}:", *lines]))
             else:
                 click.echo(f"Sent {amount} to {where}. {_send(upload, homes, project, entity)}")
+        for upload in (upload for upload in ended if upload.receipts.no_record):
+            if not dry_run:
+                _send_records(upload)
+            assert upload.run
+            amount = count(len(upload.receipts.no_record), "clip")
+            verb = "Would send" if dry_run else "Sent"
+            click.echo(f"{verb} the records of {amount} to run {upload.run.id}.")
         if not dry_run:
             _tidy_up(ended, list(found))
     if undrawn and not dry_run:
         raise click.ClickException(f"{count(undrawn, 'clip')} could not be drawn or sent.")
-
-
-@contextmanager
-def _only_sync_of(store: Store) -> Iterator[None]:
-    if not store.root.is_dir():
-        yield
-        return
-    with (store.root / "sync.lock").open("a+b") as file:
-        if liveness.is_locked_elsewhere(file):
-            raise click.ClickException(f"another sync is sending the clips in {store.root}.")
-        yield
 
 
 def _entries(store: Store) -> list[Entry]:
@@ -135,15 +133,19 @@ def _send(upload: Upload, homes: dict[str, Store], project: str | None, entity: 
     if (remote := upload.remote) and upload.receipts.no_file:
         for entry in tqdm(upload.receipts.no_file, "Sending videos", unit="clip"):
             try:
-                upload_video(remote, entry.clip)
+                server.upload(remote, media_name(entry.clip), entry.clip.path.read_bytes())
             except Exception as error:
                 message = f"{entry.clip.path} could not be uploaded. {describe(error)}"
                 raise click.ClickException(message) from None
         if not upload.receipts.no_row:
             return f"See the run at {remote.url}"
     target, stores = upload.run, set(homes.values())
+    # --project, or wandb's own choice of one, may change the path of a job's run.
+    own = {(homes[each.clip.id], each.record.run) for each in upload.entries}
+    config = {n: v for store, start in own if start for n, v in store.read_config(start).items()}
+    table = successes.read({store.successes_file(start) for store, start in own if start})
     with (
-        appending(target, remote, upload.logs, "allow")
+        appending(target, remote, upload.logs, "allow", config)
         if target
         else start_run(job_type="videos", project=project, entity=entity)
     ) as run:
@@ -152,6 +154,10 @@ def _send(upload: Upload, homes: dict[str, Store], project: str | None, entity: 
         publisher = Publisher(run, earlier_names={n for log in upload.logs for n in log.names})
         has_no_rows = any(store.step_mark(target).exists() for store in stores) if target else False
         publisher.rows.passes_step = has_no_rows
+        publisher.side_files.set_successes(table)
+        for store, start in own:
+            if start and start.path != (reference := runs.reference(run)).path:
+                store.write_config(reference, config)
         oldest_first = sorted(upload.receipts.no_row, key=lambda entry: entry.clip.id)
         for entry in tqdm(oldest_first, "Sending", unit="clip"):
             waiting = _restore(entry, homes[entry.clip.id]) if is_pruned(entry) else entry.release()
@@ -160,12 +166,46 @@ def _send(upload: Upload, homes: dict[str, Store], project: str | None, entity: 
             if not has_no_rows:
                 publisher.advance()
         publisher.drain()
-        return where_it_went(run, appends=target is not None)
+        return where_it_went(run, appends=bool(remote or (target and not target.is_job)))
+
+
+def _send_records(upload: Upload) -> None:
+    """Those that a failed upload or a kill has kept from the run, though it has their clips."""
+    assert upload.run
+    with ExitStack() as stack:
+        if upload.remote:
+            writer = SideWriter(functools.partial(server.upload, upload.remote))
+        else:
+            run = stack.enter_context(appending(upload.run, None, upload.logs, "allow"))
+            writer = SideWriter(functools.partial(runs.upload, run))
+            stack.callback(click.echo, where_it_went(run, appends=True))
+        own = (file for log in upload.logs for file in side_files.in_folder(log.folder))
+        writer.set_successes(SideFiles.read(own).successes)
+        try:
+            for entry in upload.receipts.no_record:
+                digest = None if entry.record.replaced else shared_files.sha256(entry.clip.path)
+                writer.add(SideRecord(entry.record, digest), _signals(entry))
+            writer.write(now=True)
+        except Exception as error:
+            message = f"the records of run {upload.run.id} could not be sent. {describe(error)}"
+            raise click.ClickException(message) from None
+
+
+def _signals(entry: Entry) -> bytes | None:
+    if is_pruned(entry):
+        return _side_files_in(entry.file.parent).signals(entry.clip.id)
+    return signal_file.read_bytes(entry.clip.path)
+
+
+@functools.lru_cache(1)
+def _side_files_in(run_folder: Path) -> SideFiles:
+    return SideFiles.read(side_files.in_folder(run_folder))
 
 
 def _restore(pruned: Entry, store: Store) -> Entry:
     with Draft(store, pruned.clip.id) as draft:
         draft.fill(pruned.clip.path)
+        draft.add_signals(_signals(pruned))
         return draft.commit(pruned.clip, pruned.record.run)
 
 

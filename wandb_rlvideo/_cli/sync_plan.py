@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,8 +11,11 @@ from .._base.messages import count, describe, say
 from .._store import liveness
 from .._store.format import RunRef
 from .._store.store import Entry, Store
-from .._wandb import receipts
-from .._wandb.receipts import Receipts, RemoteRun, RunLog, read_log
+from .._wandb import receipts, server
+from .._wandb.receipts import Receipts, read_log
+from .._wandb.run_log import RunLog
+from .._wandb.server import RemoteFile, RemoteRun
+from .._wandb.side_files import is_side_file
 from .login import upload_command
 
 
@@ -37,7 +41,7 @@ class Upload:
 
     def ask_server(self) -> None:
         try:
-            self.remote = self.run and receipts.find_run(self.run)
+            self.remote = self.run and server.find_run(self.run)
         except Exception as error:
             self.why_no_remote = describe(error)
 
@@ -47,19 +51,22 @@ class Upload:
         files, problem = None, self.why_no_remote
         if self.remote:
             try:
-                files = receipts.files_on_server(self.remote)
+                files = set(listed := server.files(self.remote))
                 found = receipts.rows_on_server(self.remote, {e.clip.key for e in self.entries})
                 # More likely a server that returns no text values than a run that lost every row.
                 is_doubtful = not found and self.remote.state in receipts.CLEAN_ENDS
                 if not is_doubtful or any(start.offline for start in self.starts):
                     rows = found
                 self.receipts = receipts.sort_out(self.entries, rows, files)
+                self._check_records_on_server(rows, listed)
                 return
             except Exception as error:
                 problem = describe(error)
         self.receipts = receipts.sort_out(self.entries, rows, files)
         self.receipts.delivered.clear()  # without its history, the server proves nothing
-        if self.run and any(start.project and not start.offline for start in self.starts):
+        if not self.remote and all(self.starts.values()):
+            self._check_records(rows, None)
+        if self.run and any(s.project and not (s.offline or s.is_job) for s in self.starts):
             say(
                 f"the server did not tell all that run {self.run.id} has ({problem}), so failed "
                 "uploads may go unnoticed, and a killed run's last clips may arrive twice. --again "
@@ -70,6 +77,17 @@ class Upload:
                 f"{gone[0].log_file} is gone, so the clips that were logged there are taken to "
                 "have been uploaded. --again sends everything."
             )
+
+    def _check_records_on_server(self, rows: set[str], files: dict[str, RemoteFile]) -> None:
+        client = server.api()
+        with tempfile.TemporaryDirectory(prefix="wandb-rlvideo-") as folder:
+            for name in filter(is_side_file, files):
+                server.download(client, files[name], Path(folder, Path(name).name))
+            self._check_records(rows, list(Path(folder).iterdir()))
+
+    def _check_records(self, rows: set[str], uploaded: list[Path] | None) -> None:
+        logged = [e for e in self.entries if e.clip.id in rows or (e.record.replaced and e.logged)]
+        self.receipts.no_record = receipts.records_lacking(logged, self.logs, uploaded)
 
     def not_yet_uploaded(self) -> list[str]:
         """The commands that upload its offline folders, which have to get there before we do."""

@@ -104,7 +104,7 @@ def _claim_workers_steps(env: Env, counter: StepCounter) -> None:
             if is_vector and isinstance(_process_of(workers[0]), BaseProcess):
                 counter.has_workers = True
                 for index, worker in enumerate(map(_process_of, workers)):
-                    channel.post_row(worker.pid, index, len(workers))
+                    channel.post_row(worker.pid, index, len(workers), counter)
 
 
 def _process_of(worker: Any) -> Any:

@@ -16,17 +16,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from .._base import background, signal_file
-from .._base.messages import count, describe, say, say_once
+from .._base.messages import count, describe, guard, say, say_once
 from .._envs.layers import Env
 from .._recorder.clock import Moment
 from .._recorder.options import RecordOptions
 from .._store.clip import Clip
 from .._store.draft import Draft
-from .._store.format import RunRef
+from .._store.format import ClipRecord, RunRef
 from .._store.store import WAITING, Store
+from .._wandb import runs
 from .._wandb.destination import Destination
 from .._wandb.open_row import metadata
 from .._wandb.session import Session, how_to_sync
+from .._wandb.side_files import SideRecord, SideWriter
 from .env_recorder import EnvRecorder
 from .proxy import stepping_proxy
 
@@ -144,14 +146,15 @@ class Receiver:
             for entry in self._destination.store(session).entries_of(session.reference, WAITING):
                 clip = entry.clip
                 if clip.key not in result and entry.claim(session.reference):
-                    video = _travelling_video(clip.path.read_bytes(), clip.caption)
+                    files = clip.path.read_bytes(), signal_file.read_bytes(clip.path)
+                    video = _travelling_video(ShippedClip(clip, *files))
                     result[clip.key] = video
                     result |= {f"{clip.key}/{n}": value for n, value in metadata(clip).items()}
         return result
 
     def _session(self) -> Session:
         session = self._destination.session()
-        return self._trial if self._trial and session.reference is None else session
+        return self._trial if self._trial and not session.has_run else session
 
 
 def _filled(draft: Draft, video: bytes, signals: bytes | None, clip: Clip) -> Clip:
@@ -160,22 +163,34 @@ def _filled(draft: Draft, video: bytes, signals: bytes | None, clip: Clip) -> Cl
     return clip
 
 
-def _travelling_video(data: bytes, caption: str) -> object:
-    return _travelling_class()(data, caption)
+def _travelling_video(shipped: ShippedClip) -> object:
+    return _travelling_class()(shipped)
 
 
 @functools.cache
 def _travelling_class() -> Any:
     import wandb
 
+    writers: weakref.WeakKeyDictionary[runs.Run, SideWriter] = weakref.WeakKeyDictionary()
+
     class TravellingVideo(wandb.Video):
         """Pickled as its bytes: a path would mean nothing on the node where Tune logs."""
 
-        def __init__(self, data: bytes, caption: str) -> None:
-            super().__init__(io.BytesIO(data), caption=caption, format="mp4")
-            self._parcel = (data, caption)
+        def __init__(self, shipped: ShippedClip) -> None:
+            super().__init__(io.BytesIO(shipped.video), caption=shipped.clip.caption, format="mp4")
+            self._shipped = shipped
 
         def __reduce__(self) -> tuple[object, ...]:
-            return _travelling_video, self._parcel
+            return _travelling_video, (self._shipped,)
+
+        def bind_to_run(self, run: runs.Run, *args: Any, **kwargs: Any) -> None:
+            """Only here do we meet the run, and we won't hear of its end."""
+            super().bind_to_run(run, *args, **kwargs)
+            with guard("giving the run a clip's record"):
+                if run not in writers:
+                    writers[run] = SideWriter(functools.partial(runs.upload, weakref.proxy(run)))
+                record = ClipRecord(self._shipped.clip, None).for_run(runs.reference(run))
+                writers[run].add(SideRecord(record, runs.digest_of(self)), self._shipped.signals)
+                writers[run].write(now=True)
 
     return TravellingVideo

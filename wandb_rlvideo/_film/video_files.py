@@ -146,6 +146,7 @@ class VideoFiles(StepListener):
     def count(self, episode: Episode) -> None:
         key = monitor.key_for(self._clock.counter) if monitor else Destination.key
         count_success(self._clock.destination().session(), key, episode)
+        self._clock.plot(episode)
 
     def session(self) -> Session | None:
         return self.clip.end.session if self.clip else None
@@ -225,9 +226,7 @@ class _FileClip(OpenClip):
     def _complete(self, clip: Clip) -> Clip | None:
         shutil.move(self.video.path, self._file)
         session = self.end.session
-        is_wanted = (
-            self._monitor.wants(self._file) if self._monitor else session.reference is not None
-        )
+        is_wanted = self._monitor.wants(self._file) if self._monitor else session.has_run
         size = self._file.stat().st_size
         if is_wanted and not self.has_steps:
             session.account.skip_stepless()

@@ -15,7 +15,7 @@ from .purpose import Role
 
 
 def is_idle_rank(session: Session) -> bool:
-    return session.reference is None and number_of_ranks() > 1
+    return not (session.has_run or session.curves) and number_of_ranks() > 1
 
 
 class Place:

@@ -86,7 +86,8 @@ def compare(
         with draft, suppress(ffmpeg.EncoderError):
             frames = digest not in videos.caught and repair.inspect(draft.path).frames
             if frames and (shown := identify(draft.path, frames)) and (found := shown.recent):
-                videos.replace(found.filmed, found.episode.length, Share.NUMBERS)
+                own = digest or shared_files.sha256(draft.path)
+                videos.replace(found.filmed, found.episode.length, Share.NUMBERS, own)
 
     (draft := Draft(monitor.destination.store(moment.session))).fill(path)
     _submit(monitor, moment, draft, look)
@@ -152,7 +153,7 @@ def _describe(
     episodes, end, number, start, own_key, found, latest, signals = shown or Shown([], moment)
     if found:
         share = Share.NOTHING if episodes else Share.NUMBERS
-        videos.replace(found.filmed, found.episode.length, share)
+        videos.replace(found.filmed, found.episode.length, share, draft.original)
     draft.set_span(end.span(start))
     clip = Clip(
         path=draft.path,

@@ -98,6 +98,7 @@ class EpisodeLog:
         self._clock, self._now = clock, clock.now
         self._row = partial(clock.row_of, weak_env(made))
         self._is_counted = False  # the current episode
+        self._began: int | None = None  # the env's count at its reset, while it is to be plotted
         self._endings, self._interceptions = Endings(), interceptions
         self._outer: Tap | None = None
         # Envs that the same code resets play one part, as do those of an evaluation's tasks.
@@ -120,9 +121,12 @@ class EpisodeLog:
         current = self._current
         if current and current.game.length:  # unless it has ended, the script ends it now
             self._count(current, by_script=True)
+            if (counter := self._clock.counter) and counter.steps != self._began:
+                self._plot(current)  # or else only a wrapper's reset has stepped it
             if current.renders and not current.end:
                 self._end(current, False, True, {"success": current.game.success})
-        self._is_counted = False
+        self._is_counted, counter = False, self._clock.counter
+        self._began = counter.steps if counter and counter.is_training else None
         is_cut_off = current and current.renders and any(frames_in(("step", "step_wait")))
         self._cut_off = current if is_cut_off else None
         number = current.game.episode(current.number).next().number if current else 0
@@ -167,9 +171,13 @@ class EpisodeLog:
     def _at_outer_end(self, result: Any) -> None:
         if current := self._current:
             self._count(current, by_script=False)
+            if current.outer and current.outer.flags[1:] and current.outer.flags[1]:
+                self._plot(current)  # truncated. A wrapper's "terminated" may be a lost life.
 
     def _at_end(self, result: Any) -> None:
-        if (current := self._current) and not current.outer:
+        if current := self._current:
+            self._plot(current)
+        if current and not current.outer:
             self._count(current, by_script=False)
         if (
             current
@@ -188,6 +196,11 @@ class EpisodeLog:
             self._endings.note(by_script=by_script)
             session = self._clock.destination().session()
             count_success(session, self._loops, current.episode.of_row(self._row))
+
+    def _plot(self, current: RecentEpisode) -> None:
+        began, self._began = self._began, None
+        if began is not None and self._clock.destination().session().curves:
+            self._clock.plot(replace(current.game.episode(), ended=True))
 
     def _end(self, current: RecentEpisode, *ending: Any) -> None:
         current.fixed = current.episode.of_row(self._row).with_ending(*ending)

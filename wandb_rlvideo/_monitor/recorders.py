@@ -249,6 +249,7 @@ class _Follower(StepListener):
     def count(self, episode: Episode) -> None:
         key = self._monitor.key_for(self._clock.counter)
         count_success(self._monitor.destination.session(), key, episode)
+        self._clock.plot(episode)
 
     def session(self) -> Session:
         return self._end().session

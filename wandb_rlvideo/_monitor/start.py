@@ -133,13 +133,13 @@ class NoClipNotice(lifecycle.ClipSource):
         monitor, parent = self._monitor, worker_channel.parents
         if monitor.closed or session.logged_elsewhere:
             return
-        if session.reference and monitor.destination.run is not None:
+        if session.has_run and monitor.destination.run is not None:
             is_due = session is monitor.destination.session()
         else:
-            is_due = bool(session.reference) or (self._is_owed and not parent)
-        if is_due and (session.reference or not _workers_have_clips()):
+            is_due = bool(session.has_run) or (self._is_owed and not parent)
+        if is_due and (session.has_run or not _workers_have_clips()):
             session.account.explain(self._why(), overrule=False)
-        if parent and session.reference:  # a launcher has no clips of its own to miss
+        if parent and session.has_run:  # a launcher has no clips of its own to miss
             parent.post_store(session.home)
         self._is_owed &= not (is_due or session.account.has_clips)
 

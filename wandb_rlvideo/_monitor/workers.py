@@ -154,6 +154,10 @@ def process_start(monitor: Monitor, start: Method, worker: Any) -> Any:
 
 def wandb_init(monitor: Monitor, init: Method, /, *args: Any, **kwargs: Any) -> Any:
     """Each run gets its closing line, and workers that were started before it hear of it."""
+    with guard("following a new run"):
+        lifecycle.before_init()
+        if worker_channel.parents:
+            worker_channel.parents.set_flag(worker_channel.OWN_RUN)
     run = init(*args, **kwargs)
     with guard("following a new run"):
         monitor.destination.session()

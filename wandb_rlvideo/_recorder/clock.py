@@ -6,13 +6,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from .._base.messages import guard
-from .._step.counts import ROLLOUTS, StepCounter, trained
+from .._step.counts import ENVS, ROLLOUTS, WORKERS, StepCounter, trained
 from .._step.rule import Answer, Framework, Latest
 from .._step.series import COUNTED, Position
 from .._wandb import runs, worker_channel
+from .._wandb.curves import MONITORED, Ended
 from .._wandb.destination import Destination
 from .._wandb.session import Session
 from .._wandb.settling import dump_span
+from .episode import Episode
 
 ShownStep = tuple[str, int | None]  # what an overlay calls the step, and its value
 
@@ -101,6 +103,19 @@ class Clock:
             counter.follows_live_run = self.destination().follows_live_run
             counter.join(session.rule.counts)
 
+    def plot(self, episode: Episode, source: str = MONITORED) -> None:
+        """Call as an episode ends, for the curve of `run --project`."""
+        session = self.destination().session()
+        if (curves := session.curves) and episode.ended and episode.score is not None:
+            counter = self._plotted(session)
+            if counter and counter.is_training:
+                now = self.now()
+                ended = Ended(now.step, now.span(), episode.score, episode.length)
+                curves.add_episode(counter, source, ended)
+
+    def _plotted(self, session: Session) -> StepCounter | None:
+        return self.counter
+
     def _told(self, session: Session) -> Answer | None:
         """The first part of the step rule: `step=`, or the framework's counter."""
         destination = self.destination()
@@ -160,6 +175,11 @@ class CallClock(Clock):
         moves = self.is_training and (now.source == COUNTED or not self._own.is_evaluation)
         moves &= not (self._own.is_evaluation and trained(now.session.rule.counts.read()))
         return now.earlier(self._ahead) if moves or self.given is not None else now
+
+    def _plotted(self, session: Session) -> StepCounter | None:
+        """Its steps may be an env's over again."""
+        has_env = any(session.rule.counts.read()[WORKERS : ENVS.stop])
+        return self._own if self.is_training and not has_env else None
 
     def _slot(self) -> int | None:
         return self._own.slot if self.is_training else ROLLOUTS

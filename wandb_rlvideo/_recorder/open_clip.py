@@ -110,7 +110,8 @@ class OpenClip:
     def preview(self) -> Clip:
         """For a `keep=` function, which must be able to compare steps before they are settled."""
         end, start = self.end.scheduled_step, self._start.scheduled_step
-        clip = dataclasses.replace(self._describe(), global_step=end, start_step=start)
+        clip, config = self._describe(), self.end.session.config()
+        clip = dataclasses.replace(clip, global_step=end, start_step=start, config=config)
         preview = _Preview(**vars(clip))
         if self.video.has_signals_at_once:
             signals = self.video.signals()

@@ -43,13 +43,13 @@ class StepRecorder(StepListener):
         ffmpeg.executable()
         session = options.session()
         options.store(session).check_writable()
-        if session.reference:  # a resumed run may have clips there already
+        if session.has_run:  # a resumed run may have clips there already
             session.watch(options.store(session))
         if self._STARTS_TRAINING and not names_evaluation(options.key):
             session.start_training()
         self.schedule, self.info_keys = options.schedule(), options.info_keys
         self._clip: OpenClip | None = None
-        self._options, self._now = options, clock.now
+        self._options, self._now, self._plot = options, clock.now, clock.plot
         self._new_video, self._env_index = new_video, env_index
         self._selection = Selection(options.keep)
         self._stride = Stride(options.stride)
@@ -112,6 +112,7 @@ class StepRecorder(StepListener):
 
     def count(self, episode: Episode) -> None:
         count_success(self._options.session(), self._options.key, episode)
+        self._plot(episode, self._options.key)
 
     def lose_clip(self, doing: str, error: Exception) -> None:
         if clip := self.clip:

@@ -19,6 +19,7 @@ Tally = tuple[int, ...]  # the count of each slot, at one moment
 NO_STEPS: Tally = (0,) * SLOTS
 # Of torchrun, Open MPI and MPICH. Slurm's tasks are left out, since those are often separate jobs.
 _RANK_VARIABLES = ("WORLD_SIZE", "OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
+_OWN_RANK_VARIABLES = ("RANK", "OMPI_COMM_WORLD_RANK", "PMI_RANK")
 
 
 def names_evaluation(name: str) -> bool:
@@ -35,8 +36,17 @@ def number_of_ranks() -> int:
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return int(distributed.get_world_size())
-    values = (os.environ.get(name, "") for name in _RANK_VARIABLES)
-    return max((int(value) for value in values if value.isdecimal()), default=1)
+    return _highest(_RANK_VARIABLES, 1)
+
+
+def rank() -> int:
+    """As this process's launcher tells it."""
+    return _highest(_OWN_RANK_VARIABLES, 0) if number_of_ranks() > 1 else 0
+
+
+def _highest(variables: tuple[str, ...], default: int) -> int:
+    values = (os.environ.get(name, "") for name in variables)
+    return max((int(value) for value in values if value.isdecimal()), default=default)
 
 
 def trained(tally: Tally) -> int:
@@ -109,6 +119,7 @@ class StepCounter:
         self.is_filmed = self.is_closed = self.is_restored = self.has_workers = False
         self.is_wrapped = False  # whether its env has since been put inside another
         self.is_ignored = False
+        self.episode_source: str | None = None
         self._is_named_evaluation = self.is_evaluating = self._has_joined = False
         self.is_inside_another: Callable[[], bool] = lambda: False  # asked within its first step
         self.env: Callable[[], object] = object if env is None else weakref.ref(env)
@@ -118,8 +129,17 @@ class StepCounter:
         return self._is_named_evaluation or self.is_evaluating
 
     @property
+    def is_training(self) -> bool:
+        return not (self.is_evaluation or self.is_ignored)
+
+    @property
     def is_gone(self) -> bool:
         return self.is_closed or self.is_wrapped or self.env() is None
+
+    def takes_episodes_from(self, source: str) -> bool:
+        if self.episode_source is None:
+            self.episode_source = source
+        return self.episode_source == source
 
     def advance(self, steps: int) -> None:
         if self.slot is None:

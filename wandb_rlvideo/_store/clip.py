@@ -5,12 +5,15 @@ from __future__ import annotations
 import math
 import secrets
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from .._base import signal_file
 from .._base.messages import format_number, one_line
+from .._video import decoding, frame_times
+from .._video.frames import Frame
 
 TASK = "task"  # the label by which schedules and success rates go
 
@@ -51,8 +54,9 @@ class Clip:
         agent_returns: Each agent's return, in a multi-agent env.
         env_index: The sub-env that it shows.
         frames: The number of frames.
-        run_id: The W&B run that it belongs to.
+        run_id: The W&B run that it belongs to, or else its job under `wandb-rlvideo run`.
         run_name: That run's display name.
+        config: That run's config, as it last was.
         id: Unique among all clips. Ids sort by age.
 
     Example:
@@ -62,6 +66,8 @@ class Clip:
         >>> (clip,) = wandb_rlvideo.clips()
         >>> clip.global_step, clip.episode_return, clip.signals()["reward"].tolist()
         (500, 6.0, [1.0, 2.0, 3.0])
+        >>> clip.fps, [frame.shape for frame in clip.read()]
+        (30.0, [(256, 256, 3), (256, 256, 3), (256, 256, 3)])
     """
 
     path: Path
@@ -86,6 +92,7 @@ class Clip:
     frames: int | None = None
     run_id: str | None = None
     run_name: str | None = None
+    config: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     id: str = field(default_factory=new_clip_id)
 
     @property
@@ -106,6 +113,22 @@ class Clip:
         elif (verdict := has_succeeded(self)) is not None:
             parts.append("success" if verdict else "failure")
         return " · ".join([*parts, "partial"] if self.partial else parts)
+
+    @property
+    def fps(self) -> float | None:
+        """The frames that the video plays in a second."""
+        times = frame_times.read(self.path)
+        return times.rate if times else None
+
+    def read(self) -> Iterator[Frame]:
+        """Decode the frames, one at a time, as RGB arrays of uint8. An overlay is part of them.
+
+        Raises:
+            FileNotFoundError: The video is gone.
+            RuntimeError: It is damaged.
+        """
+        self.path.stat()
+        return decoding.frames(self.path)
 
     def signals(self) -> dict[str, signal_file.Values]:
         """The reward, its terms and what `annotate()` was given, with an entry for each step.

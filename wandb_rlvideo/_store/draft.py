@@ -25,6 +25,7 @@ class Draft:
         self._signals_path = store.unfinished_signals(self.id)
         self.span: str | None = None  # if its steps are provisional
         self.original: str | None = None  # the digest of the script's file, if it is a copy of one
+        self.is_replaced = False
 
     def add_signals(self, data: bytes | None) -> None:
         if data is not None:
@@ -47,7 +48,9 @@ class Draft:
     ) -> Entry:
         """Make the complete video a clip of `run`."""
         clip = self.store.place(dataclasses.replace(clip, id=self.id), run)
-        record = ClipRecord(clip, run, own_row, span=self.span, original=self.original).for_run(run)
+        record = ClipRecord(
+            clip, run, own_row, span=self.span, original=self.original, replaced=self.is_replaced
+        ).for_run(run)
         entry = Entry(record, clip.path.parent / state / f"{clip.id}.json")
         for path in (self.path, *filter(Path.exists, [self._signals_path])):
             with path.open("rb+") as file:
@@ -74,8 +77,8 @@ def amend(entry: Entry, clip: Clip) -> Entry:
         draft.fill(old)
         draft.add_signals(signal_file.read_bytes(old))
         draft.set_span(record.span)
-        draft.original = record.original
+        draft.original, draft.is_replaced = record.original, record.replaced
         amended = draft.commit(clip, record.run, own_row=record.commit, state=state)
     if amended.clip.path != old:
         remove_files(old)
-    return amended.mark_replaced() if record.replaced else amended
+    return amended

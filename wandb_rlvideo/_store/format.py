@@ -68,6 +68,14 @@ class RunRef:
         """For file names, in a folder that namesakes from other projects share."""
         return hashlib.sha256(self.path.encode()).hexdigest()[:8]
 
+    @property
+    def is_job(self) -> bool:
+        """Whether it stands for a job that has no W&B run of its own."""
+        return self.log_file is None
+
+    def is_called(self, name: str) -> bool:
+        return name in (self.id, self.name, self.path, f"{self.entity}/{self.path}")
+
     def is_same_run(self, other: RunRef | None) -> bool:
         """Each start of a run has a reference of its own. Offline, the entity may be unknown."""
         if other is None or other.path != self.path:
@@ -82,7 +90,7 @@ class ClipRecord:
     commit: bool = False
     delivered: bool = False  # whether the server is known to have its row and its video
     span: str | None = None  # from which the run's process may still correct the clip's steps
-    original: str | None = None  # the SHA-256 of the script's file, of which the clip is a copy
+    original: str | None = None  # the SHA-256 of the script's file that it copies, or makes way for
     replaced: bool = False  # whether the run has a video of the script's in its place
 
     def for_run(self, run: RunRef | None) -> ClipRecord:

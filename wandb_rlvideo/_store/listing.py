@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from .clip import Clip
-from .store import FOLDER_NAME, HELD, LOGGED, PRUNED, UNDRAWN, WAITING, Store
+from .store import FOLDER_NAME, HELD, LOGGED, PRUNED, UNDRAWN, WAITING, Entry, Store
 
 # For each working directory's store, those of the runs that were started there with dir=.
 run_stores: dict[Store, set[Store]] = {}
@@ -60,13 +62,17 @@ def stores(directory: str | os.PathLike[str] | None) -> list[Store]:
     return list((found | {default.root.resolve(): default}).values())
 
 
-def clips(directory: str | os.PathLike[str] | None = None) -> list[Clip]:
+def clips(
+    directory: str | os.PathLike[str] | None = None, run: str | None = None, key: str | None = None
+) -> list[Clip]:
     """Return the clips in a store, oldest first. `flush()` first to include those being encoded.
 
     Args:
         directory: A store, one of its run folders, or a folder with stores beneath it. By
             default, this working directory's store, and those of runs that this process started
             with `dir=`.
+        run: Only those of the runs that have this id, name or "project/id".
+        key: Only those under this W&B key.
 
     Example:
         >>> import numpy as np, wandb_rlvideo
@@ -76,13 +82,38 @@ def clips(directory: str | os.PathLike[str] | None = None) -> list[Clip]:
         >>> max(wandb_rlvideo.clips("study"), key=lambda clip: clip.episode_return).episode
         1
     """
-    found = [entry.clip for store in stores(directory) for entry in store.entries()]
+    for name, value in (("run", run), ("key", key)):
+        if not isinstance(value, str | None):
+            raise TypeError(f"{name} must be a string, got {value!r}")
+    entries = [entry for store in stores(directory) for entry in _with_configs(store)]
+    if run is not None:  # a run may have had another name in an earlier start
+        starts = {entry.record.run for entry in entries}
+        paths = {start.path for start in starts if start and start.is_called(run)}
+        entries = [each for each in entries if each.record.run and each.record.run.path in paths]
+    found = (entry.clip for entry in entries if key in (None, entry.clip.key))
     return sorted(found, key=lambda clip: clip.id)
+
+
+def _with_configs(store: Store) -> Iterator[Entry]:
+    config_of = functools.cache(store.read_config)
+    for entry in store.entries():
+        if (run := entry.record.run) and (config := config_of(run)):
+            clip = replace(entry.clip, config=config)
+            entry = Entry(replace(entry.record, clip=clip), entry.file)
+        yield entry
+
+
+def given_clips(given: Clip | Iterable[Clip]) -> list[Clip]:
+    """For the `clips` argument of a public function."""
+    listed = list(given) if isinstance(given, Iterable) else [given]
+    if not all(isinstance(clip, Clip) for clip in listed):
+        raise TypeError(f"clips must be what wandb_rlvideo.clips() returns, got {given!r:.200}")
+    return listed
 
 
 def runs(among: Iterable[Store]) -> dict[str, list[Clip]]:
     """Each run's clips by its "project/id", and those of no run by their folder. Latest last."""
-    entries = {entry.clip.id: entry for store in among for entry in store.entries()}
+    entries = {entry.clip.id: entry for store in among for entry in _with_configs(store)}
     found: dict[str, list[Clip]] = {}
     for _, entry in sorted(entries.items()):
         run = entry.record.run

@@ -5,16 +5,19 @@ from __future__ import annotations
 import dataclasses
 import glob
 import hashlib
+import json
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from .._base import shared_files, signal_file
 from .._base.messages import describe, say_once
+from . import successes
 from .clip import Clip
 from .format import DAMAGE, ClipRecord, DamagedRecord, RunRef, dumps, loads
 
@@ -59,8 +62,9 @@ class Entry:
         with suppress(FileNotFoundError):  # pruned meanwhile
             self._move(LOGGED)._rewrite(dataclasses.replace(self.record, delivered=True))
 
-    def mark_replaced(self) -> Entry:
-        return self._rewrite(dataclasses.replace(self.record, replaced=True))
+    def mark_replaced(self, by: str | None) -> Entry:
+        """`by` is the SHA-256 of the script's video."""
+        return self._rewrite(dataclasses.replace(self.record, replaced=True, original=by))
 
     def reread(self) -> Entry | None:
         """The entry as it is on disk now, if it is still there."""
@@ -130,6 +134,26 @@ class Store:
     def count_file(self, run: RunRef) -> Path:
         """It holds the number of env steps that the run has taken, for a resume to count on."""
         return self.run_folder(run) / f"steps-{run.digest}"
+
+    def successes_file(self, run: RunRef) -> Path:
+        return self.run_folder(run) / f"{successes.FILE_PREFIX}{run.digest}"
+
+    def read_config(self, run: RunRef) -> dict[str, Any]:
+        """A damaged one is named and skipped."""
+        file = self._config_file(run)
+        try:
+            return dict(json.loads(shared_files.read(file)).items())
+        except (FileNotFoundError, NotADirectoryError):
+            return {}
+        except (*DAMAGE, OSError) as error:
+            say_once(file, f"skipped the config in {file} ({describe(error)})")
+            return {}
+
+    def write_config(self, run: RunRef, config: Mapping[str, Any]) -> None:
+        shared_files.write_atomically(self._config_file(run), json.dumps(config, default=str))
+
+    def _config_file(self, run: RunRef) -> Path:
+        return self.run_folder(run) / f"config-{run.digest}"
 
     def place(self, clip: Clip, run: RunRef | None) -> Clip:
         """Return `clip` with the path that it has once it is added."""

@@ -94,13 +94,18 @@ def write(file: Path, table: Table) -> None:
     shared_files.write_atomically(file, json.dumps(table))
 
 
+def loads(text: bytes) -> Table:
+    """Raises one of DAMAGE."""
+    rows = _rows(json.loads(text))
+    return _summed((key, task, [int(won), int(of)]) for key, task, (won, of) in rows if of > 0)
+
+
 def read(files: Iterable[Path]) -> Table:
     """Their sum. One that is damaged is named and skipped."""
-    rows = []
+    rows: list[tuple[str, str, list[int]]] = []
     for file in files:
         try:
-            found = _rows(json.loads(shared_files.read(file)))
-            rows += [(key, task, [int(won), int(of)]) for key, task, (won, of) in found if of > 0]
+            rows += _rows(loads(shared_files.read(file)))
         except FileNotFoundError:
             continue
         except (*DAMAGE, OSError) as error:

@@ -11,7 +11,7 @@ from pathlib import Path
 from .._base import background
 from .._base.lazy_numpy import np
 from .._base.messages import say_once
-from . import ffmpeg
+from . import decoding, ffmpeg
 from .cameras import Composer, cameras_in
 from .frames import Frame, auto_scale, check_size, enlarge, fit
 from .overlay import Readout, Strip
@@ -120,10 +120,7 @@ class Encoder:
         self._queue.wait()
         self.complete()
         height, width, _ = self._shape
-        output = ["-vf", f"format=rgb24,crop={width}:{height}:0:0", "-f", "rawvideo", "-"]
-        seconds = background.patience() + self.frames
-        pixels, _ = ffmpeg.run(["-i", ffmpeg.file_argument(self.path), *output], seconds)
-        return [frame.copy() for frame in np.frombuffer(pixels, np.uint8).reshape(-1, *self._shape)]
+        return list(decoding.frames(self.path, "-vf", f"format=rgb24,crop={width}:{height}:0:0"))
 
     def discard(self) -> None:
         self._discarded = True

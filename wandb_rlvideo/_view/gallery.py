@@ -18,7 +18,8 @@ from .._base.lazy_numpy import Array, np
 from .._base.messages import say
 from .._store import successes
 from .._store.clip import Clip, has_succeeded
-from . import frame_times
+from .._video import frame_times
+from . import configs
 from .pages import full_and_short, render
 
 _DOWNLOADS = "downloads"
@@ -64,7 +65,8 @@ class GalleryFolder:
         except FileNotFoundError:
             return None
         if not script.exists() or script.stat().st_mtime_ns < recorded:
-            if (signals := signal_file.read(clip.path)) is None:
+            signals = signal_file.read(clip.path)
+            if signals is None or not len(signals.frame_steps):  # none is tied to a frame
                 return None
             (draft := script.with_suffix(".part")).write_bytes(_as_script(signals).encode())
             draft.replace(script)
@@ -119,9 +121,12 @@ def write_gallery(clips: Sequence[Clip], page: Path) -> Path:
     folder, labels = GalleryFolder(page), full_and_short(clips)
     by_id = {clip.id: clip for clip in clips}
     rows = [_row(clip, *labels[clip.run_id], folder) for clip in by_id.values()]
-    shared_files.write_atomically(
-        page, render("gallery.html", clips=rows, episodes=_episodes(clips, labels))
-    )
+    differing = [
+        (labels[id_][0], [(name, configs.spell(value)) for name, value in entries.items()])
+        for id_, entries in configs.differences(clips).items()
+    ]
+    text = render("gallery.html", clips=rows, episodes=_episodes(clips, labels), configs=differing)
+    shared_files.write_atomically(page, text)
     folder.remove_unused()
     return folder.path
 

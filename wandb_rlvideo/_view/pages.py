@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from .._store.clip import Clip
+from . import configs
 
 _FITS = 20  # characters
 _CLEANRL = re.compile(r"(.+?)__(.+)__(\d+)__(\d{9,})")  # env, algorithm, seed, time
@@ -37,12 +38,22 @@ def run_label(clip: Clip) -> str:
 
 
 def full_and_short(clips: Sequence[Clip]) -> dict[str | None, tuple[str, str]]:
-    """By run id. Labels that would be alike get the id, as in "baseline (1a2b3c4d)"."""
+    """By run id. Labels that would be alike get the id, as in "baseline (1a2b3c4d)".
+
+    A short one is the config entries that differ, with the run's name where those are not enough.
+    """
     names = {clip.run_id: run_label(clip) for clip in clips}
     short = _shorten(set(names.values()))
     uses = Counter(names.values())
     ids = {id_: f" ({id_})" if uses[name] > 1 else "" for id_, name in names.items()}
-    return {id_: (name + ids[id_], short[name] + ids[id_]) for id_, name in names.items()}
+    by_config = configs.run_names(configs.differences(clips))
+    alike, labels = Counter(by_config.values()), {}
+    for id_, name in names.items():
+        parts = [by_config[id_]] if by_config[id_] else []
+        if not parts or alike[parts[0]] > 1:
+            parts.append(short[name] + ids[id_])
+        labels[id_] = name + ids[id_], " · ".join(parts)
+    return labels
 
 
 def _shorten(names: set[str]) -> dict[str, str]:

@@ -77,9 +77,7 @@ def show(clips: Clip | Iterable[Clip] | None = None) -> None:
         if not chosen:
             note = f"There are no clips in {listing.stores(None)[-1].root}."
     else:
-        chosen = list(clips) if isinstance(clips, Iterable) else [clips]
-        if not all(isinstance(clip, Clip) for clip in chosen):
-            raise TypeError(f"clips must be what wandb_rlvideo.clips() returns, got {clips!r}")
+        chosen = listing.given_clips(clips)
         note = "" if chosen else "There are no clips to show."
     chosen = sorted({clip.id: clip for clip in chosen}.values(), key=step_order)
 

@@ -6,7 +6,6 @@ import bisect
 import itertools
 import math
 import re
-import subprocess
 import tempfile
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -17,7 +16,7 @@ from pathlib import Path
 
 from .._base import background, shared_files
 from .._base.lazy_numpy import np
-from .._video import ffmpeg, repair
+from .._video import decoding, ffmpeg, repair
 from .._video.frames import Frame, auto_scale
 from .._video.text import BACKGROUND, NAME_COLOUR, VALUE_COLOUR, font
 
@@ -46,7 +45,7 @@ class Footage:
     def read(cls, path: Path, seconds: float) -> Footage:
         """Decode the first `seconds`. Raises EncoderError if the file is damaged."""
         allowance = ffmpeg.seconds_for(repair.inspect(path).frames)
-        arguments = [*_decoding(path), "-t", f"{seconds:f}", "-f", "framecrc", "-"]
+        arguments = [*decoding.strict_input(path), "-t", f"{seconds:f}", "-f", "framecrc", "-"]
         listing = ffmpeg.run(arguments, allowance)[0].decode()
         unit = re.search(r"#tb 0: (\S+)", listing)
         size = re.search(r"#dimensions 0: (\d+)x(\d+)", listing)
@@ -82,29 +81,9 @@ class Footage:
             f"scale=iw*{factor}:ih*{factor}:flags=neighbor+{exact},format=rgb24",
             f"scale={width}:{height}:flags=area+full_chroma_inp+{exact}",
         ]
-        command = [
-            *(ffmpeg.executable(), "-nostdin", "-filter_threads", "1", *_decoding(self.path)),
-            *("-vf", ",".join(filters), "-frames:v", str(len(self.times))),
-            *("-threads", "1", "-f", "rawvideo", "-pix_fmt", "rgb24", "-"),
-        ]
-        pipes = {"stdin": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-        decoder = ffmpeg.start_helper(command, stdout=subprocess.PIPE, **pipes)
-        assert decoder.stdout
-        try:
-            for _ in self.times:
-                with background.deadline(background.patience(), lambda: ffmpeg.stop(decoder)):
-                    data = decoder.stdout.read(height * width * 3)
-                if len(data) < height * width * 3:
-                    raise ffmpeg.EncoderError(f"ffmpeg failed or hung while it read {self.path}")
-                yield np.frombuffer(data, np.uint8).reshape(height, width, 3)
-        finally:
-            ffmpeg.kill(decoder)
-
-
-def _decoding(path: Path) -> list[str]:
-    strictly = ["-loglevel", "error", "-xerror", "-err_detect", "explode", "-threads", "1"]
-    source = ["-i", ffmpeg.file_argument(path), "-map", "0:v:0"]
-    return [*strictly, *source, *ffmpeg.keeping_timestamps()]
+        number = str(len(self.times))
+        yield from decoding.frames(self.path, "-vf", ",".join(filters), "-frames:v", number)
+        raise ffmpeg.EncoderError(f"{self.path} has changed while it was read")
 
 
 class Layout:

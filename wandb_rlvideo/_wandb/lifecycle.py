@@ -5,10 +5,13 @@ from __future__ import annotations
 import atexit
 import functools
 import os
+import secrets
 import signal
 import sys
 import time
 import weakref
+from collections.abc import Callable
+from dataclasses import replace
 from multiprocessing import parent_process, util
 from typing import Any
 
@@ -59,10 +62,12 @@ class _State:
         self.runless: Session | None = None
         self.unfinished: list[Session] = []
         self.sources: weakref.WeakSet[ClipSource] = weakref.WeakSet()
+        self.before_init: Callable[[], None] = lambda: None
         self.worker_exit: util.Finalize | None = None
 
 
 _state = _State()
+starting_id: str | None = None  # that of a job's run, while it may be `wandb.run`
 
 
 def forget_sessions() -> None:
@@ -91,7 +96,7 @@ def session_for(run: runs.Run | None = None) -> Session:
             rule = StepRule(worker_channel.WorkersCounts(channel))
             _state.parents.setdefault(posted, Session(*posted, logged_elsewhere=True, rule=rule))
         return _state.parents[posted]
-    if run is None:
+    if run is None or _is_jobs(run):
         return _runless_session()
     with forks.lock:
         if run in _state.by_run:
@@ -99,6 +104,31 @@ def session_for(run: runs.Run | None = None) -> Session:
         session = _state.by_run[run] = _adopt(run)
     session.catch_up()
     return session
+
+
+def start_job(job: RunRef, config: dict[str, Any]) -> Session:
+    """Clips with no run are `job`'s from now on."""
+    _state.runless = Session(job, config=config)
+    return _state.runless
+
+
+def call_before_init(callback: Callable[[], None]) -> None:
+    _state.before_init = callback
+
+
+def before_init() -> None:
+    _state.before_init()
+
+
+def give_job(run: runs.Run) -> None:
+    """It has been started for the job, and not by the script."""
+    (session := _runless_session()).publish_to(run)
+    _finish_with(run, session)
+    arm_exit()
+
+
+def _is_jobs(run: runs.Run) -> bool:
+    return starting_id is not None and runs.settings(run).run_id == starting_id
 
 
 def _runless_session() -> Session:
@@ -120,7 +150,10 @@ listening.rule_with_no_run = _only_rule
 
 def _adopt(run: runs.Run) -> Session:
     if runs.is_disabled(run):
-        session = Session(None, rule=listening.rule_of(run))
+        job = _runless_session().reference
+        own = job and replace(job, id=secrets.token_hex(4), project=None)
+        config = _runless_session().config()
+        session = Session(own, rule=listening.rule_of(run), config=config)
     else:
         home = Store(runs.wandb_folder(run) / FOLDER_NAME)
         listing.run_stores.setdefault(Store.default(), set()).add(home)
@@ -128,12 +161,16 @@ def _adopt(run: runs.Run) -> Session:
             return Session(runs.reference(run), home)
         session = Session(runs.reference(run), home, run, rule=listening.rule_of(run))
         session.watch(home)
-        with guard("hooking into the run's finish"):
-            runs.before_finish(run, functools.partial(_finish, session))
-            _hook_teardown()
+        _finish_with(run, session)
     _state.unfinished.append(session)
     arm_exit()
     return session
+
+
+def _finish_with(run: runs.Run, session: Session) -> None:
+    with guard("hooking into the run's finish"):
+        runs.before_finish(run, functools.partial(_finish, session))
+        _hook_teardown()
 
 
 def register(source: ClipSource) -> None:

@@ -23,6 +23,7 @@ _TENSORBOARD_WRITERS = ("torch.utils.tensorboard.writer", "tensorboardX.writer")
 _DOING = "listening for the script's step"
 _rules: WeakKeyDictionary[runs.Run, StepRule] = forks.emptied_after_fork(WeakKeyDictionary())
 rule_with_no_run: Callable[[], StepRule | None] = lambda: None  # noqa: E731
+scalar_listeners: list[Callable[[str, float, int], None]] = forks.emptied_after_fork([])
 
 
 def hear_definitions() -> None:
@@ -159,7 +160,14 @@ def _hook_skrl(module: Any) -> None:
 def _hear_event(event: Any) -> None:
     for scalar in event.summary.value:
         if scalar.HasField("simple_value") or scalar.metadata.plugin_data.plugin_name == "scalars":
-            _hear_scalar(scalar.tag, scalar.simple_value, event.step)
+            _hear_scalar(scalar.tag, _value_of(scalar), event.step)
+
+
+def _value_of(scalar: Any) -> float | None:
+    """`add_scalar(new_style=True)` writes it as a tensor."""
+    if scalar.HasField("simple_value"):
+        return float(scalar.simple_value)
+    return next(iter([*scalar.tensor.float_val, *scalar.tensor.double_val]), None)
 
 
 def _hear_scalar(tag: str, value: object, given: object, series: str | None = None) -> None:
@@ -171,6 +179,8 @@ def _hear_scalar(tag: str, value: object, given: object, series: str | None = No
     if rule is None or (step := _as_step(given)) is None:
         return
     rule.hear(series or tag, step, tag, TENSORBOARD)
+    for listener in scalar_listeners if isinstance(value, Real) else ():
+        listener(tag, float(value), step)  # type: ignore[arg-type]
     if tag in rule.metrics and (step := _as_step(value)):
         rule.hear(tag, step, tag)
     rule.counts.tell_workers()

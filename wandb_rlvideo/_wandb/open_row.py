@@ -181,8 +181,8 @@ class OpenRow:
                 del self._held[key]
                 self.written += 1
 
-    def close(self) -> None:
-        self.write()
+    def close(self, *, now: bool = True) -> None:
+        self.write(now=now)
         self._run.log(OurData(), commit=True)
 
     def set_aside(self) -> None:

@@ -16,6 +16,7 @@ from itertools import takewhile
 from operator import itemgetter
 from typing import TYPE_CHECKING
 
+from .._base import signal_file
 from .._base.messages import count, guard, option, say_once
 from .._step.rule import StepRule
 from .._store.clip import Clip, new_clip_id
@@ -24,6 +25,7 @@ from . import listening, runs
 from .open_row import OpenRow, ScriptsRows, open_rows
 from .scripts_videos import Arrival, ScriptsVideos, Share
 from .settling import Settler
+from .side_files import SideRecord, SideWriter
 
 if TYPE_CHECKING:
     from wandb import Video
@@ -65,10 +67,14 @@ class Publisher:
         self._run, self._on_claim = run, on_claim
         self.row = OpenRow(run, self._settler, earlier_names)
         self._reference = runs.reference(run)
+        self.side_files = SideWriter(self._upload)
+        self._settler.on_settled = self.side_files.settle
         self._keys: dict[str, _Key] = {}
         self._files = 0
+        self._side_names: set[str] = set()
         self._started = time.monotonic()
         self._is_draining = False
+        self.has_no_script = False  # then we close its rows, once their clips' steps are in
 
     @property
     def logged(self) -> int:
@@ -115,6 +121,9 @@ class Publisher:
     def advance(self) -> None:
         """Log whatever can be logged without moving the user's steps."""
         for name, key in self._keys.items():
+            if self.has_no_script:
+                self._give_rows(key, name)
+                continue
             sent = False
             while key.waiting and self._may_send(name, key):
                 key.opened_after = self.row.last_step()
@@ -139,6 +148,7 @@ class Publisher:
             self.advance()
         if self.rows.is_open:
             self._close_row()
+        self.side_files.write(now=True)
         if self._reference.offline:
             runs.write_out(self._run)
 
@@ -161,6 +171,8 @@ class Publisher:
             self.row.set_aside()
         self.row.write()
         self.row.write_extra()
+        self._settler.save(at_end=True)
+        self.side_files.write(now=True)
 
     def close(self) -> None:
         """Stop listening to the run, and give back the clips that it has not taken."""
@@ -169,6 +181,15 @@ class Publisher:
             if key.claimed and self.row.holds(name):
                 with suppress(OSError):
                     key.claimed.release()
+
+    def _give_rows(self, key: _Key, name: str) -> None:
+        while key.waiting or self.row.holds(name):
+            if not self.row.holds(name):
+                self._send(key)
+            self.row.write(now=self._is_draining)
+            if self.row.holds(name):
+                return
+            self.row.close(now=False)
 
     def _logs(self) -> int:
         return self.rows.calls + self._settler.rule.heard  # which has TensorBoard's too
@@ -184,13 +205,26 @@ class Publisher:
             self.row.show_in_summary(clip.key, video := self._video(clip))
             self.count_files(1)
         else:
-            entry = entry.mark_replaced()
+            entry = entry.mark_replaced(self._scripts_videos.digest_for(entry.record))
+        with guard("giving the run a clip's record"):
+            record = entry.record.for_run(self._reference)
+            digest = None if video is None else runs.digest_of(video)
+            side = SideRecord(record, digest, not self._settler.is_pending(clip))
+            self.side_files.add(side, signal_file.read_bytes(clip.path))
         if share is Share.NOTHING:
             self._settler.take(clip, now=True)
             if claimed := entry.claim(self._reference):
                 self._on_claim(claimed)
         elif not key.waiting or key.waiting[-1][0].clip.id != clip.id:
             key.waiting.append((entry, video))
+
+    def _upload(self, name: str, data: bytes) -> None:
+        runs.upload(self._run, name, data)
+        if name not in self._side_names:
+            self._side_names.add(name)
+            self.count_files(1)
+            if self._reference.offline:  # or a kill could leave the log without it, or its config
+                runs.write_out(self._run)
 
     def _video(self, clip: Clip) -> Video:
         import wandb

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 from .._base import background
 from .._base.messages import guard
+from .._store import successes
+from .._store.format import RunRef
 from .._store.liveness import AliveMark
 from .._store.store import HELD, LOGGED, WAITING, Entry, Store
+from .._store.successes import Table
 from . import runs, worker_channel
 from .publisher import Publisher
 from .scripts_videos import ScriptsVideos
@@ -26,20 +29,23 @@ class PublisherThread:
     def __init__(
         self,
         run: runs.Run,
+        reference: RunRef,
         settler: Settler,
         scripts_videos: ScriptsVideos,
         on_change: Callable[[Entry], None],
         on_round: Callable[[], None],
     ) -> None:
-        """`on_change` is told of each clip as it arrives, and as it is logged."""
+        """`on_change` is told of each clip of `reference` as it arrives, and as it is logged."""
         self._publisher = Publisher(run, on_change, settler=settler, scripts_videos=scripts_videos)
+        self._publisher.has_no_script = reference.is_job
         self._settler = settler
-        self._run = runs.reference(run)
+        self._run = reference
         self._on_change, self._on_round = on_change, on_round
         self._stores: set[Store] = set()
         self._alive_marks: dict[Store, AliveMark] = {}
         self._marked: set[Store] = set()
         self._seen: set[str] = set()  # the names of waiting records
+        self._shown_rates: dict[tuple[str, str], float] = {}
         self._listing_seconds = 0.0
         self._lock = threading.RLock()
         self._wake = threading.Event()
@@ -65,12 +71,16 @@ class PublisherThread:
                     self._publisher.decide(now=now)
                     self._publisher.advance()
                     self._settler.save()
+                with guard("giving the run a clip's record"):
+                    self._publisher.side_files.write(now=now)
 
-    @contextmanager
-    def summary(self) -> Iterator[Callable[[str, float, str], None]]:
-        """Gives one thread at a time the function that puts a value there."""
+    def show_successes(self, table: Table) -> None:
         with self._lock:
-            yield self._publisher.row.show_in_summary
+            self._publisher.side_files.set_successes(table)
+            for (key, name), rate in successes.rates(table).items():
+                if self._shown_rates.get((key, name)) != rate:
+                    self._publisher.row.show_in_summary(key, rate, name)
+                    self._shown_rates[key, name] = rate
 
     def send_open_row(self) -> None:
         with self._lock:
@@ -87,7 +97,6 @@ class PublisherThread:
                         entry.release()
             self._collect()
             self._publisher.drain()
-            self._settler.save(at_end=True)
 
     def close(self) -> int:
         """Returns how many clips are left waiting."""

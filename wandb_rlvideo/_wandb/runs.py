@@ -13,6 +13,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from .._base import shared_files
 from .._store.format import RunRef
 
 if TYPE_CHECKING:
@@ -182,3 +183,26 @@ def mark_as_ours(video: Any) -> None:
 def scripts_file(video: Any) -> tuple[Path, str] | None:
     """The file and the SHA-256 of a `wandb.Video` that is not ours."""
     return None if hasattr(video, "_is_a_clip") else (Path(video._path), video._sha256)
+
+
+def digest_of(video: Any) -> str:
+    return str(video._sha256)
+
+
+def upload(run: Run, name: str, data: bytes) -> None:
+    """As a file of `run`, with no row. `Run.save` would warn of links, and print."""
+    shared_files.write_atomically(Path(settings(run).files_dir, name), data)
+    interface: Any = run._interface
+    interface.publish_files({"files": [(name, "now")]})
+
+
+def config(run: Run) -> dict[str, Any]:
+    """Without wandb's own entries."""
+    return {name: value for name, value in dict(run._config._items).items() if name != "_wandb"}
+
+
+def hide_live_run() -> None:
+    """Leave `wandb.run` and `wandb.log` as they are before any `wandb.init`."""
+    from wandb.sdk.lib import module
+
+    module.unset_globals()  # type: ignore[no-untyped-call]

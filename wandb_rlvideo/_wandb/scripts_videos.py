@@ -13,6 +13,7 @@ from enum import Enum, auto
 
 from .._base.messages import option, say_once
 from .._step.counts import Tally
+from .._store.format import ClipRecord
 from .._store.store import Entry
 
 PATIENCE_SECONDS = 30.0
@@ -43,7 +44,7 @@ class ScriptsVideos:
         self.being_read: set[str] = set()  # ids of drafts that may show an episode that we filmed
         # By the id of a clip that we filmed:
         self.rendered_too: dict[str, bool] = {}  # False if the script only has its observations
-        self._replaced: dict[str, tuple[Share, int]] = {}
+        self._replaced: dict[str, tuple[Share, int, str]] = {}
         self._sent: dict[str, float] = {}  # when each file arrived that we have logged, by digest
         self._lateness = 0.0  # the longest that the script has taken to log one of those
 
@@ -59,9 +60,14 @@ class ScriptsVideos:
                 f"pass {option('exclude=')} a path glob.",
             )
 
-    def replace(self, clip_ids: Iterable[str], length: int, share: Share) -> None:
+    def replace(self, clip_ids: Iterable[str], length: int, share: Share, digest: str) -> None:
         """A video of the script's shows the first `length` steps of these clips' episode."""
-        self._replaced.update(dict.fromkeys(clip_ids, (share, length)))
+        self._replaced.update(dict.fromkeys(clip_ids, (share, length, digest)))
+
+    def digest_for(self, record: ClipRecord) -> str | None:
+        """That of the script's video, for a clip of which the run does not get all."""
+        replaced = self._replaced.get(record.clip.id)
+        return replaced[2] if replaced else record.original
 
     def is_decided(self, arrival: Arrival, logs: int, steps: Tally) -> bool:
         """Call now and then. `logs` and `steps` tell how far the script has come."""
@@ -95,6 +101,6 @@ class ScriptsVideos:
         record = arrival.entry.record
         if record.replaced or record.original in self.logged:
             return Share.NUMBERS
-        share, length = self._replaced.get(record.clip.id, (Share.ALL, 0))
+        share, length, _ = self._replaced.get(record.clip.id, (Share.ALL, 0, ""))
         is_all_shown = (record.clip.episode_length or (record.clip.frames or 0) - 1) <= length
         return share if is_all_shown else Share.ALL

@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import json
 import math
 import multiprocessing
+import threading
 import time
-from collections.abc import Callable
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
 
 from .._base import background, shared_files
 from .._base.interrupts import is_handling_sigterm
@@ -22,18 +26,22 @@ from .._store.store import HELD, UNDRAWN, WAITING, Entry, Store
 from .._video import helper
 from . import listening, runs, worker_channel
 from .account import Account, Cost
+from .curves import Curves
 from .publisher_thread import PublisherThread
 from .scripts_videos import ScriptsVideos
 from .settling import Settler
 from .success_rates import SuccessRates
 
 _FINISH_PATIENCES = 15  # five minutes by default: a replayed MuJoCo episode takes over one
-_COUNT_SECONDS = 10  # how often a run's count of steps is written down
+_COUNT_SECONDS = 10  # how often a run's counts and its config are written down
 LAST_ROW_SECONDS = 1  # for an encoder to finish, so that its clip can join the script's last row
 
 
 class Session:
-    """With no `run`, clips stay in the store: marked for `reference`, if there is one."""
+    """With no `run`, clips stay in the store: marked for `reference`, if there is one.
+
+    That of a job under `wandb-rlvideo run` has one from the start, and may be given a run later.
+    """
 
     def __init__(
         self,
@@ -43,6 +51,7 @@ class Session:
         *,
         logged_elsewhere: bool = False,  # whether another process logs these clips
         rule: StepRule | None = None,
+        config: Mapping[str, Any] | None = None,  # a job's
     ) -> None:
         self.reference = reference
         self.logged_elsewhere = logged_elsewhere
@@ -54,7 +63,15 @@ class Session:
         self._saved_states: set[str] = set()  # the ids of clips
         self.rule = rule or StepRule()
         self._saved_count, self._count_is_due = -1, 0.0
+        self._rates_are_due, self._counts_lock = 0.0, threading.RLock()
         self._run, self.scripts_videos = run, ScriptsVideos()
+        self.config: Callable[[], dict[str, Any]]
+        self.config = partial(dict, config or {}) if run is None else partial(runs.config, run)
+        self._saved_configs: dict[Store, str] = {}
+        self.is_job = bool(reference and reference.is_job)
+        self.curves: Curves | None = None
+        if self.is_job and reference and reference.project:
+            self.curves = Curves(self.rule, is_in_worker=logged_elsewhere)
         self._settler = Settler(self.rule, reference, has_publisher=run is not None)
         self.success_rates = SuccessRates(reference, is_in_worker=logged_elsewhere)
         self._publisher: PublisherThread | None = None
@@ -62,9 +79,20 @@ class Session:
             self._read_count()
             if self.rule.is_resumed:
                 self.success_rates.resume(self.home)
-            self._publisher = PublisherThread(
-                run, self._settler, self.scripts_videos, self._note, self._save_counts
-            )
+            self.publish_to(run)
+
+    def publish_to(self, run: runs.Run) -> None:
+        assert self.reference
+        self._settler.has_publisher = True
+        self._publisher = publisher = PublisherThread(
+            run, self.reference, self._settler, self.scripts_videos, self._note, self._save_counts
+        )
+        for store in self._stores.copy():
+            publisher.watch(store)
+
+    @property
+    def has_run(self) -> bool:
+        return bool(self._publisher or (self.reference and not self.is_job))
 
     @property
     def home(self) -> Store:
@@ -79,7 +107,7 @@ class Session:
     @property
     def is_stranded(self) -> bool:
         """Whether its run has finished, or belongs to a process that can't hear from this one."""
-        return bool(self.reference and not (self._publisher or self.logged_elsewhere))
+        return self.has_run and not (self._publisher or self.logged_elsewhere)
 
     @property
     def may_end_abruptly(self) -> bool:
@@ -101,7 +129,8 @@ class Session:
 
     def start_training(self) -> None:
         """With no run to tell trainings apart, a new recorder starts the count anew."""
-        if self.reference is None and not self.logged_elsewhere and any(self.rule.counts.read()):
+        is_alone = not (self.has_run or self.curves or self.logged_elsewhere)
+        if is_alone and any(self.rule.counts.read()):
             self._settle()
             self.rule.forget()
 
@@ -156,6 +185,7 @@ class Session:
         """`clip` lies in `store` as MuJoCo's states, and is about to be drawn."""
         self._saved_states.add(clip.id)
         self.account.cost.being_drawn[clip.id] = clip.key
+        self._save_config(store)
         self.watch(store)
 
     def release(self, store: Store, held: Entry) -> None:
@@ -179,24 +209,26 @@ class Session:
         self.watch(store)
         if self._publisher or self.logged_elsewhere:
             return
-        if self.reference or self.may_end_abruptly:
+        if self.has_run or self.may_end_abruptly:
             why = "its run has finished or belongs to another process"
             say_once(
                 "stranded",
                 f"a clip can't be logged from here, because "
-                f"{why if self.reference else 'this worker has no run'}. For workers, call "
+                f"{why if self.has_run else 'this worker has no run'}. For workers, call "
                 f"monitor() in the parent first. {how_to_sync({store})}",
             )
 
     def _note(self, entry: Entry) -> None:
+        if (store := Store(entry.clip.path.parent.parent)) not in self._saved_configs:
+            self._save_config(store)
         for budget in list(self._budgets.values()):
-            if budget.store.root == entry.clip.path.parent.parent:
+            if budget.store.root == store.root:
                 budget.note(entry)
 
     def deliver(self) -> None:
+        self._save_counts(now=True)
         if self._publisher:
             self._publisher.deliver(now=True)
-        self._save_counts(now=True)
         self._settle(at_end=False)
         self._await_budgets()
 
@@ -240,21 +272,34 @@ class Session:
         publisher, self._publisher = self._publisher, None
         if publisher:
             unlogged, logged = publisher.close(), publisher.logged
-        elif self.reference or self.logged_elsewhere:
+        elif self.has_run or self.logged_elsewhere:
             return  # the run's owner gives the account
         else:
-            unlogged, logged, why_unlogged = self._stored, 0, "no W&B run was live"
-            if (channel := worker_channel.own) and (workers := channel.take_runless_clips()):
-                unlogged += workers
-                self._stores.update(channel.stores())
+            unlogged, logged, why_unlogged = self._count_kept(), 0, "no W&B run was live"
         stores = self._stores.copy()
         names = (name for store in stores for name in store.names(self.reference, UNDRAWN))
         undrawn = {name.removesuffix(".json") for name in names}
         if not publisher:  # the others are those of other jobs
             undrawn &= self._saved_states
         origins, sync = self._settler.take_origins(), how_to_sync(stores)
+        if self.is_job and not self.curves:
+            sync += " To log such a job as it goes, pass --project NAME to `run`."
         self.account.close(logged, unlogged, why_unlogged, undrawn, sync, origins)
         self._stored, self._run = 0, None
+
+    def _count_kept(self) -> int:
+        """The clips that had no run, with those of workers, whose stores become ours."""
+        channel = worker_channel.own
+        theirs = set(channel.stores() if channel else ())
+        if self.reference:
+            kept = {s: len(s.names(self.reference, WAITING)) for s in self._stores | theirs}
+            for store in filter(kept.get, kept):
+                self._stores.add(store)
+                self._save_config(store)
+            return sum(kept.values())
+        if workers := channel.take_runless_clips() if channel else 0:
+            self._stores |= theirs
+        return self._stored + workers
 
     def await_clips(self, queue: background.TaskQueue | None = None) -> None:
         """Wait for `queue`, or for all. Give up when no frame has been done for a long time."""
@@ -287,10 +332,13 @@ class Session:
                 self.rule.counts.earlier = None
 
     def _save_counts(self, *, now: bool = False) -> None:
-        if not self.is_stranded:
-            summary = self._publisher.summary() if self._publisher else nullcontext()
-            with guard("reporting the success rate"), summary as show:
-                self.success_rates.update(self._stores.copy(), show, now=now)
+        if not self.is_stranded and (now or time.monotonic() > self._rates_are_due):
+            self._rates_are_due, publisher = time.monotonic() + _COUNT_SECONDS, self._publisher
+            with guard("reporting the success rate"), self._counts_lock:
+                show = publisher.show_successes if publisher else None
+                self.success_rates.update(self._stores.copy(), show)
+            for store in list(self._saved_configs):
+                self._save_config(store)
         counts, is_due = self.rule.counts, now or time.monotonic() > self._count_is_due
         if self._publisher and self.reference and counts.earlier is not None and is_due:
             steps = counts.earlier + total(counts.read())
@@ -298,6 +346,15 @@ class Session:
                 self._saved_count, self._count_is_due = steps, time.monotonic() + _COUNT_SECONDS
                 with suppress(OSError):  # whoever stores a clip there says what is wrong
                     shared_files.write_atomically(self.home.count_file(self.reference), str(steps))
+
+    def _save_config(self, store: Store) -> None:
+        """An offline resume knows only what this start was given, so earlier entries stay."""
+        if self.reference and not (self.logged_elsewhere or self.is_stranded):
+            with guard("keeping the run's config"), suppress(OSError):
+                text = json.dumps(config := self.config(), default=str)
+                if text != self._saved_configs.setdefault(store, "{}"):
+                    store.write_config(self.reference, store.read_config(self.reference) | config)
+                    self._saved_configs[store] = text
 
     def _settle(self, *, at_end: bool = True) -> None:
         """Where there is a publisher, its thread does this."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -17,7 +18,7 @@ from .._store.draft import amend
 from .._store.format import RunRef
 from .._store.store import Entry
 
-_LONGEST_WAIT_SECONDS = 300
+LONGEST_WAIT_SECONDS = 300
 _ORIGINS = {
     COUNTED: "counting env steps",
     TENSORBOARD: "TensorBoard",
@@ -35,7 +36,7 @@ def dump_span(start: Position | None, end: Position) -> str:
     return json.dumps([start, end], separators=(",", ":"))
 
 
-def _load_span(text: str) -> tuple[Position | None, Position]:
+def load_span(text: str) -> tuple[Position | None, Position]:
     start, end = (each and Position(*each) for each in json.loads(text))
     return start and start._replace(tally=tuple(start.tally)), end._replace(tally=tuple(end.tally))
 
@@ -51,23 +52,25 @@ class _Pending:
 
     @property
     def is_overdue(self) -> bool:
-        return time.monotonic() > self.since + _LONGEST_WAIT_SECONDS
+        return time.monotonic() > self.since + LONGEST_WAIT_SECONDS
 
 
 class Settler:
     """A clip is stored with the best step that is known, and gets its last one when it is taken."""
 
     def __init__(self, rule: StepRule, run: RunRef | None, *, has_publisher: bool) -> None:
-        self.rule, self._run, self._has_publisher = rule, run, has_publisher
+        self.rule, self._run, self.has_publisher = rule, run, has_publisher
         self._pending: dict[str, _Pending] = {}  # by clip id
         self._first_counted: _Pending | None = None  # of those that were taken
         self._origins: dict[str, Series | None] = {}
+        # Told of a clip that was taken, and whether that is the last word on its start too.
+        self.on_settled: Callable[[Clip, bool], None] = lambda clip, is_last_word: None
         self._saved_at = -1  # a value of `StepRule.heard`
         self._lock, self._saving = threading.RLock(), threading.RLock()
 
     def revised(self, clip: Clip, span: str | None) -> Clip:
         """For a clip that is being stored."""
-        return self._judge(clip, *_load_span(span))[0] if span else clip
+        return self._judge(clip, *load_span(span))[0] if span else clip
 
     def add(self, entry: Entry) -> None:
         """Call once a clip waits for its run. It may be a worker's, or an earlier start's."""
@@ -75,11 +78,14 @@ class Settler:
         if span is None or entry.record.run != self._run:
             self._note_origin(Verdict(None, True, source=clip.step_source))
         elif clip.id not in self._pending:
-            start, end = _load_span(span)
+            start, end = load_span(span)
             if end.name:
                 self.rule.require(end.name)
             self._pending[clip.id] = _Pending(entry, clip, start, end, time.monotonic())
             self._saved_at = -1
+
+    def is_pending(self, clip: Clip) -> bool:
+        return clip.id in self._pending
 
     def awaits_its_metric(self, clip: Clip) -> bool:
         """Whether `step=` names a metric that does not tell the clip's step yet."""
@@ -111,9 +117,9 @@ class Settler:
         with self._saving:
             has_news, self._saved_at = self._saved_at != self.rule.heard, self.rule.heard
             for pending in list(self._pending.values()):
-                if at_end and not self._has_publisher:
+                if at_end and not self.has_publisher:
                     self.take(pending.clip, now=True)
-                if has_news or pending.is_taken or not self._has_publisher:
+                if has_news or pending.is_taken or not self.has_publisher:
                     self._save(pending)
             if doubt := self._doubt(at_end):
                 say_once(self.rule, doubt)
@@ -146,11 +152,13 @@ class Settler:
         with self._lock:
             if not pending.is_taken:
                 pending.clip, verdict = self._judge(pending.clip, pending.start, pending.end)
-                if verdict.is_final and verdict.series and not self._has_publisher:
+                if verdict.is_final and verdict.series and not self.has_publisher:
                     self.take(pending.clip, now=True)
             if pending.is_taken and self._settle_start(pending):
                 del self._pending[stored.id]
-            clip = replace(pending.clip, path=stored.path)
+            clip, is_taken = replace(pending.clip, path=stored.path), pending.is_taken
+        if is_taken:
+            self.on_settled(clip, not self.is_pending(clip))
         if clip != stored:
             with suppress(OSError):  # it was pruned, or the disk is full; its row is right anyway
                 pending.entry = amend(pending.entry, clip)
@@ -177,7 +185,7 @@ class Settler:
     def _doubt(self, at_end: bool) -> str | None:
         rule, first, step = self.rule, self._first_counted, option("step=")
         advice = f'Log "global_step", or name your metric with {step}.'
-        for name in rule.required if at_end and self._has_publisher else ():
+        for name in rule.required if at_end and self.has_publisher else ():
             if not rule.series(name):
                 return (
                     f"the script has not logged {name!r}, which {step} names, so steps are counted."

@@ -35,6 +35,7 @@ from .._store.liveness import is_locked_elsewhere
 from .._store.store import Store
 
 LONGEST_NAME_BYTES = 255
+OWN_RUN = "a worker has called wandb.init"  # a flag
 _ROWS = 512  # of counts: the owner's, and one for each living worker. Any more share the last.
 _COUNTS_BYTES = 8 * SLOTS * _ROWS
 _LABELLED, _REQUESTED = 0, 1  # two cells after the counts: when the owner last made each call
@@ -76,9 +77,10 @@ class WorkerChannel:
             self._memory = mmap.mmap(file.fileno(), 0)
         self._cells = memoryview(self._memory)[:_COUNTS_BYTES].cast("q")
         self._calls = memoryview(self._memory)[_COUNTS_BYTES:_CELLS_BYTES].cast("q")
+        self.vectors: dict[int | None, StepCounter] = {}  # in the owner, by a worker's pid
         self._shared: Counts | None = None
         self._labels: tuple[int, Mapping[str, Any]] = 0, {}  # as they were last posted or read
-        self._read_bytes: dict[Path, int] = {}  # of the files of successes that were set aside
+        self._read_bytes: dict[Path, int] = {}  # of the files of lines that were set aside
 
     def share(self, counts: Counts | None) -> None:
         """Have workers see `counts`, and add to them, in the place of the earlier ones."""
@@ -142,21 +144,22 @@ class WorkerChannel:
     def latest_request(self) -> int:
         return self._calls[_REQUESTED]
 
-    def post_successes(self, run: RunRef, counts: Mapping[str, Any]) -> None:
-        with self._path(f"successes of {run.path}").open("ab", buffering=0) as file:
-            file.write(f"{json.dumps(counts)}\n".encode())
+    def post_line(self, topic: str, message: object) -> None:
+        with self._path(topic).open("ab", buffering=0) as file:
+            file.write(f"{json.dumps(message)}\n".encode())
 
-    def take_successes(self, run: RunRef) -> list[Any]:
+    def take_lines(self, topic: str) -> list[Any]:
         """The file is set aside, and read twice, since a worker may still have it open."""
-        file = self._path(f"successes of {run.path}")
+        file = self._path(topic)
         lines = self._new_lines(aside := file.with_suffix(".aside"))
         with suppress(OSError):
             file.replace(aside)
             self._read_bytes[aside] = 0
         return [json.loads(line) for line in lines + self._new_lines(aside)]
 
-    def post_row(self, pid: int | None, index: int, size: int) -> None:
+    def post_row(self, pid: int | None, index: int, size: int, vector: StepCounter) -> None:
         """That worker has one sub-env of a vector env, whose steps are counted here."""
+        self.vectors[pid] = vector
         if not (file := self._path(f"row of {pid}")).exists():
             file.write_text(f"{index} {size}")
 

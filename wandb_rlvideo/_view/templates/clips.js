@@ -5,6 +5,9 @@ const [runs, keys] = [distinct(clips, "run"), distinct(clips, "key")];
 const clipsById = new Map(clips.map((clip) => [clip.id, clip]));
 const colourOf = (place) => `var(--run${place}, oklch(0.66 0.14 ${place * 137.5}))`;
 const folded = (text) => text.normalize("NFKC").toLowerCase();
+// For each run, the config entries in which runs differ.
+const configs = new Map(JSON.parse($("configs").textContent));
+const CONFIG = "config.";
 const hasOutcomes = clips.some((clip) => clip.outcome !== "unknown");
 
 for (const clip of clips) {
@@ -17,19 +20,23 @@ for (const clip of clips) {
   clip.colour = colourOf(run);
   clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
   clip.labels = new Map(clip.labels);
-  clip.words = folded([clip.run, clip.shortRun, clip.runId ?? "", clip.key, ...clip.labels.values()].join(" "));
+  const config = configs.get(clip.run);
+  clip.groups = new Map([...config.map(([name, value]) => [CONFIG + name, value.trim() || '""']), ...clip.labels]);
+  const entries = config.map((entry) => entry.join("="));
+  clip.words = folded([clip.run, clip.shortRun, clip.runId ?? "", clip.key, ...entries, ...clip.labels.values()].join(" "));
 }
 
-// The names of the labels. The one that makes the fewest groups, but more than one, is first, unless there are tasks.
-const groupsBy = (name) => new Set(clips.map((clip) => clip.labels.get(name))).size;
-const labelNames = [...new Set(clips.flatMap((clip) => [...clip.labels.keys()]))]
+// The labels and config entries. The one that makes the fewest groups, but more than one, is first, unless there are
+// tasks. Seeds are what a group is averaged over, so they come late.
+const groupsBy = (name) => new Set(clips.map((clip) => clip.groups.get(name))).size;
+const groupNames = [...new Set(clips.flatMap((clip) => [...clip.groups.keys()]))]
   .map((name) => [name, groupsBy(name)])
-  .map(([name, groups]) => [name, groups < 2 ? clips.length + 1 : name === "task" ? 0 : groups])
+  .map(([name, groups]) => [name, groups < 2 ? clips.length + 1 : name === "task" ? 0 : /seed/i.test(name) ? clips.length : groups])
   .sort((a, b) => a[1] - b[1])
   .map(([name]) => name);
 // A label is never blank, so a blank stands for a clip that lacks it.
 const NO_LABEL = " ";
-const groupOf = (clip, by) => clip.labels.get(by || labelNames[0]) ?? NO_LABEL;
+const groupOf = (clip, by) => clip.groups.get(by || groupNames[0]) ?? NO_LABEL;
 
 // A value that is copied from W&B may come with quotes.
 const bare = (text) => folded(text).replace(/^[\s"']+|[\s"']+$/g, "");

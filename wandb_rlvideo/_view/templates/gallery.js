@@ -20,14 +20,14 @@ function notify(...problems) {
 function saveAddress() {
   if (!current && !$("notice").hidden) return; // the link may work once the page is written again
   const controls = valuesOf(CONTROLS);
-  if (controls.group) controls.by ||= labelNames[0]; // a later page may have another first
+  if (controls.group) controls.by ||= groupNames[0]; // a later page may have another first
   address.write({ clip: current?.id, frame: current && stage.pausedFrame, compare: pinned?.id, ...controls });
 }
 
 function openAddress() {
   const [asked, problems] = [address.read(), []];
   for (const name of CONTROLS) {
-    $(name).value = name === "by" && asked.by === labelNames[0] ? "" : asked[name] ?? "";
+    $(name).value = name === "by" && asked.by === groupNames[0] ? "" : asked[name] ?? "";
     if ($(name).selectedIndex !== -1) continue;
     problems.push(`This page has no ${name} "${asked[name]}".`);
     $(name).value = "";
@@ -61,7 +61,7 @@ function showMatches() {
     /^[0-9a-f]{16,}$/.test(id) && !clipWithId(id) ? noSuchClip(id) : "No clip matches the filters.";
   list.show(visible);
   chart.show(visible);
-  if (labelNames.length) groups.show(matching({ ...filters(), group: "", outcome: "" }), filters());
+  if (groupNames.length) groups.show(matching({ ...filters(), group: "", outcome: "" }), filters());
 }
 
 function firstChoice() {
@@ -117,9 +117,9 @@ if (hasOutcomes) {
   $("outcome").append(...[...outcomes].map((name) => new Option(name[0].toUpperCase() + name.slice(1), name)));
 }
 $("outcome").parentNode.hidden = !hasOutcomes;
-$("by").append(...(labelNames.length ? labelNames : [""]).map((name, place) => new Option(name, place ? name : "")));
-$("by").parentNode.hidden = labelNames.length < 2;
-$("groups-card").hidden = !labelNames.length;
+$("by").append(...(groupNames.length ? groupNames : [""]).map((name, place) => new Option(name, place ? name : "")));
+$("by").parentNode.hidden = groupNames.length < 2;
+$("groups-card").hidden = !groupNames.length;
 $("by").addEventListener("change", () => pickGroup(""));
 
 for (const name of ["run", "key", "outcome", "sort"]) $(name).addEventListener("change", applyControls);

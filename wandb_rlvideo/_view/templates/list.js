@@ -24,7 +24,7 @@ class List {
     const nameLines = runs.length > 1 && clips.some((clip) => clip.shortRun.length > 16) ? 2 : 1;
     $("browser").style.cssText = `
       --columns: ${widths.map((width) => `${width}ch`).join(" ")} ${hasOutcomes ? 14 : 0}px;
-      --name-lines: ${nameLines}; --row-height: ${14 + 16 * nameLines + 13 * (keys.length > 1 || labelNames.length > 0)}px`;
+      --name-lines: ${nameLines}; --row-height: ${14 + 16 * nameLines + 13 * (keys.length > 1 || clips.some((clip) => clip.labels.size))}px`;
   }
 
   show(visible) {

@@ -17,6 +17,18 @@ class FrameTimes(NamedTuple):
     start: int
     durations: list[tuple[int, int]]  # so many frames in a row, and how long each one lasts
 
+    @property
+    def frames(self) -> int:
+        return sum(frames for frames, _ in self.durations)
+
+    @property
+    def rate(self) -> float | None:
+        """The mean. The last frame's length is left out, since some writers give it none."""
+        last = self.durations[-1][1]
+        span = sum(frames * length for frames, length in self.durations) - last
+        frames, span = (self.frames - 1, span) if span else (1, last)
+        return float(f"{frames * self.per_second / span:.6g}") if span else None
+
 
 def read(video: Path) -> FrameTimes | None:
     """None if the file is missing or damaged."""

@@ -1,0 +1,78 @@
+"""The config entries in which runs differ, and the names that those give them."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from .._store.clip import Clip
+
+_LONGEST_VALUE = 40  # characters
+_MOST_IN_A_NAME = 3  # unless more are needed to tell runs apart
+_PLACE_OR_TIME = re.compile(r"^([/~]|\w:\\)|1\d{9}|\d{4}-?\d\d-?\d\d[-_ T/]\d\d")
+
+ByRun = dict[str | None, dict[str, Any]]  # by run id, and then by an entry's name
+
+
+def differences(clips: Iterable[Clip]) -> ByRun:
+    """Nested entries have dots in their names. Those with the fewest values come first.
+
+    Text that is long, or holds an absolute path, a time or the run's id, tells no experiment.
+    """
+    configs = {clip.run_id: clip.config for clip in clips}
+    flat = {id_: dict(_flattened(config)) for id_, config in configs.items()}
+    values: dict[str, list[str]] = {}
+    unfit = set()
+    for id_, entries in flat.items():
+        for name, value in entries.items():
+            values.setdefault(name, []).append(text := spell(value))
+            is_own = isinstance(value, str) and (
+                _PLACE_OR_TIME.search(text) or (id_ and len(id_) >= 8 and id_ in text)
+            )
+            if is_own or len(text) > _LONGEST_VALUE:
+                unfit.add(name)
+    runs = sum(map(bool, flat.values()))
+    kinds = {name: len(set(texts)) + (len(texts) < runs) for name, texts in values.items()}
+    names = sorted((n for n in kinds.keys() - unfit if kinds[n] > 1), key=lambda n: (kinds[n], n))
+    return {id_: {n: own[n] for n in names if n in own} for id_, own in flat.items()}
+
+
+def run_names(differing: ByRun) -> dict[str | None, str]:
+    """Such as "lr=0.001 · seed=2". Entries that tell more runs apart go before those that don't."""
+    kinds = Counter(
+        n for n, _ in {(n, spell(v)) for own in differing.values() for n, v in own.items()}
+    )
+    order = sorted(kinds, key=lambda name: (kinds[name], name))
+    needed: list[str] = []
+    groups = dict.fromkeys(differing, "")
+    for name in order:
+        split = {
+            id_: f"{groups[id_]}\n{spell(own.get(name, ''))}" for id_, own in differing.items()
+        }
+        if len(set(split.values())) > len(set(groups.values())):
+            groups = split
+            needed.append(name)
+    spare = [name for name in order if name not in needed][: max(0, _MOST_IN_A_NAME - len(needed))]
+    shown = sorted([*needed, *spare])
+    return {
+        id_: " · ".join(f"{name}={spell(own[name])}" for name in shown if name in own)
+        for id_, own in differing.items()
+    }
+
+
+def spell(value: object) -> str:
+    """The server may give 1.0 back as 1."""
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        value = int(value)
+    return value if isinstance(value, str) else json.dumps(value, default=str, ensure_ascii=False)
+
+
+def _flattened(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in config.items():
+        if isinstance(value, Mapping):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield f"{prefix}{name}", value
