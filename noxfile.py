@@ -26,7 +26,7 @@ class Stack:
 
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
     envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright
-    highway-env matplotlib minigrid joblib sb3-contrib crafter sbx-rl supersuit"""
+    highway-env matplotlib pandas minigrid joblib sb3-contrib crafter sbx-rl supersuit"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
 ISAAC = f"{TORCH} stable-baselines3 lazy_loader prettytable tensorboard toml"
 
@@ -45,8 +45,8 @@ STACKS = {
         f"gym==0.22.0 moviepy==1.0.3 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/global_step core/keep core/monitor core/outcomes
-        core/publishing core/record core/recorder core/server_faults core/shared_keys core/sync
-        core/tutorial_encoders""",
+        core/project core/publishing core/pull core/record core/recorder core/server_faults
+        core/shared_keys core/studies core/sync core/tutorial_encoders""",
         workers=3,  # the old wandb leaves a worker waiting half of the time
     ),
     "frameworks": Stack(

@@ -12,7 +12,7 @@ import measure
 import numpy as np
 import wandb
 from hopper import hopper_clip, long_job  # noqa: F401  # cases too
-from large_store import large_store  # noqa: F401  # a case too
+from large_store import large_store, pull  # noqa: F401  # a case too
 from turns import wait_for_the_start
 from workloads import GAMES, LongEpisode, first, log_files
 

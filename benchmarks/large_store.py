@@ -1,6 +1,9 @@
 """The operations whose time depends on the size of a store."""
 
+import os
+import sys
 from contextlib import contextmanager
+from pathlib import Path
 
 import wandb
 from turns import wait_for_the_start
@@ -69,4 +72,28 @@ def large_store(count):
             for _ in range(NEW_CLIPS):
                 play(env)
     assert NEW_CLIPS < len(wandb_rlvideo.clips()) < count / 2
+    return seconds
+
+
+def pull(count):
+    """From the tests' stand-in for the server, in this process, and from the run's folder."""
+    sys.path.append(str(Path(__file__).parent.parent / "tests"))
+    from support.fake_wandb_server import FakeWandbServer
+
+    with FakeWandbServer() as server:
+        os.environ.update(server.env)
+        fill_store(count)
+        cli(["sync"], standalone_mode=False)
+        ((path, run),) = server.runs.items()
+        assert len(run.files) < 1.1 * count
+        clock, seconds = wait_for_the_start(), {}
+        for name, source, output in (
+            ("pull, from the server", path, "pulled"),
+            ("pull, with nothing new", path, "pulled"),
+            ("pull, from folders", "wandb", "copied"),
+        ):
+            start = clock()
+            cli(["pull", source, "--output", output], standalone_mode=False)
+            seconds[name] = clock() - start
+            assert sum(bool(clip.signals()) for clip in wandb_rlvideo.clips(output)) == count
     return seconds

@@ -235,13 +235,13 @@ def procgen(options):
 
 
 def scale(options):
-    cases = {count: ["large_store", count] for count in (2000, 20_000)}
-    small, large = side_by_side(cases).values()
-    print("\n### A large store\n\n| | 2,000 clips, s | 20,000 clips, s |\n|---|--:|--:|")
-    for name in (name for name in small if name != "encoder memory"):
-        print(f"| {name} | {small[name]:.3f} | {large[name]:.3f} |")
-        growth = large[name] / small[name]
-        target(f"{name}: time at ten times the clips (one run)", growth, most=15)
+    for case, title, few in (("large_store", "A large store", 2000), ("pull", "`pull`", 200)):
+        small, large = side_by_side({count: [case, count] for count in (few, 10 * few)}).values()
+        print(f"\n### {title}\n\n| | {few:,} clips, s | {10 * few:,} clips, s |\n|---|--:|--:|")
+        for name in (name for name in small if name != "encoder memory"):
+            print(f"| {name} | {small[name]:.3f} | {large[name]:.3f} |")
+            growth = large[name] / small[name]
+            target(f"{name}: time at ten times the clips (one run)", growth, most=15)
 
 
 def main():

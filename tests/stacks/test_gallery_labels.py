@@ -100,3 +100,21 @@ def test_each_key_has_its_own_rates_and_a_long_task_is_shown_whole(page):
     ]
     name = page.locator("#groups span").first
     assert name.evaluate("n => n.scrollWidth <= n.clientWidth && n.scrollHeight <= n.clientHeight")
+
+
+def test_runs_are_named_and_grouped_by_the_config_entries_that_differ(page):
+    configs = [
+        {"seed": seed, "lr": lr, "env": "a"}
+        for lr in (0.1, "<img src=x onerror=alert(1)>")
+        for seed in (1, 2)
+    ]
+    clips = copies(*filmed(5), config=configs, run_id="abcd", episode_return=[1, 2, 10, 20])
+    open_gallery(page, clips)
+    assert groups(page) == [
+        ["<img src=x onerror=alert(1)>", "", "15", "2"],
+        ["0.1", "", "1.5", "2"],
+    ]
+    page.locator("#groups > *").last.click()
+    expect(page.locator("#list .swatch")).to_have_text(["lr=0.1 · seed=1", "lr=0.1 · seed=2"])
+    page.select_option("#by", "config.seed")
+    assert groups(page) == [["1", "", "5.5", "2"], ["2", "", "11", "2"]]

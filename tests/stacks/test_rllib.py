@@ -104,6 +104,8 @@ def test_tunes_wandb_logger():
         (2, 80, 10),
     ]
     assert stamps(clips[0].path) == whole_episode(0, 5)
+    command("pull", run_file.parent, "--output", "pulled")
+    assert [clip.signals()["reward"].tolist() for clip in stored("pulled")] == [[2] * 5] * 2
 
 
 def test_keep_multi_agent_and_an_env_that_cannot_render():

@@ -27,7 +27,7 @@ from support.contract import SubEnvsContract, steps_in
 from support.docstrings import assert_that_its_example_runs
 from support.painted import Blind, Chore, Lives, decode, made, stamps, whole_episode
 from support.released import RELEASED, check_still_there, released_names
-from support.runs import command, finish, histories, history, numbers, script, stored
+from support.runs import command, finish, histories, history, numbers, script, stored, write_script
 from support.slow import JumpingClock, said
 from wandb_rlvideo import label, monitor, record
 from wandb_rlvideo.sb3 import VideoCallback
@@ -442,3 +442,25 @@ def test_another_callback_labels_the_next_episode_whichever_comes_first(run, ord
         (str(n), whole_episode(n, 5)) for n in range(3)
     ]
     assert finish(run).success_rates() == {"": 2 / 3, "0": 1, "1": 0, "2": 1}
+
+
+@pytest.mark.parametrize("kind", ["DummyVecEnv", "SubprocVecEnv"])
+def test_the_curve_of_project_is_what_sb3s_monitor_saw(kind):
+    name = write_script(f"""
+        from stable_baselines3 import PPO
+        from stable_baselines3.common.env_util import make_vec_env
+        from stable_baselines3.common.evaluation import evaluate_policy
+        from stable_baselines3.common.vec_env import {kind}
+        if __name__ == "__main__":
+            options = {{"start_method": "fork"}} if "Sub" in "{kind}" else None
+            env = make_vec_env("CartPole-v1", 2, 0, vec_env_cls={kind}, vec_env_kwargs=options)
+            model = PPO("MlpPolicy", env, n_steps=64, n_epochs=1).learn(256)
+            evaluate_policy(model, make_vec_env("CartPole-v1"), 2)
+            print(sorted(info["r"] for info in model.ep_info_buffer))
+    """)
+    result = command("run", "--record", "--project", "p", name, fresh=True)
+    rows = [row for row in history().rows if "episode/return" in row]
+    assert str(sorted(float(row["episode/return"]) for row in rows)) == result.stdout.strip()
+    (clip,) = history().clips()
+    points = [(row["global_step"], row["episode/return"]) for row in rows]
+    assert (clip["global_step"], clip["episode_return"]) in points

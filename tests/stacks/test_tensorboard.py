@@ -6,7 +6,7 @@ import wandb
 from torch.utils.tensorboard import SummaryWriter
 
 from support.painted import PaintedEnv, play
-from support.runs import history, script, stored
+from support.runs import command, history, script, stored, write_script
 from support.steps import Script, filmed, outcome
 
 MILLION = 1_000_000
@@ -119,3 +119,27 @@ def test_a_tensor_is_read_no_more_often_than_without_us(run, writer, monkeypatch
     Script(every=1, log=log).train(env, 2)
     assert len(reads) == 2 * 20  # each library needs the number once
     assert outcome(capsys) == ([MILLION + 10, MILLION + 20], [])
+
+
+def test_a_run_that_project_starts_gets_the_scalars_and_their_step():
+    name = write_script("""
+        from torch.utils.tensorboard import SummaryWriter
+        writer, env = SummaryWriter("runs"), made(lengths=[5])
+        for step in 1020, 1040, 1060:
+            play(env)
+            writer.add_scalar("loss", 1 / 4, step)
+            writer.add_scalar("new", step, step, new_style=True)
+        for step in range(1061, 20_000):
+            writer.add_scalar("often", step, step)
+    """)
+    command("run", "--record", "--project", "p", name, fresh=True)
+
+    def points(name):
+        return [(row["global_step"], row[name]) for row in history().rows if name in row]
+
+    assert points("loss") == [(1020, 0.25), (1040, 0.25), (1060, 0.25)]
+    assert points("new") == [(1020, 1020), (1040, 1040), (1060, 1060)]
+    assert points("episode/return") == [(1020, 10), (1040, 10), (1060, 10)]
+    assert history().numbers() == [(1020, 0, 10, 5)]
+    assert 1000 < len(points("often")) < 2000
+    assert points("often")[-1] == (19_999, 19_999)
