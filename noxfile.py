@@ -24,8 +24,10 @@ class Stack:
     extra: str = "test"
 
 
+# Later versions of Playwright ask for commands that Debian's Firefox lacks.
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
-    envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel playwright
+    envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel
+    playwright==1.63.0
     highway-env matplotlib pandas minigrid joblib sb3-contrib crafter sbx-rl supersuit"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
 ISAAC = f"{TORCH} stable-baselines3 lazy_loader prettytable tensorboard toml"
@@ -35,7 +37,7 @@ STACKS = {
     "latest": Stack(
         "3.11",
         LATEST,
-        """atari cleanrl_style docs examples gallery gallery_labels gallery_player
+        """atari cleanrl_style docs examples gallery gallery_labels gallery_player gallery_studies
         gymnasium_vector masks more_encoders mujoco notebooks pettingzoo real_replays sb3
         sb3_signals shared_mode supersuit tensorboard tensors third_party""",
     ),

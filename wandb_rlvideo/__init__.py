@@ -8,11 +8,12 @@ import importlib
 from typing import TYPE_CHECKING
 
 from ._film.record import record
-from ._film.script_calls import annotate, label, request_clip
+from ._film.script_calls import annotate, film, label, request_clip
 from ._monitor.start import monitor
 from ._recorder.recorder import Recorder
 from ._store.clip import Clip
 from ._store.listing import clips
+from ._view.figures import filmstrip, grid
 from ._view.players import show
 from ._view.table import table
 from ._wandb import listening as _listening
@@ -25,7 +26,10 @@ __all__ = [
     "Recorder",
     "annotate",
     "clips",
+    "film",
+    "filmstrip",
     "flush",
+    "grid",
     "label",
     "monitor",
     "record",

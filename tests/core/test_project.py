@@ -21,7 +21,7 @@ from support.runs import (
     wait_until,
     write_script,
 )
-from support.stores import data_in, everything, gallery_of
+from support.stores import everything, gallery_of, runs_in
 from wandb_rlvideo._cli.job import config_of
 from wandb_rlvideo._step.counts import StepCounter
 from wandb_rlvideo._step.rule import StepRule
@@ -51,6 +51,7 @@ def test_the_run_has_the_clips_a_curve_and_the_arguments():
     result = job(PLAY, *flags, arguments=["--lr", "3e-4", "--cuda"])
     assert curve(history().rows) == CURVE
     assert history().numbers() == [(5, 0, 10, 5), (13, 2, 10, 5)]
+    assert [row["global_step"] for row in history().rows if "videos" in row] == [5, 13]
     assert (log().run.project, log().config, log().exit_code) == (
         "p",
         {"lr": 3e-4, "cuda": True},
@@ -172,7 +173,8 @@ random.seed(0), np.random.seed(0)
 env = made(lengths=[5, 3])
 play(env, 2)
 while len(sys.argv) > 1 and not os.path.exists("go on"):
-    time.sleep(0.05)
+    assert wandb.run is None
+    time.sleep(0.001)
 print(wandb.run, random.random(), np.random.rand())
 play(env, 2)
 """
@@ -200,6 +202,35 @@ def test_a_long_job_gets_its_run_while_it_goes_and_never_sees_it(calls_init):
 def test_the_run_ends_as_the_script_does(ending, code):
     job(f"{PLAY}; {ending}", "--project", "p", code=code)
     assert (curve(history().rows), log().exit_code) == (CURVE, code)
+
+
+def test_ctrl_c_ends_the_job_as_it_would_without_us():
+    write_script("""
+        class Closing(gym.Wrapper):
+            def __del__(self):
+                self.close()
+        gym.kept = env = Closing(made())  # so that it outlasts our modules
+        play(env), os.kill(os.getpid(), signal.SIGINT), time.sleep(9)
+    """)
+    result = command("run", "--project", "p", "script.py", code=-signal.SIGINT, fresh=True)
+    assert (log().exit_code, "Exception ignored" in result.stderr) == (255, False)
+
+
+def test_a_resumed_job_counts_on_and_its_run_stays_where_it_was_launched():
+    source = f"import tempfile; os.chdir(tempfile.mkdtemp(dir='.')); {PLAY}"
+    for _ in range(2):
+        job(
+            source, "--record", "--project", "p", env={"WANDB_RUN_ID": "r", "WANDB_RESUME": "allow"}
+        )
+    assert [curve(each.rows)[0][0] for each in histories()] == [5, 21]
+    assert [each.numbers()[0][0] for each in histories()] == [5, 21]
+
+
+def test_a_server_that_is_down_leaves_the_run_offline():
+    with FakeWandbServer() as server:
+        env = server.env | {"WANDB_INIT_TIMEOUT": "2"}
+    assert "so it is kept offline" in job(PLAY, "--project", "p", env=env).stderr
+    assert curve(history().rows) == CURVE
 
 
 def test_no_run_for_help_for_other_ranks_or_when_switched_off():
@@ -236,11 +267,10 @@ def test_without_the_flag_nothing_is_uploaded_and_each_job_is_a_run(own):
             result = job(own + PLAY, "--record", arguments=["--seed", seed], env=server.env)
     assert (server.requests, histories()) == ([], [])
     assert "1 clip recorded, 0 logged. 1 kept" in notices(result.stderr)[-1]
-    assert "--project NAME" in notices(result.stderr)[-1]
+    assert ("has disabled its own run" if own else "--project NAME") in notices(result.stderr)[-1]
     first, second = wandb_rlvideo.clips()
     assert wandb_rlvideo.clips(run=second.run_id) == [second] != [first]
-    rows = data_in(gallery_of("wandb")[Path("index.html")], "clips")
-    assert [row["shortRun"] for row in rows] == ["seed=1", "seed=2"]
+    assert [run["shortName"] for run in runs_in(gallery_of("wandb"))] == ["seed=1", "seed=2"]
     command("sync", "--project", "p")
     logs = [run_log.read(next(each.folder.glob("*.wandb"))) for each in histories()]
     assert sorted((each.config["seed"], each.run.name, each.run.project) for each in logs) == [
@@ -258,16 +288,15 @@ def test_without_the_flag_nothing_is_uploaded_and_each_job_is_a_run(own):
             "--env-id Hopper-v5 --lr=3e-4 --track",
             {"env_id": "Hopper-v5", "lr": 3e-4, "track": True},
         ),
-        ("--low -1 --clip -.5 -n 007", {"low": -1, "clip": "-.5", "n": "007"}),
+        ("--low -1 --clip -.5 -n 007 -b -inf", {"low": -1, "clip": -0.5, "n": "007", "b": "-inf"}),
         (
-            "--sizes 64 64 --cuda False --seed 1 --seed 2",
-            {"sizes": [64, 64], "cuda": False, "seed": 2},
+            "--steps 1_000 --commit 12e567 --day 1-2",
+            {"steps": 1000, "commit": "12e567", "day": "1-2"},
         ),
-        (
-            "go agent.lr=0.1 +net=[1,2] tag=",
-            {"args": ["go"], "agent.lr": 0.1, "net": [1, 2], "tag": ""},
-        ),
-        ("--set a=b --on -- file", {"set": "a=b", "on": True, "args": ["file"]}),
+        ("--sizes 64 64 --cuda False", {"sizes": [64, 64], "cuda": False}),
+        ("go a.lr=0.1 +net=[1,2] tag=", {"args": ["go"], "a.lr": 0.1, "net": [1, 2], "tag": ""}),
+        ("--set a=1 --set b=2 --on -- file", {"set": ["a=1", "b=2"], "on": True, "args": ["file"]}),
+        ("--wandb-key x hf_token=y --pad-token 0 --key z", {"pad_token": 0, "key": "z"}),
     ],
 )
 def test_arguments_as_config(line, config):

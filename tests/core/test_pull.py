@@ -21,7 +21,7 @@ import wandb_rlvideo
 from support.fake_wandb_server import ENTITY, FakeWandbServer, ReceivedRun
 from support.painted import stamps
 from support.runs import command, histories, history, python, script, start, wait, wait_until
-from support.stores import data_in, everything, gallery_of
+from support.stores import everything, gallery_of, runs_in
 from wandb_rlvideo._store.format import ClipRecord, RunRef
 from wandb_rlvideo._wandb import side_files
 
@@ -80,7 +80,7 @@ def test_a_runs_folder_gives_the_same_store_and_gallery():
         "late": True,
     }
     assert first.signals().keys() == {"reward", "reward/ctrl", "value", "policy"}
-    assert len(data_in(gallery_of("pulled")[Path("index.html")], "episodes")) == 2
+    assert len(runs_in(gallery_of("pulled"))[0]["episodes"]) == 2
     command("reel", "pulled")
     assert "Nothing to send" in command("sync", "pulled").stdout
 

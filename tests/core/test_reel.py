@@ -15,11 +15,11 @@ from support.painted import decode, made, paint, play, read_stamp, stream_info
 from support.runs import command, fake_ffmpeg, stored, wait_for_orphans
 from wandb_rlvideo import Clip
 from wandb_rlvideo._cli import cli
-from wandb_rlvideo._cli.reel import _label
 from wandb_rlvideo._video.repair import inspect
 from wandb_rlvideo._video.text import BACKGROUND
-from wandb_rlvideo._view.reel import Footage, Layout
-from wandb_rlvideo._view.reel_clips import spread
+from wandb_rlvideo._view.figures import _label
+from wandb_rlvideo._view.reel import Cell, Footage, Layout
+from wandb_rlvideo._view.selection import spread
 
 SIDE_BY_SIDE = ("--layout", "side-by-side")
 
@@ -158,8 +158,8 @@ def test_a_long_label_is_drawn_whole(width):
     drawn = set()
     for a, b in ["00", "01", "10"]:
         label = [("step", f"1,000,000,00{a}"), ("return", f"-123,456.7{b}")]
-        layout = Layout([footage], [label], 1, width, (2160, 1920))
-        layout.open_cell(canvas := layout.canvas(), 0, footage, label)
+        layout = Layout([Cell(footage, label)], 1, None, width, 1920)
+        layout.open_cell(canvas := layout.canvas(), 0, Cell(footage, label))
         assert (canvas[:, -2:] == BACKGROUND).all()
         drawn.add(canvas.tobytes())
     assert len(drawn) == 3  # so each last digit shows
@@ -201,7 +201,7 @@ def test_damaged_clips_are_named_and_replaced():
     output = reel("--count", 3, "--length", 1.5)
     assert episodes() == [(0, 2), (0, 3)]
     assert [n for n, clip in enumerate(clips) if clip.path.name in output] == [0, 1, 4, 5]
-    assert "the reel has 2 clips, not 3" in output
+    assert "took 2 clips, not 3" in output
     for clip in clips[2:4]:
         clip.path.write_text("not a video")
     assert "none of the clips can be read" in reel(code=1)

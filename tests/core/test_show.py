@@ -12,7 +12,8 @@ from click.testing import CliRunner
 
 from support.galleries import add_signals, copies, filmed
 from support.painted import PaintedEnv, play
-from support.runs import command, stored
+from support.runs import command, script, stored
+from support.stores import gallery_of, runs_in
 from wandb_rlvideo import Clip, record, show
 from wandb_rlvideo._base import signal_file
 from wandb_rlvideo._cli import cli
@@ -104,11 +105,41 @@ def test_the_output_is_a_page_that_a_browser_opens(output, page):
     assert "<video" in Path(page).read_text()
 
 
-def test_a_folders_own_index_is_kept():
+@pytest.mark.parametrize(
+    ("output", "page"), [(".", "index.html"), ("a", "a.html"), ("a.html",) * 2]
+)
+def test_a_page_of_the_users_is_kept(output, page):
     filmed(1)
-    Path("index.html").write_text("mine")
-    assert "index.html is not a gallery" in gallery("-o", ".").output
-    assert Path("index.html").read_text() == "mine"
+    Path(page).write_text("mine")
+    assert f"{page} is not a gallery" in gallery("-o", output).output
+    assert (Path(page).read_text(), sorted(os.listdir())) == ("mine", [page, "wandb"])
+
+
+def test_each_video_is_in_the_folder_once_under_its_runs_name():
+    for name in ("seed 1", "../größe/" + "é" * 200):
+        with wandb.init(name=name):
+            play(record(PaintedEnv()))
+    (earlier := Path("gallery_files/downloads")).mkdir(parents=True)
+    (earlier / f"videos-{'0' * 22}.mp4.").touch()
+    gallery()
+    first, second = sorted(file.name for file in Path("gallery_files").rglob("*.mp4*"))
+    assert (first[:9], second) == ("_größe_éé", f"seed_1-videos-step-5-{stored()[0].id}.mp4")
+
+
+def test_runs_with_one_id_and_jobs_with_no_run_are_kept_apart():
+    for project in "pq":
+        with wandb.init(project=project, id="same"):
+            play(record(PaintedEnv()))
+        script("play(wandb_rlvideo.record(PaintedEnv(), every_episodes=1), 2)")
+    names = [run["name"] for run in runs_in(gallery_of("wandb"))]
+    assert (names[0], names[2], len(set(names))) == ("same (p/same)", "same (q/same)", 4)
+    assert re.fullmatch(r"no run \(\d{8}-\d{6}-\w{4}\)", names[1])
+    assert "Wrote 2 clips" in command("reel", "--length", "0.1").stdout
+
+
+def test_show_keeps_the_order_that_it_is_given(capsys):
+    show(sorted(filmed(2, 3, 1), key=lambda clip: -clip.episode_return))
+    assert re.findall(r"return (\d)", capsys.readouterr().out) == ["6", "4", "2"]
 
 
 def test_galleries_with_similar_names_stay_intact():

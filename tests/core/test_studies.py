@@ -116,7 +116,10 @@ def test_a_table_of_several_runs_has_their_config_whatever_its_types():
         ([{"lr": 1, "gae": True}, {"lr": 1}, {}], ["gae=true", "run1", "run2"]),
         ([{"lr": 1}, {}], ["run0", "run1"]),
         (
-            [{"seed": n, "log": f"/data/{n}", "name": f"ppo__170000000{n}"} for n in (1, 2)],
+            [
+                {"seed": n, "log": f"/data/{n}", "hf_token": f"x{n}", "name": f"ppo__170000000{n}"}
+                for n in (1, 2)
+            ],
             ["seed=1", "seed=2"],
         ),
         (

@@ -7,12 +7,12 @@ def no_second_clip_by_chance(monkeypatch):
     monkeypatch.setattr("wandb_rlvideo._recorder.schedule.FIRST_SECONDS", 300.0)
 
 
-@pytest.fixture(scope="module")
-def browser():
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request):
     """It is imported on first use, since only one stack has it."""
-    from support.browser import chromium
+    from support.browser import launched
 
-    with chromium() as browser:
+    with launched(request.param) as browser:
         yield browser
 
 

@@ -1,4 +1,4 @@
-"""Finding a clip in the gallery, in real Chromium: the chart, the list and the address."""
+"""Finding a clip in the gallery, in real browsers: the chart, the list and the address."""
 
 import math
 import re
@@ -24,6 +24,10 @@ from support.galleries import add_signals, copies, filmed
 from support.painted import PaintedEnv, play
 from support.runs import command, stored
 from wandb_rlvideo import record
+from wandb_rlvideo._view.gallery import file_name
+
+# In Firefox, Playwright can neither set the colour scheme nor see requests for files.
+only_in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
 @pytest.fixture
@@ -145,7 +149,7 @@ def test_after_back_the_menus_and_the_list_agree(page, forty):
     page.select_option("#sort", "-step")
     for elsewhere in ("about:blank", f"{page.url.partition('#')[0]}#run=a"):
         page.goto(elsewhere)
-        page.go_back()
+        page.evaluate("history.back()")
         expect(page.locator("#run")).to_have_value("b")
         expect(page.locator("#sort")).to_have_value("-step")
         assert steps_listed(page) == list(range(39, 0, -2))
@@ -278,6 +282,7 @@ def test_a_clip_with_no_step_is_neither_first_nor_last(page):
     expect_playing(page, clips[2])
 
 
+@only_in_chromium
 def test_light_and_dark(page):
     open_gallery(page, filmed(5))
     backgrounds = []
@@ -288,6 +293,7 @@ def test_light_and_dark(page):
     assert backgrounds[0] > 200 > 50 > backgrounds[1]
 
 
+@only_in_chromium
 def test_two_thousand_clips_load_one_video_and_its_signals(page):
     (clip,) = filmed(64)
     add_signals(clip, {"reward": range(64)})
@@ -302,4 +308,4 @@ def test_two_thousand_clips_load_one_video_and_its_signals(page):
     open_gallery(page, clips)
     expect_playing(page, clips[-1])
     expect(page.locator("#chart .point")).to_have_count(1998)
-    assert asked == {"", f"clip-{clips[-1].id}.mp4", f"clip-{clips[-1].id}.js"}
+    assert asked == {"", file_name(clips[-1]), f"clip-{clips[-1].id}.js"}

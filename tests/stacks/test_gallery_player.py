@@ -1,10 +1,12 @@
-"""Watching a clip in real Chromium: the gallery's players and signals, and a notebook's player."""
+"""Watching a clip in real browsers: the gallery's players and signals, and a notebook's player."""
 
 import base64
 import dataclasses
 import http.server
+import os
 import subprocess
 import threading
+from contextlib import contextmanager
 from pathlib import Path
 
 import imageio.v2 as imageio
@@ -29,7 +31,7 @@ from support.galleries import add_signals, filmed
 from support.painted import PaintedEnv, paint, play
 from support.runs import stored
 from wandb_rlvideo import Recorder, monitor, record
-from wandb_rlvideo._view.gallery import write_gallery
+from wandb_rlvideo._view.gallery import file_name, write_gallery
 
 NONE = "\N{EN DASH}"
 
@@ -75,8 +77,9 @@ def test_stepping_shows_each_frame_with_its_number(page, fps):
         "-bf 3 -g 4 -movflags frag_keyframe+empty_moov",
         "-vf settb=1/900,setpts=N*N*30 -fps_mode passthrough -enc_time_base 1:90000",
         "-f lavfi -i anullsrc -t 3",
+        "-output_ts_offset 0.5",
     ],
-    ids=["reordered", "no edit list", "fragments", "uneven rate", "longer sound"],
+    ids=["reordered", "no edit list", "fragments", "uneven rate", "longer sound", "late start"],
 )
 def test_frames_are_exact_in_other_encoders_videos(page, options):
     (ours,) = filmed(9)
@@ -89,17 +92,108 @@ def test_frames_are_exact_in_other_encoders_videos(page, options):
         expect_stamp(page, (0, frame))
 
 
-def test_a_link_finds_its_frame_on_a_server_that_sends_only_whole_files(browser):
-    write_gallery(filmed(300), Path("index.html"))
-    handler = http.server.SimpleHTTPRequestHandler
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+@contextmanager
+def whole_files_server(before_video=lambda: None):
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def do_GET(self):
+            if self.path.endswith(".mp4"):
+                before_video()
+            super().do_GET()
+
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        address = f"http://127.0.0.1:{server.server_port}/"
-        with watched_page(browser, address) as page:
-            page.goto(f"{address}#frame=270")
-            page.wait_for_function("document.querySelector('#current video').currentTime > 0")
-            expect_stamp(page, (0, 270))
+        yield f"http://127.0.0.1:{server.server_port}/"
         server.shutdown()
+
+
+def test_a_link_waits_for_its_frame_on_a_slow_server_that_sends_only_whole_files(browser):
+    (clip,), turns = filmed(300), threading.Event()
+    add_signals(clip, {"reward": range(300)})
+    write_gallery([clip], Path("index.html"))
+    with whole_files_server(turns.wait) as address, watched_page(browser, address) as page:
+        try:
+            page.goto(f"{address}#frame=270", wait_until="domcontentloaded")
+            expect(page.locator("#current .wait")).to_be_visible()
+            expect(page.locator(".signal output")).to_be_hidden()
+        finally:
+            turns.set()
+        expect(page.locator("#current .wait")).to_be_hidden()
+        expect_stamp(page, (0, 270))
+        expect_readouts(page, "269")
+
+
+@pytest.mark.parametrize("is_cut_first", [True, False])
+def test_a_link_into_a_file_that_was_cut_short_shows_an_error(page, is_cut_first):
+    (clip,) = filmed(300)
+    for step in (True, False):
+        if step == is_cut_first:
+            os.truncate(clip.path, clip.path.stat().st_size // 2)  # and its hard link with it
+        else:
+            write_gallery([clip], Path("gallery.html"))
+    visit(page, f"{clip.id}&frame=270")
+    expect(page.locator("#current .problem")).to_contain_text("missing or damaged")
+
+
+def test_after_a_clips_end_its_address_and_later_clicks_play(page):
+    long, short = filmed(300, 30)
+    open_gallery(page, [long, short])
+    expect(page.locator("#play")).to_have_text("Replay")
+    assert "frame" not in page.evaluate("location.hash")
+    page.reload()
+    expect_playing(page, short)
+    visit(page, f"{short.id}&frame=8")
+    expect_stamp(page, (1, 8))
+    page.click(f"#clip-{long.id}")
+    expect_playing(page, long)
+
+
+def test_space_pauses_after_a_click_on_a_button(page):
+    open_gallery(page, filmed(900))
+    expect(page.locator("#play")).to_have_text("Pause")
+    page.click("#pin")
+    page.keyboard.press("Space")
+    expect(page.locator("#play")).to_have_text("Play")
+    expect(page.locator("#pinned")).to_be_visible()
+
+
+def test_only_a_sideways_swipe_on_a_plot_seeks(page):
+    (clip,) = filmed(100)
+    add_signals(clip, {"reward": range(100)})
+    open_gallery(page, [clip], "frame=3")
+    swipe = """(area, [dx, dy]) => {
+        area.setPointerCapture = area.hasPointerCapture = () => true;  // as for a real finger
+        const {x, y, width} = area.getBoundingClientRect();
+        for (const [type, share] of [["pointerdown", 0], ["pointermove", 1]]) {
+            const place = {clientX: x + width / 2 + share * dx, clientY: y + 20 + share * dy};
+            area.dispatchEvent(new PointerEvent(type, {pointerType: "touch", ...place}));
+        }
+    }"""
+    page.locator(".area").evaluate(swipe, [3, -15])
+    assert frame_number(page) == 3
+    page.locator(".area").evaluate(swipe, [30, 2])
+    assert frame_number(page) > 50
+
+
+def test_close_numbers_are_told_apart_and_a_nan_reward_is_marked(page):
+    (clip,) = filmed(4)
+    wide = [5000.001, 5000.004, 1, 2, 3]
+    add_signals(
+        clip, {"reward": [1, np.nan, 1, 1], "q": [[100.1, 100.4, 100.2]] * 4, "w": [wide] * 4}
+    )
+    open_gallery(page, [clip], "frame=2")
+    expect_readouts(page, "NaN", "100.1 100.4 100.2", "highest [1] 5,000.004")
+    assert page.locator("path.nan").get_attribute("d").count("M") == 1
+
+
+def test_clips_of_several_episodes_and_strides_keep_to_one_step(page):
+    for stride in (4, 1):
+        play(record(PaintedEnv([21]), episodes=5, frame_stride=stride), 5)
+    coarse, fine = stored()
+    open_gallery(page, [coarse, fine], f"clip={fine.id}&compare={coarse.id}&frame=0")
+    for episode, step in [(1, 0), (3, 21), (4, 0), (4, 12)]:
+        seek(page, 22 * episode + step)
+        expect_stamps(page, (episode, step), (episode, step))
+        expect(page.locator(".axis output")).to_have_text([f"step {21 * episode + step}"] * 2)
 
 
 def test_the_last_frame_is_held_and_the_next_clip_plays(page):
@@ -156,24 +250,19 @@ def test_missing_files_are_named_and_the_other_player_goes_on(page):
     add_signals(whole, {"reward": range(300)})
     gone_before.path.unlink()
     folder = write_gallery(clips, Path("gallery.html"))
-    for name in (f"clip-{gone_after.id}.mp4", f"clip-{whole.id}.js"):
+    for name in (file_name(gone_after), f"clip-{whole.id}.js"):
         (folder / name).unlink()
     for gone in (gone_before, gone_after):
         visit(page, f"clip={whole.id}&compare={gone.id}")
         expect(page.locator("#pinned .problem")).to_have_text(
-            f"The video is missing or damaged: gallery_files/clip-{gone.id}.mp4"
+            f"The video is missing or damaged: gallery_files/{file_name(gone)}"
         )
         expect(page.locator("#signals")).to_contain_text(f"gallery_files/clip-{whole.id}.js")
         expect_playing(page, whole)
 
 
-def test_download_and_full_screen(page):
-    (clip,) = filmed(5)
-    open_gallery(page, [clip])
-    with page.expect_download() as download:
-        page.click("#current a")
-    assert download.value.suggested_filename == clip.path.name
-    assert download.value.path().read_bytes() == clip.path.read_bytes()
+def test_full_screen(page):
+    open_gallery(page, filmed(5))
     page.keyboard.press("f")
     page.wait_for_function("document.fullscreenElement?.querySelector('video')")
     page.click("#full-screen")
@@ -264,7 +353,7 @@ def test_compared_signals_share_a_scale_and_a_clip_may_have_none(page):
     expect(page.locator(".scale")).to_have_text(["1 to 80", "", "1 to 80", "0 to 1"])
     assert (cursor_share(page, 0), cursor_share(page, 1)) == (1, 0.75)
     heat = pixels(page, page.locator(".area canvas").bounding_box())[..., 0]
-    assert heat[:2, 5:20].mean() < heat[-2:, 5:20].mean() - 10  # entry 0 is high at step 0
+    assert heat[:2, 5:20].min() < heat[-2:, 5:20].min() - 10  # entry 0 is high at step 0
     for clip in (plain, empty):
         page.click(f"#clip-{clip.id}")
         expect(page.locator(".absent")).to_have_text("This clip has no signals.")

@@ -129,6 +129,8 @@ def test_a_run_that_project_starts_gets_the_scalars_and_their_step():
             play(env)
             writer.add_scalar("loss", 1 / 4, step)
             writer.add_scalar("new", step, step, new_style=True)
+        writer.add_scalars("q/mean", {"a": 1, "b": 2}, 1060), writer.add_scalar("no step", 3)
+        SummaryWriter("runs/val").add_scalar("loss", 50, 1060)
         for step in range(1061, 20_000):
             writer.add_scalar("often", step, step)
     """)
@@ -138,6 +140,8 @@ def test_a_run_that_project_starts_gets_the_scalars_and_their_step():
         return [(row["global_step"], row[name]) for row in history().rows if name in row]
 
     assert points("loss") == [(1020, 0.25), (1040, 0.25), (1060, 0.25)]
+    others = [points(name) for name in ("q/mean/a", "q/mean/b", "val/loss", "no step")]
+    assert others == [[(1060, 1)], [(1060, 2)], [(1060, 50)], [(0, 3)]]
     assert points("new") == [(1020, 1020), (1040, 1040), (1060, 1060)]
     assert points("episode/return") == [(1020, 10), (1040, 10), (1060, 10)]
     assert history().numbers() == [(1020, 0, 10, 5)]

@@ -6,7 +6,9 @@ import imageio.v2 as imageio
 import pytest
 from minigrid.wrappers import ImgObsWrapper
 
+import wandb_rlvideo
 from support.differential import BASELINES, assert_that_we_change_nothing
+from support.galleries import filmed
 from support.painted import decode, stamps, stream_info, whole_episode
 from support.runs import histories, history, notices, numbers, script, stored
 from wandb_rlvideo import monitor, record
@@ -178,3 +180,16 @@ def test_minigrids_mission_is_a_label_beneath_the_wrapper_that_drops_it():
             each.step([0, 0])
         each.close()
     assert [clip.labels for clip in stored()] == [{"mission": observations["mission"][1]}] * 2
+
+
+def test_a_data_frame_of_clips_is_shown_in_its_order(capsys):
+    import pandas as pd
+
+    clips = filmed(2, 3, 1)
+    for frame in (pd.DataFrame(clips), pd.DataFrame({"clip": clips})):
+        wandb_rlvideo.show(frame.iloc[[1, 0]])
+        assert capsys.readouterr().out.splitlines() == [
+            f"{c.caption}  {c.path}" for c in clips[1::-1]
+        ]
+    with pytest.raises(TypeError, match='column "path"'):
+        wandb_rlvideo.show(pd.DataFrame(clips)[["episode"]])

@@ -1,4 +1,4 @@
-"""Real Chromium with no network, and what it shows of a gallery."""
+"""Real browsers, and what they show of a gallery."""
 
 import io
 import os
@@ -16,25 +16,29 @@ from wandb_rlvideo._view.gallery import write_gallery
 from .painted import read_stamp
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-PATIENCE = 20  # seconds
+PATIENCE = int(os.getenv("PP", 20))  # seconds
 expect.set_options(timeout=1000 * PATIENCE)
 
 
 @contextmanager
-def chromium():
-    path = os.environ.get("CHROMIUM") or shutil.which("chromium")
-    assert path, "install Chromium, or point CHROMIUM at it"
+def launched(name):
+    """Playwright drives the system's Firefox over WebDriver BiDi, as its "moz-firefox"."""
+    variable = os.environ.get(name.upper())
+    path = variable or shutil.which(name) or shutil.which(f"{name}-esr")
+    assert path, f"install {name}, or point {name.upper()} at it"
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path)
+        channel = "moz-firefox" if name == "firefox" else None
+        yield getattr(playwright, name).launch(executable_path=path, channel=channel)
 
 
 @contextmanager
-def watched_page(browser, server=None):
+def watched_page(browser, server=None, **options):
     """A page that may have no error and no dialog, and may ask only the disk or `server`."""
-    page, problems = browser.new_page(offline=not server), []
-    allowed = (server, "blob:") if server else ("file:", "data:")
-    page.on("pageerror", problems.append)
-    page.on("dialog", problems.append)
+    page, problems = browser.new_page(**options), []
+    page.set_default_timeout(1500 * PATIENCE)
+    allowed = (server, "blob:", "data:") if server else ("file:", "data:")
+    page.on("pageerror", lambda error: problems.append(error))
+    page.on("dialog", lambda dialog: problems.append(dialog))
     page.on("request", lambda r: r.url.startswith(allowed) or problems.append(r.url))
     yield page
     page.close()

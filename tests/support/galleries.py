@@ -1,6 +1,9 @@
 """Clips and signals for a gallery, with no browser."""
 
 import dataclasses
+import re
+import signal
+from contextlib import contextmanager
 
 import numpy as np
 
@@ -8,7 +11,7 @@ from wandb_rlvideo import record
 from wandb_rlvideo._base import signal_file
 
 from .painted import PaintedEnv, play
-from .runs import stored
+from .runs import start, stored, wait
 
 
 def filmed(*lengths, fps=None):
@@ -38,3 +41,16 @@ def add_signals(clip, by_name, positions=None, steps=None):
         by_name, positions.astype(float), np.array(steps, np.int64), firsts
     )
     signal_file.path_beside(clip.path).write_bytes(signal_file.dumps(signals))
+
+
+@contextmanager
+def serving(*arguments):
+    """The address of a `gallery --serve`."""
+    process = start("-m", "wandb_rlvideo", "gallery", "--serve", *arguments, fresh=True)
+    try:
+        address, port = re.search(r"http://127.0.0.1:(\d+)/", process.stdout.readline()).group(0, 1)
+        assert f"ssh -N -L {port}:127.0.0.1:{port} " in process.stdout.readline()
+        yield address
+    finally:
+        process.send_signal(signal.SIGINT)
+        assert "Traceback" not in wait(process).stderr

@@ -29,5 +29,6 @@ def gallery_of(directory):
     return {f.relative_to(site): f.read_bytes() for f in site.rglob("*") if f.is_file()}
 
 
-def data_in(page, name):
-    return json.loads(re.search(rf'<script id="{name}" [^>]*>(.*?)</script>', page.decode())[1])
+def runs_in(gallery):
+    page = gallery[Path("index.html")].decode()
+    return json.loads(re.search(r'<script id="data" [^>]*>(.*?)</script>', page)[1])["runs"]

@@ -22,7 +22,7 @@ from .messages import guard, say_once
 F = TypeVar("F", bound=Callable[..., Any])
 Function = Callable[..., Any]
 
-_tracer: Any = None  # torch's, once it has begun to trace
+_tracer: Any = False  # torch's, once it has begun to trace
 _call_uncompiled: Function | None = None  # set once its compiler is imported
 before_first_trace: list[Callable[[], None]] = []
 
@@ -103,9 +103,11 @@ class Descriptor:
     others: Function | None = None  # and what the others find
 
     def __get__(self, target: object, owner: object = None) -> Any:
-        if _tracer:
+        if _tracer is not False:
+            original: Any = self.method.original
+            if _tracer is None:  # Python is exiting, and has emptied our modules before a __del__
+                return original.__get__(target, owner)
             if _is_in_full_graph():
-                original = self.method.original
                 return original if target is None else functools.partial(original, _env_in(target))
         elif id(target) in self.heard:
             return MethodType(self.method, target)

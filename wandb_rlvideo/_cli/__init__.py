@@ -10,16 +10,16 @@ from .._base.background import patience
 from .demo import demo
 from .doctor import doctor
 from .errors import plain_errors
-from .gallery import gallery
+from .figures import filmstrip, grid, reel
+from .gallery import film, gallery
 from .pull import pull
-from .reel import reel
 from .rollout import rollout
 from .run import run
 from .sync import sync
 
 
 @click.group(
-    commands=[demo, doctor, gallery, pull, reel, rollout, run, sync],
+    commands=[demo, doctor, film, filmstrip, gallery, grid, pull, reel, rollout, run, sync],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="wandb-rlvideo")

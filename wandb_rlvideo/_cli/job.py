@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ast
 import atexit
 import json
 import os
@@ -14,18 +15,22 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import Any
 
+import click
+
 from .._base import background, checks
-from .._base.messages import describe, guard, say
+from .._base.messages import describe, guard, one_line, say
 from .._step.counts import rank, total
 from .._step.rule import DEFAULT_NAME
 from .._store.format import RunRef
+from .._view.configs import is_secret
 from .._wandb import lifecycle, listening, runs, worker_channel
-from .._wandb.curves import Curves, Row
+from .._wandb.curves import Curves
 from .._wandb.open_row import OurData
 from .._wandb.session import Session
 from .login import start_run, where_it_went
 
 _ROUND_SECONDS = 1
+_KILLED = 255  # wandb's exit code for Ctrl-C
 _PATIENCES = 1.5  # 30 seconds by default
 
 
@@ -47,25 +52,30 @@ def config_of(arguments: Sequence[str]) -> dict[str, Any]:
     """`--name value`, `--name=value`, `--flag` and Hydra's `name=value`. The rest are "args"."""
     values: dict[str, list[str]] = {}
     taking: list[str] | None = None  # the values of the latest option, while more may follow
+    is_empty = False  # whether that has none yet
     for argument in arguments:
-        option = re.fullmatch(r"--?([^\W\d][\w./-]*)(?:=(.*))?", argument, re.DOTALL)
+        option = re.fullmatch(r"--?(?!inf$)([^\W\d][\w./-]*)(?:=(.*))?", argument, re.DOTALL)
         setting = re.fullmatch(r"\+{0,2}([^\W\d][\w./-]*)=(.*)", argument, re.DOTALL)
-        if named := option or (taking != [] and setting):
-            own = values[named[1].replace("-", "_")] = [] if named[2] is None else [named[2]]
-            taking = None if own else own
+        if named := option or (not is_empty and setting):
+            own, is_empty = values.setdefault(named[1].replace("-", "_"), []), named[2] is None
+            own += [] if is_empty else [named[2]]
+            taking = own if is_empty else None
         elif argument == "--":
-            taking = None
+            taking, is_empty = None, False
         else:
             (values.setdefault("args", []) if taking is None else taking).append(argument)
+            is_empty = False
     lists = {name: [_value(text) for text in texts] or [True] for name, texts in values.items()}
-    return {name: each if each[1:] or name == "args" else each[0] for name, each in lists.items()}
+    config = {name: each if each[1:] or name == "args" else each[0] for name, each in lists.items()}
+    return {name: value for name, value in config.items() if not is_secret(name, value)}
 
 
 def _value(text: str) -> Any:
-    spelled = {"True": "true", "False": "false", "None": "null"}.get(text, text)
-    with suppress(ValueError, RecursionError):
-        if not isinstance(value := json.loads(spelled), str | dict):
-            return value
+    """What only looks like a number, such as a hash or "007", stays text."""
+    spelled = {"true": "True", "false": "False", "null": "None"}.get(text, text)
+    with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        if re.fullmatch(r"True|False|None|[-+\d.,_e\[\] ]+", spelled):
+            return json.loads(json.dumps(ast.literal_eval(spelled), allow_nan=False))
     return text
 
 
@@ -75,7 +85,7 @@ class Job(lifecycle.ClipSource):
     def __init__(self, session: Session, reference: RunRef, curves: Curves) -> None:
         self._session, self._reference, self._curves = session, reference, curves
         self._run: runs.Run | None = None
-        self._rows: list[Row] = []
+        self._where = ""  # the message that says where the run is
         self._is_over = False
         self._exit_code, self._pid = 0, os.getpid()
         self._lock = threading.RLock()
@@ -92,7 +102,8 @@ class Job(lifecycle.ClipSource):
             script()
             has_returned = True
         except BaseException as error:
-            code = error.code if isinstance(error, SystemExit) else 1
+            usual = _KILLED if isinstance(error, KeyboardInterrupt) else 1
+            code = error.code if isinstance(error, SystemExit) else usual
             self._exit_code = code if isinstance(code, int) else int(code is not None)
             raise
         finally:
@@ -126,10 +137,9 @@ class Job(lifecycle.ClipSource):
 
     def _log(self, *, at_end: bool = False) -> None:
         with self._lock:
-            if not self._is_over:
-                self._rows += self._curves.take_rows(at_end=at_end)
-                while self._run and self._rows:
-                    self._run.log(OurData(self._rows.pop(0)))
+            if self._run and not self._is_over:
+                for row in self._curves.take_rows(at_end=at_end):
+                    self._run.log(OurData(row))
 
     def _start(self) -> None:
         with self._lock:
@@ -149,7 +159,8 @@ class Job(lifecycle.ClipSource):
                 self._stop()
                 say(where_it_went(run))
                 return
-            self._run = run
+            # Not at exit, where its import would make Python forget a Ctrl-C.
+            self._run, self._where = run, where_it_went(run)
             run.define_metric(DEFAULT_NAME)
             run.define_metric("*", step_metric=DEFAULT_NAME)
             atexit.register(self._finish)  # after wandb's own, so that it comes before
@@ -158,14 +169,19 @@ class Job(lifecycle.ClipSource):
     def _init(self) -> runs.Run:
         """The script doesn't see the run, and so behaves as it would without it."""
         job, self._starter = self._reference, threading.current_thread()
-        lifecycle.starting_id = job.id
+        options: dict[str, Any] = {"id": job.id, "name": job.name, "project": job.project}
+        options |= {"config": self._session.config(), "dir": self._session.home.root.parents[1]}
         try:
-            config = self._session.config()
-            return start_run(id=job.id, name=job.name, project=job.project, config=config)
+            with runs.without_globals():
+                try:
+                    return start_run(**options)
+                except click.ClickException as error:
+                    why = one_line(str(error.__context__ or error)).partition(" Please ")[0]
+                    say(f"the W&B server did not start a run, so it is kept offline. {why}")
+                    sys.modules["wandb"].teardown()
+                    return start_run(**options, mode="offline")
         finally:
-            if runs.live_run():
-                runs.hide_live_run()
-            self._starter = lifecycle.starting_id = None
+            self._starter = None
 
     def _make_way(self) -> None:
         if self._starter is threading.current_thread():
@@ -187,6 +203,5 @@ class Job(lifecycle.ClipSource):
 
     def _finish(self) -> None:
         if (run := self._run) and os.getpid() == self._pid and not runs.is_finished(run):
-            where = where_it_went(run)
             run.finish(exit_code=self._exit_code)
-            say(where)
+            say(self._where)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Mapping
 from itertools import takewhile
 
 from .._base.checks import is_off
-from .._base.messages import guard, say_once
+from .._base.messages import guard, say, say_once
 from .._envs import sub_envs
 from .._envs.binding import Binding
 from .._envs.counting import ENV_CALLS, is_env
@@ -15,7 +16,9 @@ from .._envs.layers import Env, attribute, frames_in, locals_of
 from .._envs.tap import labels_of
 from .._recorder import labels
 from .._recorder.annotations import shared
+from .._recorder.feed import Feed
 from .._recorder.schedule import request_everywhere
+from .._store import listing, liveness
 from .._wandb import lifecycle, worker_channel
 
 
@@ -111,6 +114,40 @@ def request_clip() -> None:
     """
     if not is_off():
         request_everywhere()
+
+
+def film(directory: str | os.PathLike[str] | None = None) -> list[str]:
+    """Ask the jobs that are running on a store to film their next episode.
+
+    They may be on other machines that share the disk. It takes about a second.
+
+    Args:
+        directory: As for `clips()`.
+
+    Returns:
+        The names of the runs that have heard. We say why any other has not.
+
+    Example:
+        >>> import gymnasium as gym, wandb, wandb_rlvideo
+        >>> with wandb.init(mode="offline", name="first"):
+        ...     _ = (env := wandb_rlvideo.record(gym.make("CartPole-v1"))).reset(), env.step(0)
+        ...     wandb_rlvideo.film()
+        ['first']
+    """
+    answers = liveness.ask_for_clips(listing.stores(directory))
+    heard = list(dict.fromkeys(run for run, will_film in answers if will_film))
+    if not heard or any(run not in heard for run, _ in answers):
+        say(liveness.describe([each for each in answers if each.run not in heard]))
+    return heard
+
+
+def _hear_request() -> bool:
+    request_everywhere()
+    has_recorder = any(isinstance(each, Binding | Feed) for each in lifecycle.sources())
+    return has_recorder or worker_channel.own is not None
+
+
+liveness.on_request = _hear_request
 
 
 def _calling_envs() -> list[Env]:

@@ -70,7 +70,7 @@ class Broadcaster(lifecycle.ClipSource):
             counts = session.rule.counts
             if session is not self._posted:
                 self._channel.share(counts)
-                self._channel.post_run(session.reference, session.home)
+                self._channel.post_run(session.reference, session.home, session.run_path)
                 self._posted, counts.tell_workers = session, self.post
             counts.tells_each_step = latest.is_told
 

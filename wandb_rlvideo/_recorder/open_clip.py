@@ -53,6 +53,7 @@ class OpenClip:
         env_index: int | None = None,
     ) -> None:
         self._draft = Draft(destination.store(start.session))
+        start.session.mark_alive(self._draft.store)
         self._destination = destination
         self._start, self._episode, self._env_index = start, episode, env_index
         self._is_cut = False  # whether its frames stop short of its episodes' end
@@ -130,6 +131,7 @@ class OpenClip:
             frames=self.video.frames,
             run_id=run.id if run else None,
             run_name=run.name if run else None,
+            run_path=self.end.session.run_path,
             start_step=self._start.step,
             episode=self._episode,
             env_index=self._env_index,

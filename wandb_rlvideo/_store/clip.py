@@ -56,6 +56,8 @@ class Clip:
         frames: The number of frames.
         run_id: The W&B run that it belongs to, or else its job under `wandb-rlvideo run`.
         run_name: That run's display name.
+        run_path: "project/id", since an id is unique only within its project. With no run, it is
+            "no-run/" and a name for the process that recorded the clip.
         config: That run's config, as it last was.
         id: Unique among all clips. Ids sort by age.
 
@@ -92,6 +94,7 @@ class Clip:
     frames: int | None = None
     run_id: str | None = None
     run_name: str | None = None
+    run_path: str | None = None
     config: Mapping[str, Any] = field(default_factory=dict, compare=False, repr=False)
     id: str = field(default_factory=new_clip_id)
 
@@ -138,6 +141,12 @@ class Clip:
         """
         found = signal_file.read(self.path)
         return found.by_name if found else {}
+
+
+def run_of(clip: Clip) -> str:
+    """What tells runs apart. Earlier releases knew clips with no run only by their folder."""
+    path = clip.run_path or str(clip.path.parent)
+    return clip.run_id if clip.run_id and not path.endswith(f"/{clip.run_id}") else path
 
 
 def has_succeeded(clip: Clip) -> bool | None:

@@ -6,6 +6,8 @@ import dataclasses
 import hashlib
 import json
 import math
+import secrets
+import time
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +15,7 @@ from pathlib import Path
 from .clip import Clip
 
 FORMAT = 1
+NO_RUN = "no-run"
 DAMAGE = (ValueError, KeyError, TypeError, AttributeError, OverflowError, RecursionError)
 
 _NUMBER = (int, float)
@@ -47,6 +50,15 @@ class DamagedRecord(ValueError):
     """A record that can't be used. The message names its file."""
 
 
+def digest_of(run_path: str) -> str:
+    """For file names, in a folder that namesakes from other projects share."""
+    return hashlib.sha256(run_path.encode()).hexdigest()[:8]
+
+
+def new_runless_path() -> str:
+    return f"{NO_RUN}/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+
+
 @dataclass(frozen=True)
 class RunRef:
     """Enough to find a run again from another process, or on another day."""
@@ -65,16 +77,12 @@ class RunRef:
 
     @property
     def digest(self) -> str:
-        """For file names, in a folder that namesakes from other projects share."""
-        return hashlib.sha256(self.path.encode()).hexdigest()[:8]
+        return digest_of(self.path)
 
     @property
     def is_job(self) -> bool:
         """Whether it stands for a job that has no W&B run of its own."""
         return self.log_file is None
-
-    def is_called(self, name: str) -> bool:
-        return name in (self.id, self.name, self.path, f"{self.entity}/{self.path}")
 
     def is_same_run(self, other: RunRef | None) -> bool:
         """Each start of a run has a reference of its own. Offline, the entity may be unknown."""
@@ -94,8 +102,8 @@ class ClipRecord:
     replaced: bool = False  # whether the run has a video of the script's in its place
 
     def for_run(self, run: RunRef | None) -> ClipRecord:
-        id_, name = (run.id, run.name) if run else (None, None)
-        clip = dataclasses.replace(self.clip, run_id=id_, run_name=name)
+        id_, name, path = (run.id, run.name, run.path) if run else (None, None, self.clip.run_path)
+        clip = dataclasses.replace(self.clip, run_id=id_, run_name=name, run_path=path)
         return dataclasses.replace(self, clip=clip, run=run)
 
 
@@ -112,6 +120,8 @@ def dumps(record: ClipRecord, indent: int | None = 1) -> str:
             clip[part] = {name: _spell(value) for name, value in numbers.items()}
     if record.clip.labels:
         clip["labels"] = dict(record.clip.labels)
+    if record.clip.run_path and not record.run:
+        clip["run_path"] = record.clip.run_path
     run = record.run and dataclasses.asdict(record.run)
     head = {"format": FORMAT, "video": record.clip.path.name, "commit": record.commit}
     head |= {name: value for name in _OPTIONAL if (value := getattr(record, name))}
@@ -135,6 +145,8 @@ def loads(text: str | bytes, video_folder: Path) -> ClipRecord:
         fields[part] = {name: float(value) for name, value in data["clip"].get(part, {}).items()}
     labels = data["clip"].get("labels", {})
     _check_types("label ", labels, dict.fromkeys(labels, str), required=tuple(labels))
+    if run_path := data["clip"].get("run_path"):
+        fields["run_path"] = str(run_path)
     clip = Clip(path=video_folder / data["video"], labels=labels, **fields)
     run = None if data["run"] is None else RunRef(**data["run"])
     if run:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from .clip import Clip
-from .store import FOLDER_NAME, HELD, LOGGED, PRUNED, UNDRAWN, WAITING, Entry, Store
+from .clip import Clip, run_of
+from .format import NO_RUN
+from .store import FOLDER_NAME, HELD, LOGGED, PRUNED, UNDRAWN, WAITING, Store
 
 # For each working directory's store, those of the runs that were started there with dir=.
 run_stores: dict[Store, set[Store]] = {}
@@ -49,9 +51,11 @@ def _is_store(root: Path) -> bool:
 
 
 def _is_run_folder(folder: Path) -> bool:
-    is_named_so = folder.name == "no-run" or folder.name.startswith("run-")
+    is_named_so = folder.name == NO_RUN or folder.name.startswith("run-")
     states = (UNDRAWN, HELD, WAITING, LOGGED, PRUNED)
-    return is_named_so and any((folder / name).is_dir() for name in states)
+    return is_named_so and (
+        any((folder / name).is_dir() for name in states) or any(folder.glob("alive-*.lock"))
+    )
 
 
 def stores(directory: str | os.PathLike[str] | None) -> list[Store]:
@@ -85,45 +89,70 @@ def clips(
     for name, value in (("run", run), ("key", key)):
         if not isinstance(value, str | None):
             raise TypeError(f"{name} must be a string, got {value!r}")
-    entries = [entry for store in stores(directory) for entry in _with_configs(store)]
-    if run is not None:  # a run may have had another name in an earlier start
-        starts = {entry.record.run for entry in entries}
-        paths = {start.path for start in starts if start and start.is_called(run)}
-        entries = [each for each in entries if each.record.run and each.record.run.path in paths]
-    found = (entry.clip for entry in entries if key in (None, entry.clip.key))
+    found = _clips_in(stores(directory))
+    if run is not None:
+        found = named(found, run)
+    return [clip for clip in found if key in (None, clip.key)]
+
+
+def _clips_in(among: Iterable[Store]) -> list[Clip]:
+    found = []
+    for store in among:
+        config_of = functools.cache(store.read_config)
+        for entry in store.entries():
+            config = config_of(entry.record.run) if entry.record.run else None
+            found.append(replace(entry.clip, config=config) if config else entry.clip)
     return sorted(found, key=lambda clip: clip.id)
 
 
-def _with_configs(store: Store) -> Iterator[Entry]:
-    config_of = functools.cache(store.read_config)
-    for entry in store.entries():
-        if (run := entry.record.run) and (config := config_of(run)):
-            clip = replace(entry.clip, config=config)
-            entry = Entry(replace(entry.record, clip=clip), entry.file)
-        yield entry
+def named(among: Sequence[Clip], run: str) -> list[Clip]:
+    """By a path or an id, or else by a name that any start of the run has had."""
+    path = run.partition("/")[2] if run.count("/") == 2 else run  # less its entity
+    runs = {run_of(each) for each in among if path in (run_of(each), each.run_id or NO_RUN)}
+    runs = runs or {run_of(each) for each in among if each.run_name == run}
+    return [clip for clip in among if run_of(clip) in runs]
 
 
 def given_clips(given: Clip | Iterable[Clip]) -> list[Clip]:
-    """For the `clips` argument of a public function."""
+    """For the `clips` argument of a public function. A data frame has a row for each clip."""
+    if hasattr(given, "columns"):
+        return _in_data_frame(given)
     listed = list(given) if isinstance(given, Iterable) else [given]
     if not all(isinstance(clip, Clip) for clip in listed):
         raise TypeError(f"clips must be what wandb_rlvideo.clips() returns, got {given!r:.200}")
     return listed
 
 
-def runs(among: Iterable[Store]) -> dict[str, list[Clip]]:
-    """Each run's clips by its "project/id", and those of no run by their folder. Latest last."""
-    entries = {entry.clip.id: entry for store in among for entry in _with_configs(store)}
+def _in_data_frame(frame: Any) -> list[Clip]:
+    """Its numbers may have changed type or meaning, so the clips are read again by their paths."""
+    for name in frame.columns:
+        if all(isinstance(cell, Clip) for cell in frame[name]):
+            return list(frame[name])
+    if "path" not in frame.columns:
+        raise TypeError('a data frame must have a column of clips, or their column "path"')
+    paths = [Path(path) for path in frame["path"]]
+    folders = {path.parent for path in paths}
+    by_id = {clip.id: clip for folder in folders for clip in clips(folder)}
+    if gone := [path for path in paths if _id_in(path) not in by_id]:
+        raise ValueError(f"{gone[0]} is no clip in a store")
+    return [by_id[_id_in(path)] for path in paths]
+
+
+def _id_in(video: Path) -> str:
+    return video.stem.rpartition("-")[2]
+
+
+def by_run(among: Iterable[Clip]) -> dict[str, list[Clip]]:
+    """Each run's clips, oldest first. The run that recorded last is last."""
     found: dict[str, list[Clip]] = {}
-    for _, entry in sorted(entries.items()):
-        run = entry.record.run
-        found.setdefault(run.path if run else str(entry.clip.path.parent), []).append(entry.clip)
+    for _, clip in sorted({clip.id: clip for clip in among}.items()):
+        found.setdefault(run_of(clip), []).append(clip)
     return dict(sorted(found.items(), key=lambda item: item[1][-1].id))
 
 
 def is_stored_video(path: Path) -> bool:
     """Whether `path` is the video of a clip, in whichever store."""
-    record = f"{path.stem.rpartition('-')[2]}.json"
+    record = f"{_id_in(path)}.json"
     return any((path.parent / state / record).exists() for state in (HELD, WAITING, LOGGED))
 
 
@@ -131,7 +160,7 @@ def latest_run() -> tuple[list[Clip], int]:
     """The clips of the run that recorded last, and how many others its store has."""
     candidates = [last_store] if last_store else []
     for store in (*candidates, *stores(None)):
-        if found := runs([store]):
+        if found := by_run(_clips_in([store])):
             *others, latest = found.values()
             return latest, sum(map(len, others))
     return [], 0

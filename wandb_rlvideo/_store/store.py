@@ -19,7 +19,7 @@ from .._base import shared_files, signal_file
 from .._base.messages import describe, say_once
 from . import successes
 from .clip import Clip
-from .format import DAMAGE, ClipRecord, DamagedRecord, RunRef, dumps, loads
+from .format import DAMAGE, NO_RUN, ClipRecord, DamagedRecord, RunRef, dumps, loads
 
 FOLDER_NAME = "rlvideo"
 # A clip is held while it is the best so far, waits for its run, and is then logged to it.
@@ -121,7 +121,7 @@ class Store:
 
     def run_folder(self, run: RunRef | None) -> Path:
         if run is None:
-            return self.root / "no-run"
+            return self.root / NO_RUN
         name = _file_name(run.id)
         if name != run.id:
             name += "-" + hashlib.sha256(run.id.encode()).hexdigest()[:8]
@@ -136,7 +136,7 @@ class Store:
         return self.run_folder(run) / f"steps-{run.digest}"
 
     def successes_file(self, run: RunRef) -> Path:
-        return self.run_folder(run) / f"{successes.FILE_PREFIX}{run.digest}"
+        return successes.file_in(self.run_folder(run), run.path)
 
     def read_config(self, run: RunRef) -> dict[str, Any]:
         """A damaged one is named and skipped."""
@@ -192,7 +192,7 @@ class Store:
         return recorded if recorded.is_dir() else self.root.parent / recorded.name
 
     def run_folders(self) -> list[Path]:
-        patterns = [glob.escape(self.only)] if self.only else ["no-run", "run-*"]
+        patterns = [glob.escape(self.only)] if self.only else [NO_RUN, "run-*"]
         return [folder for pattern in patterns for folder in self.root.glob(pattern)]
 
     def record_files(self, states: Sequence[str] = (WAITING, LOGGED)) -> dict[str, Path]:

@@ -10,11 +10,10 @@ from typing import Any
 
 from .._base import shared_files
 from .._base.messages import describe, say_once
-from .format import DAMAGE
+from .format import DAMAGE, digest_of
 
 MOST_RATES = 1000  # for each key
 NO_TASK = ""
-FILE_PREFIX = "successes-"
 LOOPS = ":"  # how the names begin under which hand-written loops are counted, as no key does
 
 # By key and then by task: successes and episodes, and perhaps further counts.
@@ -113,8 +112,8 @@ def read(files: Iterable[Path]) -> Table:
     return _summed(rows)
 
 
-def read_folder(run_folder: Path) -> Table:
-    return read(run_folder.glob(FILE_PREFIX + "?" * 8))
+def file_in(run_folder: Path, run_path: str) -> Path:
+    return run_folder / f"successes-{digest_of(run_path)}"
 
 
 def _rows(table: Table) -> Iterator[tuple[str, str, list[int]]]:

@@ -58,7 +58,8 @@ class _Box(NamedTuple):
             head = 16 if size == 1 else 8
             if size == 1:
                 (size,) = struct.unpack_from(">Q", self.data, at + 8)
-            end = min(at + max(size, head), self.end) if size else self.end
+            if (end := at + max(size, head) if size else self.end) > self.end:
+                raise ValueError("the file was cut short")
             yield kind, _Box(self.data, at + head, end)
             at = end
 

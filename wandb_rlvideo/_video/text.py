@@ -48,7 +48,7 @@ def font_for(text: str, size: int) -> FreeTypeFont:
         if _lacks_letters(typeface, text):
             say_once(
                 "font",
-                "no font on this machine has all the letters of a label, so the overlay shows "
+                "no font on this machine has all the letters of a label, so the picture shows "
                 "boxes for some. Install one that fontconfig finds, such as Noto Sans.",
             )
     return typeface
@@ -67,17 +67,23 @@ def _system_font(letters: str) -> list[str]:
     return subprocess.run(command, capture_output=True, text=True, timeout=10).stdout.split("\n")
 
 
-def paragraphs(texts: Sequence[str], size: int, width: int) -> Frame:
+def paragraphs(
+    texts: Sequence[str],
+    size: int,
+    width: int,
+    ink: Colour = LABEL_COLOUR,
+    paper: Colour = BACKGROUND,
+) -> Frame:
     """Each is wrapped to `width`, between words where it can be."""
     from PIL import Image, ImageDraw
 
     fonts = {text: font_for(text, size) for text in texts}
     lines = [(line, fonts[text]) for text in texts for line in _wrapped(text, fonts[text], width)]
     pitch = round(1.25 * size)
-    image = Image.new("RGB", (width, pitch * len(lines) + size // 3), BACKGROUND)
+    image = Image.new("RGB", (width, pitch * len(lines) + size // 3), paper)
     for number, (line, typeface) in enumerate(lines):
         place = 0, pitch * (number + 0.55)
-        ImageDraw.Draw(image).text(place, line, LABEL_COLOUR, typeface, anchor="lm")
+        ImageDraw.Draw(image).text(place, line, ink, typeface, anchor="lm")
     return np.asarray(image)
 
 

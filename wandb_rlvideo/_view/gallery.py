@@ -8,82 +8,78 @@ import math
 import os
 import re
 import shutil
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 from urllib.parse import quote
 
 from .._base import shared_files, signal_file
 from .._base.lazy_numpy import Array, np
 from .._base.messages import say
 from .._store import successes
-from .._store.clip import Clip, has_succeeded
+from .._store.clip import Clip, has_succeeded, run_of
 from .._video import frame_times
 from . import configs
-from .pages import full_and_short, render
+from .pages import full_and_short, render, run_label
 
-_DOWNLOADS = "downloads"
-_OURS = re.compile(r"clip-[0-9a-f]{22,}\.(mp4|js|part)|.*-[0-9a-f]{22,}\.mp4\.")
+# The last is how earlier releases named a second link to each video.
+_OURS = re.compile(r".*-[0-9a-f]{22,}\.(mp4|js|part|mp4\.)")
 
 
 class GalleryFolder:
     def __init__(self, page: Path) -> None:
         # Only .html is dropped, so that no two pages share a folder.
         self.path = page.with_name(f"{page.name.removesuffix('.html')}_files")
-        self._downloads = self.path / _DOWNLOADS
-        self._downloads.mkdir(parents=True, exist_ok=True)
+        self.path.mkdir(parents=True, exist_ok=True)
         self._in_use: set[Path] = set()
 
-    def add_video(self, clip: Clip) -> Path:
-        video = self.path / f"clip-{clip.id}.mp4"
+    def add(self, clip: Clip) -> Files:
+        video, script = self.path / file_name(clip), self.path / f"clip-{clip.id}.js"
         try:
             if not _link(clip.path, video):
                 shutil.copyfile(clip.path, draft := video.with_suffix(".part"))
                 draft.replace(video)
         except FileNotFoundError:
             say(f"the video {clip.path} is missing, so the gallery can't play that clip")
-        self._in_use.add(video)
-        return video
+        has_signals = self._write_signals(clip, script)
+        self._in_use.update([video, script] if has_signals else [video])
+        signals = self._address(script) if has_signals else None
+        return Files(self._address(video), signals, frame_times.read(video))
 
-    def add_download(self, clip: Clip, video: Path) -> Path | None:
-        """A second name for `video`, which ends with a dot. Windows allows no such name.
-
-        A page on the disk may not read a file, and Chromium plays an .mp4 even where a link says
-        `download`. It does save this file, whose type it doesn't know, and drops the dot.
-        """
-        download = self._downloads / f"{clip.path.name}."
-        if sys.platform == "win32" or not _link(video, download):
-            return None
-        self._in_use.add(download)
-        return download
-
-    def add_signals(self, clip: Clip) -> Path | None:
-        """As a script, which is the one kind of data that a page on the disk may load."""
-        script = self.path / f"clip-{clip.id}.js"
+    def _write_signals(self, clip: Clip, script: Path) -> bool:
         try:
             recorded = signal_file.path_beside(clip.path).stat().st_mtime_ns
         except FileNotFoundError:
-            return None
+            return False
         if not script.exists() or script.stat().st_mtime_ns < recorded:
-            signals = signal_file.read(clip.path)
-            if signals is None or not len(signals.frame_steps):  # none is tied to a frame
-                return None
-            (draft := script.with_suffix(".part")).write_bytes(_as_script(signals).encode())
+            if (text := signals_script(clip)) is None:
+                return False
+            (draft := script.with_suffix(".part")).write_bytes(text.encode())
             draft.replace(script)
-        self._in_use.add(script)
-        return script
+        return True
 
-    def address(self, file: Path | None) -> str | None:
+    def _address(self, file: Path) -> str:
         """Relative to the page."""
-        if file is None:
-            return None
-        parts = file.parts[len(self.path.parts) - 1 :]
-        return quote(os.fsencode("/".join(parts)))
+        return quote(os.fsencode(f"{self.path.name}/{file.name}"))
 
     def remove_unused(self) -> None:
-        for file in {*self.path.iterdir(), *self._downloads.iterdir()} - self._in_use:
+        for file in {*self.path.iterdir(), *self.path.glob("downloads/*")} - self._in_use:
             if _OURS.fullmatch(file.name):
                 file.unlink()
+
+
+class Files(NamedTuple):
+    """How the page gets at one clip."""
+
+    video: str
+    signals: str | None
+    frame_times: frame_times.FrameTimes | None
+
+
+def file_name(clip: Clip) -> str:
+    """With its run's name, which a download then has too."""
+    run = re.sub(r"[^\w.=+-]+", "_", run_label(clip)).encode()[:100].decode(errors="ignore")
+    return f"{run.strip('.')}-{clip.path.stem.removesuffix(f'-{clip.id}')}-{clip.id}.mp4"
 
 
 def _link(source: Path, target: Path) -> bool:
@@ -95,7 +91,11 @@ def _link(source: Path, target: Path) -> bool:
     return True
 
 
-def _as_script(signals: signal_file.Signals) -> str:
+def signals_script(clip: Clip) -> str | None:
+    """A script is the one kind of data that a page on the disk may load."""
+    signals = signal_file.read(clip.path)
+    if signals is None or not len(signals.frame_steps):  # none is tied to a frame
+        return None
     data = {
         "byName": [(name, _pack(values)) for name, values in signals.by_name.items()],
         "framePositions": _pack(signals.frame_positions),
@@ -118,42 +118,54 @@ def _pack(values: Array) -> dict[str, object]:
 
 def write_gallery(clips: Sequence[Clip], page: Path) -> Path:
     """Returns the folder that has to travel with `page`."""
-    folder, labels = GalleryFolder(page), full_and_short(clips)
-    by_id = {clip.id: clip for clip in clips}
-    rows = [_row(clip, *labels[clip.run_id], folder) for clip in by_id.values()]
-    differing = [
-        (labels[id_][0], [(name, configs.spell(value)) for name, value in entries.items()])
-        for id_, entries in configs.differences(clips).items()
-    ]
-    text = render("gallery.html", clips=rows, episodes=_episodes(clips, labels), configs=differing)
+    if page.exists() and page.stat().st_size and not _is_gallery(page):
+        raise ValueError(f"{page} is not a gallery. Remove it, or give the page another name.")
+    folder = GalleryFolder(page)
+    text = render("gallery.html", data=page_data(clips, folder.add), is_served=False)
     shared_files.write_atomically(page, text)
     folder.remove_unused()
     return folder.path
 
 
-def _episodes(clips: Sequence[Clip], names: dict[str | None, tuple[str, str]]) -> list[object]:
-    """How all the episodes of each run, key and task went, and not only those that were filmed."""
-    folders = {clip.path.parent: names[clip.run_id][0] for clip in clips}
-    return [
-        {"run": run, "key": key, "task": task, "successes": won, "episodes": episodes}
-        for folder, run in folders.items()
-        for key, tasks in successes.read_folder(folder).items()
-        for task, (won, episodes) in tasks.items()
-    ]
-
-
-def is_gallery(page: Path) -> bool:
+def _is_gallery(page: Path) -> bool:
     with page.open("rb") as file:
         return b"<title>Clip gallery</title>" in file.read(1000)
 
 
-def _row(clip: Clip, run: str, short_run: str, folder: GalleryFolder) -> dict[str, object]:
-    video = folder.add_video(clip)
+def page_data(clips: Sequence[Clip], files_of: Callable[[Clip], Files]) -> dict[str, object]:
+    names, differing = full_and_short(clips), configs.differences(clips)
+    runs = {run_of(clip): clip for clip in clips}
+    places = {run: place for place, run in enumerate(runs)}
+    unique = {clip.id: clip for clip in clips}.values()
+    return {
+        "runs": [
+            {
+                "name": names[run][0],
+                "shortName": names[run][1],
+                "id": clip.run_id,
+                "config": [(name, configs.spell(value)) for name, value in differing[run].items()],
+                "episodes": _episodes(clip),
+            }
+            for run, clip in runs.items()
+        ],
+        "clips": [_row(clip, places[run_of(clip)], files_of(clip)) for clip in unique],
+    }
+
+
+def _episodes(clip: Clip) -> list[object]:
+    """How all the episodes of its run went, by key and task, and not only the filmed ones."""
+    table = successes.read([successes.file_in(clip.path.parent, run_of(clip))])
+    return [
+        {"key": key, "task": task, "successes": won, "episodes": episodes}
+        for key, tasks in table.items()
+        for task, (won, episodes) in tasks.items()
+    ]
+
+
+def _row(clip: Clip, run: int, files: Files) -> dict[str, object]:
     return {
         "id": clip.id,
-        "run": run,
-        "shortRun": short_run,
-        "runId": clip.run_id,
+        "place": run,
         "key": clip.key,
         "step": clip.global_step,
         "score": _for_javascript(clip.episode_return),
@@ -162,11 +174,9 @@ def _row(clip: Clip, run: str, short_run: str, folder: GalleryFolder) -> dict[st
         "outcome": {True: "success", False: "failure", None: "unknown"}[has_succeeded(clip)],
         "labels": list(clip.labels.items()),  # not an object, which would have a "constructor"
         "caption": clip.caption,
-        "frameTimes": frame_times.read(video),
-        "fileName": clip.path.name,
-        "source": folder.address(video),
-        "download": folder.address(folder.add_download(clip, video)),
-        "signalsSource": folder.address(folder.add_signals(clip)),
+        "frameTimes": files.frame_times,
+        "source": files.video,
+        "signalsSource": files.signals,
     }
 
 

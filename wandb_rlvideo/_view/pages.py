@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import functools
+import itertools
+import os
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from .._store.clip import Clip
+from .._store.clip import Clip, run_of
+from .._store.format import NO_RUN
 from . import configs
 
-_FITS = 20  # characters
+_FITS, _LONGEST = 20, 32  # characters
 _CLEANRL = re.compile(r"(.+?)__(.+)__(\d+)__(\d{9,})")  # env, algorithm, seed, time
 _SEPARATOR = re.compile(r"([\s_/,|]+|(?<![\d.]e)(?<!=)-)")  # but not the minus of a number
 
@@ -37,39 +40,36 @@ def run_label(clip: Clip) -> str:
     return clip.run_name or clip.run_id or "no run"
 
 
-def full_and_short(clips: Sequence[Clip]) -> dict[str | None, tuple[str, str]]:
-    """By run id. Labels that would be alike get the id, as in "baseline (1a2b3c4d)".
+def full_and_short(clips: Sequence[Clip]) -> dict[str, tuple[str, str]]:
+    """By `run_of`. Labels that would be alike get the id or the path, as in "baseline (1a2b3c4d)".
 
     A short one is the config entries that differ, with the run's name where those are not enough.
     """
-    names = {clip.run_id: run_label(clip) for clip in clips}
-    short = _shorten(set(names.values()))
-    uses = Counter(names.values())
-    ids = {id_: f" ({id_})" if uses[name] > 1 else "" for id_, name in names.items()}
-    by_config = configs.run_names(configs.differences(clips))
+    runs = {run_of(clip): clip for clip in clips}
+    names = {run: run_label(clip) for run, clip in runs.items()}
+    uses, ids = Counter(names.values()), Counter(clip.run_id for clip in runs.values())
+    short, by_config = _shorten(set(uses)), configs.run_names(configs.differences(clips))
     alike, labels = Counter(by_config.values()), {}
-    for id_, name in names.items():
-        parts = [by_config[id_]] if by_config[id_] else []
+    for number, (run, name) in enumerate(names.items(), 1):
+        id_, path = runs[run].run_id, runs[run].run_path or str(number)
+        which = id_ if id_ and ids[id_] == 1 else path.removeprefix(f"{NO_RUN}/")
+        suffix = f" ({which})" if uses[name] > 1 else ""
+        parts = [by_config[run]] if by_config[run] else []
         if not parts or alike[parts[0]] > 1:
-            parts.append(short[name] + ids[id_])
-        labels[id_] = name + ids[id_], " · ".join(parts)
+            parts.append(short[name] + suffix)
+        labels[run] = name + suffix, " · ".join(parts)
     return labels
 
 
 def _shorten(names: set[str]) -> dict[str, str]:
     cleanrl = {name: match.groups() for name in names if (match := _CLEANRL.fullmatch(name))}
-    short = _cleanrl_labels(cleanrl)
-    by_length: dict[int, dict[str, list[str]]] = defaultdict(dict)
-    for name in names - cleanrl.keys():
-        if len(name) > _FITS:
-            parts = _SEPARATOR.split(name)
-            by_length[len(parts)][name] = parts
-    for alike in by_length.values():
-        short |= _without_shared_words(alike)
-    uses = Counter(short.get(name, name) for name in names)
-    return {
-        name: short[name] if name in short and uses[short[name]] == 1 else name for name in names
-    }
+    long = {name: _SEPARATOR.split(name) for name in names - cleanrl.keys() if len(name) > _FITS}
+    short = {name: name for name in names} | _cleanrl_labels(cleanrl) | _without_shared_words(long)
+    uses = Counter(short.values())
+    short = {name: label if uses[label] == 1 else name for name, label in short.items()}
+    too_long = sorted(label for label in short.values() if len(label) > _LONGEST)
+    cut = _without_shared_stretches(too_long) if too_long[1:] else {}
+    return {name: cut.get(label, label) for name, label in short.items()}
 
 
 def _cleanrl_labels(runs: dict[str, tuple[str, ...]]) -> dict[str, str]:
@@ -84,13 +84,37 @@ def _cleanrl_labels(runs: dict[str, tuple[str, ...]]) -> dict[str, str]:
 
 def _without_shared_words(names: dict[str, list[str]]) -> dict[str, str]:
     """Each name comes as its words, with the separators between them."""
-    columns = list(zip(*names.values(), strict=True))
-    kept = {n for n, column in enumerate(columns) if len(set(column)) > 1}
-    # A bare number needs the word before it, as in "seed_3".
-    kept |= {n - back for n in kept for back in (1, 2) if n > 1 and columns[n][0][:1].isdigit()}
-    kept |= {n + 1 for n in kept if n + 2 in kept}
+    pairs = {
+        name: [(parts[n - 2] if n and word[:1].isdigit() else "", word) for n, word in words]
+        for name, parts in names.items()
+        for words in [list(enumerate(parts))[::2]]
+    }  # A bare number needs the word before it, as in "seed_3".
+    shared = set.intersection(*map(set, pairs.values())) if len(names) > 1 else set()
     labels = {}
     for name, parts in names.items():
+        own = [
+            (2 * n, before)
+            for n, (before, word) in enumerate(pairs[name])
+            if (before, word) not in shared
+        ]
+        kept = {n for n, _ in own} | {n - 2 for n, before in own if before}
+        kept |= {n + 1 for n in kept if n + 2 in kept}
         marked = "".join(part if n in kept else "…" for n, part in enumerate(parts))
-        labels[name] = re.sub("…+", "…", marked)
-    return labels if kept else {}
+        labels[name] = re.sub("…+", "…", marked) if kept else name
+    return labels
+
+
+def _without_shared_stretches(labels: list[str]) -> dict[str, str]:
+    """Cut what lies between the places where these sorted labels part, to bring those in sight."""
+    forks = [len(os.path.commonprefix(pair)) for pair in itertools.pairwise(labels)]  # noqa: RUF071
+    cut = {}
+    for place, label in enumerate(labels):
+        own = {
+            *itertools.accumulate(forks[:place][::-1], min),
+            *itertools.accumulate(forks[place:], min),
+        }
+        edges = [0, *sorted(own)]
+        stretches = [label[start:end] for start, end in itertools.pairwise(edges)]
+        brief = (text if len(text) <= 14 else f"{text[:7]}…{text[-6:]}" for text in stretches)
+        cut[label] = "".join(brief) + label[edges[-1] :]
+    return cut

@@ -9,9 +9,9 @@ from collections.abc import Iterable, Sequence
 from .._base.checks import is_off
 from .._base.messages import count
 from .._store import listing
-from .._store.clip import Clip, step_order
+from .._store.clip import Clip, run_of, step_order
 from .._wandb.lifecycle import flush
-from .pages import render, run_label
+from .pages import full_and_short, render
 
 MOST_PLAYERS = 12
 MOST_BYTES = 8_000_000
@@ -27,11 +27,11 @@ def players(clips: Sequence[Clip], note: str = "") -> str:
             f"{count(left_out, 'clip')} left out, to keep the notebook small. "
             f"`wandb-rlvideo gallery` shows them all. {note}"
         )
-    several_runs = len({clip.run_id for clip in shown}) > 1
+    names = full_and_short(shown)
     several_keys = len({clip.key for clip in shown}) > 1
     entries = []
     for clip in shown:
-        titles = [run_label(clip)] * several_runs + [clip.key] * several_keys
+        titles = [names[run_of(clip)][0]] * (len(names) > 1) + [clip.key] * several_keys
         data = base64.b64encode(clip.path.read_bytes()).decode()
         source = f"data:video/mp4;base64,{data}"
         entries.append({"source": source, "title": " · ".join(titles), "caption": clip.caption})
@@ -52,13 +52,14 @@ Clip._repr_html_ = lambda clip: players([clip])  # type: ignore[attr-defined]
 
 
 def show(clips: Clip | Iterable[Clip] | None = None) -> None:
-    """Wait for the clips that are being encoded, and show a row of players in step order.
+    """Wait for the clips that are being encoded, and show a row of players.
 
     The videos are embedded in the notebook: at most 12 of them, and 8 MB. Outside a notebook,
     their captions and paths are printed.
 
     Args:
-        clips: What to show. By default, the clips of the run that recorded last.
+        clips: What to show, in that order: clips, or a data frame of them. By default, those of
+            the run that recorded last, by step.
 
     Example:
         >>> import numpy as np, wandb_rlvideo
@@ -72,6 +73,7 @@ def show(clips: Clip | Iterable[Clip] | None = None) -> None:
     note = ""
     if clips is None:
         chosen, others = listing.latest_run()
+        chosen.sort(key=step_order)
         if others:
             note = f"The store has {count(others, 'more clip')}: show(wandb_rlvideo.clips())."
         if not chosen:
@@ -79,7 +81,7 @@ def show(clips: Clip | Iterable[Clip] | None = None) -> None:
     else:
         chosen = listing.given_clips(clips)
         note = "" if chosen else "There are no clips to show."
-    chosen = sorted({clip.id: clip for clip in chosen}.values(), key=step_order)
+    chosen = list({clip.id: clip for clip in chosen}.values())
 
     lines = [f"{clip.caption}  {clip.path}" for clip in chosen] + ([note] if note else [])
     ipython = sys.modules.get("IPython")

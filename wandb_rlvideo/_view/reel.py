@@ -13,12 +13,13 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
+from typing import NamedTuple
 
 from .._base import background, shared_files
 from .._base.lazy_numpy import np
 from .._video import decoding, ffmpeg, repair
 from .._video.frames import Frame, auto_scale
-from .._video.text import BACKGROUND, NAME_COLOUR, VALUE_COLOUR, font
+from .._video.text import BACKGROUND, NAME_COLOUR, VALUE_COLOUR, font, paragraphs
 
 _RATE_OF_A_STILL = 1.0
 Label = Sequence[tuple[str, str]]  # one or two facts, each a name and a value
@@ -30,7 +31,8 @@ _BEST_SHAPE = 2  # of the film, as width over height
 _PAUSE_SECONDS = 0.5  # on a clip's last frame
 _SECONDS_TO_READ = 1.5
 _SLOWEST_RATE = 20  # so that clips of different slow rates each keep time
-_TALLEST = 2160
+_TALLEST, _LOWEST_PICTURE = 2160, 96
+_HATCH_COLOUR = (70, 76, 88)
 _X264 = "-preset veryfast -crf 18"  # no training waits for it, and the clips are lossy already
 
 
@@ -45,7 +47,8 @@ class Footage:
     def read(cls, path: Path, seconds: float) -> Footage:
         """Decode the first `seconds`. Raises EncoderError if the file is damaged."""
         allowance = ffmpeg.seconds_for(repair.inspect(path).frames)
-        arguments = [*decoding.strict_input(path), "-t", f"{seconds:f}", "-f", "framecrc", "-"]
+        until = ["-t", f"{seconds:f}"] if math.isfinite(seconds) else []
+        arguments = [*decoding.strict_input(path), *until, "-f", "framecrc", "-"]
         listing = ffmpeg.run(arguments, allowance)[0].decode()
         unit = re.search(r"#tb 0: (\S+)", listing)
         size = re.search(r"#dimensions 0: (\d+)x(\d+)", listing)
@@ -63,7 +66,7 @@ class Footage:
     def play(self, height: int, width: int, rate: float) -> Generator[Frame, None, None]:
         """What is on the screen, `rate` times a second. The last frame stays for ever."""
         leeway = 0.25 / max(rate, self.rate)  # timestamps are rounded
-        frames, decoded = self._decode(height, width), 0
+        frames, decoded = self.decode(height, width), 0
         try:
             for tick in itertools.count():
                 due = bisect.bisect(self.times, tick / rate + leeway)
@@ -73,7 +76,10 @@ class Footage:
         finally:
             frames.close()
 
-    def _decode(self, height: int, width: int) -> Generator[Frame, None, None]:
+    def decode(
+        self, height: int, width: int, only: Sequence[int] = ()
+    ) -> Generator[Frame, None, None]:
+        """All its frames, or `only` those of these indices."""
         # Enlarging by a whole factor, and averaging down from there, keeps pixels sharp and even.
         factor = math.ceil(width / self.width)
         exact = "accurate_rnd+full_chroma_int"
@@ -81,32 +87,36 @@ class Footage:
             f"scale=iw*{factor}:ih*{factor}:flags=neighbor+{exact},format=rgb24",
             f"scale={width}:{height}:flags=area+full_chroma_inp+{exact}",
         ]
-        number = str(len(self.times))
+        if only:
+            filters.insert(0, f"select='{'+'.join(f'eq(n,{index})' for index in only)}'")
+        number = str(len(only or self.times))
         yield from decoding.frames(self.path, "-vf", ",".join(filters), "-frames:v", number)
         raise ffmpeg.EncoderError(f"{self.path} has changed while it was read")
+
+
+class Cell(NamedTuple):
+    footage: Footage | None  # None where a grid has no clip
+    label: Label
+    title: str = ""
 
 
 class Layout:
     """Sizes and places are even, so that 4:2:0 blends no colours across an edge."""
 
     def __init__(
-        self,
-        footage: Sequence[Footage],
-        labels: Sequence[Label],
-        cells: int,
-        width: int | None,
-        largest: tuple[int, int],
+        self, cells: Sequence[Cell], at_once: int, columns: int | None, width: int | None, most: int
     ) -> None:
-        """`largest` is the most height, and the most width unless `width` is given."""
+        """`most` is the greatest width, unless `width` is given or the labels need more."""
+        footage, labels = [c.footage for c in cells if c.footage], [c.label for c in cells]
         sizes = [np.array([f.height, f.width]) * auto_scale(f.height, f.width) for f in footage]
         own_height, own_width = map(int, np.max(sizes, axis=0))
-        self._columns = columns = _columns(cells, own_width / own_height)
-        rows, gaps = math.ceil(cells / columns), (columns - 1) * _GAP
+        self._columns = columns = columns or _columns(at_once, own_width / own_height)
+        rows, gaps = math.ceil(at_once / columns), (columns - 1) * _GAP
 
         least = columns * _even(_needed_width(labels, _SMALLEST_EM, stacked=True) + 2) + gaps
         if width is None:
-            own = columns * own_width * min(1, largest[0] / rows / own_height) + gaps
-            width = max(least, min(_even(own), largest[1]))
+            own = columns * own_width * min(1, _TALLEST / rows / own_height) + gaps
+            width = max(least, min(_even(own), most))
         elif width < least:
             raise ValueError(
                 f"the labels can't be read at --width {width}. These clips need {least} or more."
@@ -115,25 +125,41 @@ class Layout:
         self._cell_width = _even((self.width - gaps) / columns)
 
         self._em, self._stacked = _lettering(labels, self._cell_width)
+        self._titles = {cell.title: self._draw_title(cell.title) for cell in cells if cell.title}
+        self._title_height = _even(max(map(len, self._titles.values())) + 1) if self._titles else 0
         self._label_height = _even(self._em * (3.1 if self._stacked else 1.9))
-        room = largest[0] / rows - self._label_height
+        self._head = self._title_height + self._label_height
+        room = max(_TALLEST / rows - self._head, _LOWEST_PICTURE)
         self._picture_height = _even(min(self._cell_width * own_height / own_width + 1, room))
-        self._row_height = self._label_height + self._picture_height
-        self.height = rows * self._row_height
+        self.height = rows * (self._head + self._picture_height)
 
     def canvas(self) -> Frame:
         return np.full((self.height, self.width, 3), BACKGROUND, np.uint8)
 
-    def open_cell(self, canvas: Frame, index: int, footage: Footage, label: Label) -> Frame:
-        """Draw the label, and return the part of `canvas` that the footage is to fill."""
+    def open_cell(self, canvas: Frame, index: int, cell: Cell) -> Frame:
+        """Draw its texts, and return the part of `canvas` that its footage is to fill."""
         row, column = divmod(index, self._columns)
-        cell = canvas[row * self._row_height :, column * (self._cell_width + _GAP) :]
-        cell[: self._label_height, : self._cell_width] = self._draw(label)
+        top, left = row * (self._head + self._picture_height), column * (self._cell_width + _GAP)
+        area = canvas[top : top + self._head + self._picture_height, left : left + self._cell_width]
+        if cell.title:
+            title = self._titles[cell.title]
+            area[self._title_height - len(title) : self._title_height] = title
+        area[self._title_height : self._head] = self._draw(cell.label)
+        area = area[self._head :]
+        if (footage := cell.footage) is None:
+            _cross_out(area)
+            return area
         scale = min(self._picture_height / footage.height, self._cell_width / footage.width)
         height, width = (_even(side * scale + 1) for side in (footage.height, footage.width))
-        top = self._label_height + (self._picture_height - height) // 4 * 2
-        left = (self._cell_width - width) // 4 * 2
-        return cell[top : top + height, left : left + width]
+        top, left = (self._picture_height - height) // 4 * 2, (self._cell_width - width) // 4 * 2
+        return area[top : top + height, left : left + width]
+
+    def _draw_title(self, title: str) -> Frame:
+        margin = round(0.6 * self._em)
+        lines = paragraphs([title], self._em, self._cell_width - margin)[: -(self._em // 3)]
+        band = np.full((margin + len(lines), self._cell_width, 3), BACKGROUND, np.uint8)
+        band[margin:, margin:] = lines
+        return band
 
     def _draw(self, label: Label) -> Frame:
         from PIL import Image, ImageDraw
@@ -150,6 +176,12 @@ class Layout:
             else:
                 x += typeface.getlength(f"{name} {value}") + em
         return np.asarray(image)
+
+
+def _cross_out(area: Frame) -> None:
+    height, width, _ = area.shape
+    rows, columns = np.ogrid[:height, :width]
+    area[:] = np.where(((rows + columns) % 16 < 2)[..., None], _HATCH_COLOUR, BACKGROUND)
 
 
 def _columns(cells: int, cell_shape: float) -> int:
@@ -193,24 +225,26 @@ FORMATS = {".mp4": Format(60, 1920), ".gif": Format(100 / 3, 960)}
 class Reel:
     def __init__(
         self,
-        footage: Sequence[Footage],
-        labels: Sequence[Label],
+        cells: Sequence[Cell],
         suffix: str,
         *,
         side_by_side: bool,
         length: float,
         width: int | None,
+        columns: int | None = None,
     ) -> None:
-        limits, cells = FORMATS[suffix], len(footage) if side_by_side else 1
+        limits, at_once = FORMATS[suffix], len(cells) if side_by_side else 1
+        footage = [cell.footage for cell in cells if cell.footage]
         self._is_gif = suffix == ".gif"
-        self.layout = Layout(footage, labels, cells, width, (_TALLEST, limits.usual_width))
+        self.layout = Layout(cells, at_once, columns, width, limits.usual_width)
         self._rate = _film_rate(max(each.rate for each in footage), limits.fastest_rate)
         if self._is_gif:  # its delays are whole hundredths of a second
             self._rate = 100 / math.floor(round(100 / self._rate, 2))
         self._scenes = []  # the clips that are on the screen together, and for how many frames
-        for first in range(0, len(footage), cells):
-            clips = list(zip(footage, labels, strict=True))[first : first + cells]
-            ends = [each.times[-1] + max(1 / each.rate, _PAUSE_SECONDS) for each, _ in clips]
+        for first in range(0, len(cells), at_once):
+            clips = cells[first : first + at_once]
+            shown = (cell.footage for cell in clips if cell.footage)
+            ends = [each.times[-1] + max(1 / each.rate, _PAUSE_SECONDS) for each in shown]
             seconds = min(length, max(*ends, _SECONDS_TO_READ))
             self._scenes.append((clips, max(1, round(seconds * self._rate))))
         frames = sum(frames for _, frames in self._scenes)
@@ -246,10 +280,11 @@ class Reel:
             canvas = self.layout.canvas()
             with ExitStack() as stack:
                 players = []
-                for index, (footage, label) in enumerate(clips):
-                    area = self.layout.open_cell(canvas, index, footage, label)
-                    player = footage.play(len(area), area.shape[1], self._rate)
-                    players.append((area, stack.enter_context(closing(player))))
+                for index, cell in enumerate(clips):
+                    area = self.layout.open_cell(canvas, index, cell)
+                    if cell.footage:
+                        player = cell.footage.play(len(area), area.shape[1], self._rate)
+                        players.append((area, stack.enter_context(closing(player))))
                 for _ in range(frames):
                     for area, player in players:
                         area[:] = next(player)

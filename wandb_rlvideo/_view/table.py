@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any
 
 from .._store import listing
-from .._store.clip import Clip
+from .._store.clip import Clip, run_of
 from .._wandb import runs
 from .._wandb.lifecycle import flush
 from .._wandb.open_row import metadata
 from . import configs
-from .pages import run_label
+from .pages import full_and_short
 
 if TYPE_CHECKING:
     from wandb import Table
@@ -41,8 +41,8 @@ def table(clips: Clip | Iterable[Clip] | None = None) -> Table:
     import wandb
 
     chosen = _own_clips() if clips is None else listing.given_clips(clips)
-    differing = configs.differences(chosen)
-    rows = [_row(clip, differing[clip.run_id]) for clip in chosen]
+    differing, names = configs.differences(chosen), full_and_short(chosen)
+    rows = [_row(clip, names[run_of(clip)][0], differing[run_of(clip)]) for clip in chosen]
     others = dict.fromkeys(name for row in rows for name in row if name not in (*_FIRST, *_LAST))
     columns = {name: [row.get(name) for row in rows] for name in (*_FIRST, *others, *_LAST)}
     for name, cells in columns.items():
@@ -59,7 +59,7 @@ def _own_clips() -> list[Clip]:
     return listing.latest_run()[0]
 
 
-def _row(clip: Clip, config: dict[str, Any]) -> dict[str, object]:
+def _row(clip: Clip, run: str, config: dict[str, Any]) -> dict[str, object]:
     import wandb
 
     video = None
@@ -70,6 +70,6 @@ def _row(clip: Clip, config: dict[str, Any]) -> dict[str, object]:
         **{f"config/{name}": value for name, value in config.items()},
         **{name: getattr(clip, name) for name in _LAST if name != "clip_id"},
         "video": video,
-        "run": run_label(clip),
+        "run": run,
         "key": clip.key,
     }

@@ -53,6 +53,7 @@ class Curves:
         self._allowance = _Allowance(*_EPISODE_ROWS)
         self._sums: Ended | None = None  # of those that came too soon for a row
         self._unsettled: deque[tuple[Ended, float]] = deque()  # with the time when it came
+        self._prefixes: dict[str, str] = {}  # by a writer's folder
         self._tags: dict[str, _Allowance] = {}
         self._latest: dict[str, tuple[int, float]] = {}  # each tag's value that came too soon
         self._scalars: list[tuple[int, Row]] = []
@@ -79,11 +80,11 @@ class Curves:
                 with suppress(OSError):  # the parent has gone
                     channel.post_line(_TOPIC, [os.getpid(), *ended])
 
-    def add_scalar(self, tag: str, value: float, step: int) -> None:
+    def add_scalar(self, tag: str, value: float, step: int, folder: str) -> None:
         with self._lock:
             if self._is_closed:
                 return
-            if tag not in self._tags:
+            if (tag := self._name_of(tag, folder)) not in self._tags:
                 self._tags[tag] = _Allowance(*_SCALAR_ROWS)
             self._latest[tag] = step, value
             if self._tags[tag].take():
@@ -102,6 +103,17 @@ class Curves:
                 self._unsettled.popleft()
                 rows += [row] * bool(row.keys() - {DEFAULT_NAME})
             return rows
+
+    def _name_of(self, tag: str, folder: str) -> str:
+        """TensorBoard tells series apart by their folder too. `add_scalars` makes one for each."""
+        name, shared = os.path.basename(folder.rstrip("/")), tag.replace("/", "_") + "_"
+        if name.startswith(shared):
+            return f"{tag}/{name.removeprefix(shared)}"
+        if folder not in self._prefixes:
+            is_taken = f"{name}/" in self._prefixes.values()
+            prefix = f"{name}-{len(self._prefixes)}/" if is_taken else f"{name}/"
+            self._prefixes[folder] = prefix if self._prefixes else ""
+        return self._prefixes[folder] + tag
 
     def _hear_workers(self) -> None:
         if (channel := worker_channel.own) and not self._is_in_worker:

@@ -58,7 +58,7 @@ class ClipSource:
 class _State:
     def __init__(self) -> None:
         self.by_run: weakref.WeakKeyDictionary[runs.Run, Session] = weakref.WeakKeyDictionary()
-        self.parents: dict[tuple[RunRef | None, Store], Session] = {}  # in a worker
+        self.parents: dict[tuple[RunRef | None, Store, str], Session] = {}  # in a worker
         self.runless: Session | None = None
         self.unfinished: list[Session] = []
         self.sources: weakref.WeakSet[ClipSource] = weakref.WeakSet()
@@ -67,7 +67,7 @@ class _State:
 
 
 _state = _State()
-starting_id: str | None = None  # that of a job's run, while it may be `wandb.run`
+_ADVICE = " To log such a job as it goes, pass --project NAME to `run`."
 
 
 def forget_sessions() -> None:
@@ -94,9 +94,10 @@ def session_for(run: runs.Run | None = None) -> Session:
     if (channel := worker_channel.parents) and (run is None or not runs.is_ours(run)):
         if (posted := channel.run()) not in _state.parents:
             rule = StepRule(worker_channel.WorkersCounts(channel))
-            _state.parents.setdefault(posted, Session(*posted, logged_elsewhere=True, rule=rule))
+            session = Session(*posted[:2], logged_elsewhere=True, rule=rule, runless_path=posted[2])
+            _state.parents.setdefault(posted, session)
         return _state.parents[posted]
-    if run is None or _is_jobs(run):
+    if run is None:
         return _runless_session()
     with forks.lock:
         if run in _state.by_run:
@@ -108,7 +109,9 @@ def session_for(run: runs.Run | None = None) -> Session:
 
 def start_job(job: RunRef, config: dict[str, Any]) -> Session:
     """Clips with no run are `job`'s from now on."""
-    _state.runless = Session(job, config=config)
+    # The run of --project must not lie in a folder that the script works in only for a while.
+    _state.runless = Session(job, Store.default() if job.project else None, config=config)
+    _state.runless.advice = "" if job.project else _ADVICE
     return _state.runless
 
 
@@ -125,10 +128,6 @@ def give_job(run: runs.Run) -> None:
     (session := _runless_session()).publish_to(run)
     _finish_with(run, session)
     arm_exit()
-
-
-def _is_jobs(run: runs.Run) -> bool:
-    return starting_id is not None and runs.settings(run).run_id == starting_id
 
 
 def _runless_session() -> Session:
@@ -154,6 +153,8 @@ def _adopt(run: runs.Run) -> Session:
         own = job and replace(job, id=secrets.token_hex(4), project=None)
         config = _runless_session().config()
         session = Session(own, rule=listening.rule_of(run), config=config)
+        if job:
+            session.advice = " The script has disabled its own run, so `run --project` starts none."
     else:
         home = Store(runs.wandb_folder(run) / FOLDER_NAME)
         listing.run_stores.setdefault(Store.default(), set()).add(home)
@@ -253,6 +254,8 @@ def _at_exit() -> None:
         wrap_up(None)
         for session in sessions():
             _finish(session)
+        for session in list(_state.parents.values()):
+            session.close("its worker has ended")
     except KeyboardInterrupt:
         if getattr(sys, "last_type", None) is KeyboardInterrupt:  # so this is the second one
             signal.signal(signal.SIGINT, signal.SIG_DFL)

@@ -23,7 +23,8 @@ _TENSORBOARD_WRITERS = ("torch.utils.tensorboard.writer", "tensorboardX.writer")
 _DOING = "listening for the script's step"
 _rules: WeakKeyDictionary[runs.Run, StepRule] = forks.emptied_after_fork(WeakKeyDictionary())
 rule_with_no_run: Callable[[], StepRule | None] = lambda: None  # noqa: E731
-scalar_listeners: list[Callable[[str, float, int], None]] = forks.emptied_after_fork([])
+# Each is given a scalar's tag, value and step, and its writer's folder.
+scalar_listeners: list[Callable[[str, float, int, str], None]] = forks.emptied_after_fork([])
 
 
 def hear_definitions() -> None:
@@ -133,13 +134,11 @@ def _hook_tensorboard(module: Any) -> None:
         add_event = module.FileWriter.add_event
 
         @functools.wraps(add_event)
-        def add_and_tell(
-            writer: object, event: Any, step: Any = None, *args: Any, **kw: Any
-        ) -> Any:
+        def add_and_tell(writer: Any, event: Any, step: Any = None, *args: Any, **kw: Any) -> Any:
             result = add_event(writer, event, step, *args, **kw)
-            if step is not None:
+            if step is not None or scalar_listeners:
                 with guard(_DOING):
-                    _hear_event(event)
+                    _hear_event(event, step is not None, writer)
             return result
 
         module.FileWriter.add_event = add_and_tell
@@ -151,16 +150,25 @@ def _hook_skrl(module: Any) -> None:
     def tell_and_add(add_scalar: Any, writer: object, args: Any, keywords: Any) -> Any:
         with guard(_DOING):
             _hear_scalar(keywords["tag"], keywords["value"], keywords["timestep"], SKRLS_STEP)
+            _pass_on(keywords["tag"], keywords["value"], keywords["timestep"], "")
         return add_scalar(*args, **keywords)
 
     with guard(_DOING):
         wrapt.wrap_function_wrapper(module, "SummaryWriter.add_scalar", tell_and_add)
 
 
-def _hear_event(event: Any) -> None:
+def _hear_event(event: Any, has_step: bool, writer: Any) -> None:
     for scalar in event.summary.value:
         if scalar.HasField("simple_value") or scalar.metadata.plugin_data.plugin_name == "scalars":
-            _hear_scalar(scalar.tag, _value_of(scalar), event.step)
+            if has_step:
+                _hear_scalar(scalar.tag, _value_of(scalar), event.step)
+            if scalar_listeners:
+                _pass_on(scalar.tag, _value_of(scalar), event.step, str(writer.get_logdir()))
+
+
+def _pass_on(tag: str, value: Any, step: Any, folder: str) -> None:
+    for listener in scalar_listeners if value is not None else ():
+        listener(tag, float(value), int(step), folder)
 
 
 def _value_of(scalar: Any) -> float | None:
@@ -179,8 +187,6 @@ def _hear_scalar(tag: str, value: object, given: object, series: str | None = No
     if rule is None or (step := _as_step(given)) is None:
         return
     rule.hear(series or tag, step, tag, TENSORBOARD)
-    for listener in scalar_listeners if isinstance(value, Real) else ():
-        listener(tag, float(value), step)  # type: ignore[arg-type]
     if tag in rule.metrics and (step := _as_step(value)):
         rule.hear(tag, step, tag)
     rule.counts.tell_workers()

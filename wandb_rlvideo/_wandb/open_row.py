@@ -14,6 +14,7 @@ from weakref import WeakKeyDictionary
 
 from .._base import forks
 from .._base.messages import count, option, say_once
+from .._step.rule import DEFAULT_NAME
 from .._store.clip import Clip
 from . import runs
 from .settling import Settler
@@ -109,6 +110,7 @@ class OpenRow:
     ) -> None:
         """`earlier_names` are those of earlier rows, for a run whose summary lacks them."""
         self.written = 0  # clips
+        self.has_no_script = False  # then each clip gets a row of its own, once its step is in
         self.has_let_rows_by = False  # as a clip does that waits for its step
         self._run, self._settler, self._lock = run, settler, threading.RLock()
         self.rows = rows_of(run)
@@ -181,8 +183,8 @@ class OpenRow:
                 del self._held[key]
                 self.written += 1
 
-    def close(self, *, now: bool = True) -> None:
-        self.write(now=now)
+    def close(self) -> None:
+        self.write()
         self._run.log(OurData(), commit=True)
 
     def set_aside(self) -> None:
@@ -255,7 +257,9 @@ class OpenRow:
         self._define_metrics(key, names, () if video is None else _VIDEO_FIELDS)
         row = OurData({} if video is None else {key: runs.captioned(video, clip.caption)})
         row.update({names[each]: value for each, value in values.items()})
-        self._run.log(row, step=step, commit=False)
+        if self.has_no_script and clip.global_step is not None:
+            row[DEFAULT_NAME] = clip.global_step  # the axis of its curves
+        self._run.log(row, step=step, commit=self.has_no_script)
         self._last_written[clip.key] = clip, video, key
 
     def _name_of(self, key: str) -> str:

@@ -74,7 +74,6 @@ class Publisher:
         self._side_names: set[str] = set()
         self._started = time.monotonic()
         self._is_draining = False
-        self.has_no_script = False  # then we close its rows, once their clips' steps are in
 
     @property
     def logged(self) -> int:
@@ -121,7 +120,7 @@ class Publisher:
     def advance(self) -> None:
         """Log whatever can be logged without moving the user's steps."""
         for name, key in self._keys.items():
-            if self.has_no_script:
+            if self.row.has_no_script:
                 self._give_rows(key, name)
                 continue
             sent = False
@@ -189,7 +188,6 @@ class Publisher:
             self.row.write(now=self._is_draining)
             if self.row.holds(name):
                 return
-            self.row.close(now=False)
 
     def _logs(self) -> int:
         return self.rows.calls + self._settler.rule.heard  # which has TensorBoard's too
@@ -272,7 +270,7 @@ class Publisher:
                 f"{option('commit=True')} is ignored, since the script passes step= to log(), and "
                 "wandb would drop its rows behind ours. Clips join the script's rows.",
             )
-        return entry.record.commit and not self.rows.passes_step
+        return entry.record.commit and not (self.rows.passes_step or self.row.has_no_script)
 
     def _close_row(self) -> None:
         self.row.close()

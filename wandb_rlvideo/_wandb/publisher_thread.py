@@ -11,7 +11,7 @@ from .._base import background
 from .._base.messages import guard
 from .._store import successes
 from .._store.format import RunRef
-from .._store.liveness import AliveMark
+from .._store.liveness import AliveMarks
 from .._store.store import HELD, LOGGED, WAITING, Entry, Store
 from .._store.successes import Table
 from . import runs, worker_channel
@@ -32,17 +32,19 @@ class PublisherThread:
         reference: RunRef,
         settler: Settler,
         scripts_videos: ScriptsVideos,
+        marks: AliveMarks,
         on_change: Callable[[Entry], None],
         on_round: Callable[[], None],
     ) -> None:
         """`on_change` is told of each clip of `reference` as it arrives, and as it is logged."""
         self._publisher = Publisher(run, on_change, settler=settler, scripts_videos=scripts_videos)
-        self._publisher.has_no_script = reference.is_job
+        self._publisher.row.has_no_script = reference.is_job
         self._settler = settler
         self._run = reference
         self._on_change, self._on_round = on_change, on_round
         self._stores: set[Store] = set()
-        self._alive_marks: dict[Store, AliveMark] = {}
+        self._marks = marks
+        self._in_use: set[Store] = set()  # those that have a folder for the run
         self._marked: set[Store] = set()
         self._seen: set[str] = set()  # the names of waiting records
         self._shown_rates: dict[tuple[str, str], float] = {}
@@ -103,19 +105,18 @@ class PublisherThread:
         self._is_closed = True
         self._wake.set()
         self._publisher.close()
-        for mark in list(self._alive_marks.values()):
-            mark.close()
         return sum(1 for store in self._stores.copy() for _ in store.entries_of(self._run, WAITING))
 
     def _collect(self) -> None:
         if worker_channel.own:
             self._stores.update(worker_channel.own.stores())
-        for store in self._stores - self._alive_marks.keys():
+        for store in self._stores - self._in_use:
             with suppress(OSError):  # whoever stores a clip there says what is wrong
                 if store.run_folder(self._run).is_dir():
-                    self._alive_marks[store] = AliveMark(store, self._run)
+                    self._marks.add(store)
+                    self._in_use.add(store)
                     self._publisher.count_files(len(store.names(self._run, LOGGED)))
-        for store in self._alive_marks:
+        for store in self._in_use:
             self._share_step_mark(store)
         started = time.thread_time()
         waiting = {name: s for s in self._stores.copy() for name in s.names(self._run, WAITING)}

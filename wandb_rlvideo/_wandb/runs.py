@@ -192,7 +192,7 @@ def digest_of(video: Any) -> str:
 def upload(run: Run, name: str, data: bytes) -> None:
     """As a file of `run`, with no row. `Run.save` would warn of links, and print."""
     shared_files.write_atomically(Path(settings(run).files_dir, name), data)
-    interface: Any = run._interface
+    interface = getattr(run, "_interface", None) or vars(run)["_backend"].interface
     interface.publish_files({"files": [(name, "now")]})
 
 
@@ -201,8 +201,8 @@ def config(run: Run) -> dict[str, Any]:
     return {name: value for name, value in dict(run._config._items).items() if name != "_wandb"}
 
 
-def hide_live_run() -> None:
-    """Leave `wandb.run` and `wandb.log` as they are before any `wandb.init`."""
-    from wandb.sdk.lib import module
+def without_globals() -> AbstractContextManager[object]:
+    """For a `wandb.init` that is to leave `wandb.run` and `wandb.log` as they are."""
+    from unittest import mock
 
-    module.unset_globals()  # type: ignore[no-untyped-call]
+    return mock.patch("wandb.sdk.lib.module.set_global")

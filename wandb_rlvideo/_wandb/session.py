@@ -9,6 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -20,7 +21,8 @@ from .._step.rule import DEFAULT_NAME, StepRule
 from .._store import listing
 from .._store.clip import Clip
 from .._store.draft import Draft
-from .._store.format import RunRef
+from .._store.format import RunRef, new_runless_path
+from .._store.liveness import AliveMarks
 from .._store.pruning import Budget
 from .._store.store import HELD, UNDRAWN, WAITING, Entry, Store
 from .._video import helper
@@ -52,9 +54,12 @@ class Session:
         logged_elsewhere: bool = False,  # whether another process logs these clips
         rule: StepRule | None = None,
         config: Mapping[str, Any] | None = None,  # a job's
+        runless_path: str | None = None,  # a worker's parent's
     ) -> None:
         self.reference = reference
+        self.run_path = reference.path if reference else runless_path or new_runless_path()
         self.logged_elsewhere = logged_elsewhere
+        self._marks = AliveMarks(reference, self.run_path)
         self.account = Account(Cost(0.0 if run is None else runs.age(run)))
         self._stores: set[Store] = set()
         self._home = home
@@ -68,24 +73,33 @@ class Session:
         self.config: Callable[[], dict[str, Any]]
         self.config = partial(dict, config or {}) if run is None else partial(runs.config, run)
         self._saved_configs: dict[Store, str] = {}
+        self.advice = ""  # for the closing line, if clips are kept
         self.is_job = bool(reference and reference.is_job)
         self.curves: Curves | None = None
         if self.is_job and reference and reference.project:
             self.curves = Curves(self.rule, is_in_worker=logged_elsewhere)
         self._settler = Settler(self.rule, reference, has_publisher=run is not None)
-        self.success_rates = SuccessRates(reference, is_in_worker=logged_elsewhere)
+        self.success_rates = SuccessRates(reference, self.run_path, is_in_worker=logged_elsewhere)
         self._publisher: PublisherThread | None = None
         if run is not None:
-            self._read_count()
-            if self.rule.is_resumed:
-                self.success_rates.resume(self.home)
             self.publish_to(run)
 
     def publish_to(self, run: runs.Run) -> None:
         assert self.reference
+        self.rule.is_resumed |= self.is_job and runs.is_resumed(run)
+        if self.rule.is_resumed:
+            self._read_count(self.reference)
+            self.success_rates.resume(self.home)
         self._settler.has_publisher = True
+        self._marks.add(self.home)
         self._publisher = publisher = PublisherThread(
-            run, self.reference, self._settler, self.scripts_videos, self._note, self._save_counts
+            run,
+            self.reference,
+            self._settler,
+            self.scripts_videos,
+            self._marks,
+            self._note,
+            self._save_counts,
         )
         for store in self._stores.copy():
             publisher.watch(store)
@@ -142,6 +156,13 @@ class Session:
         elif self.logged_elsewhere and worker_channel.parents:
             worker_channel.parents.post_store(store)
 
+    def mark_alive(self, store: Store) -> None:
+        """Call as a clip is begun. A worker leaves that to its parent's run, if there is one."""
+        if self._publisher or not (
+            self.has_run or (self.logged_elsewhere and not worker_channel.parents)
+        ):
+            self._marks.add(store)
+
     def has_room(
         self, store: Store, megabytes: float, draft: str | None = None, size: int = 0
     ) -> bool:
@@ -168,7 +189,7 @@ class Session:
         try:
             with draft:
                 if clip := complete():
-                    state = HELD if held else WAITING
+                    clip, state = replace(clip, run_path=self.run_path), HELD if held else WAITING
                     if not self.logged_elsewhere:
                         clip = self._settler.revised(clip, draft.span)
                     entry = draft.commit(clip, self.reference, own_row=own_row, state=state)
@@ -199,6 +220,7 @@ class Session:
 
     def _after_storing(self, store: Store, entry: Entry) -> None:
         listing.last_store = store
+        self.mark_alive(store)
         if entry.file.parent.name == WAITING:
             self._stored += 1
             self._note(entry)
@@ -270,8 +292,10 @@ class Session:
     def close(self, why_unlogged: str) -> None:
         """Log no more clips, and print the account."""
         publisher, self._publisher = self._publisher, None
+        unlogged = publisher.close() if publisher else 0
+        self._marks.close()
         if publisher:
-            unlogged, logged = publisher.close(), publisher.logged
+            logged = publisher.logged
         elif self.has_run or self.logged_elsewhere:
             return  # the run's owner gives the account
         else:
@@ -282,9 +306,7 @@ class Session:
         if not publisher:  # the others are those of other jobs
             undrawn &= self._saved_states
         origins, sync = self._settler.take_origins(), how_to_sync(stores)
-        if self.is_job and not self.curves:
-            sync += " To log such a job as it goes, pass --project NAME to `run`."
-        self.account.close(logged, unlogged, why_unlogged, undrawn, sync, origins)
+        self.account.close(logged, unlogged, why_unlogged, undrawn, sync + self.advice, origins)
         self._stored, self._run = 0, None
 
     def _count_kept(self) -> int:
@@ -322,14 +344,11 @@ class Session:
         if not done:
             backlog.abandon()
 
-    def _read_count(self) -> None:
-        if self.rule.is_resumed and self.reference:
-            try:
-                self.rule.counts.earlier = int(
-                    shared_files.read(self.home.count_file(self.reference))
-                )
-            except (OSError, ValueError):
-                self.rule.counts.earlier = None
+    def _read_count(self, run: RunRef) -> None:
+        try:
+            self.rule.counts.earlier = int(shared_files.read(self.home.count_file(run)))
+        except (OSError, ValueError):
+            self.rule.counts.earlier = None
 
     def _save_counts(self, *, now: bool = False) -> None:
         if not self.is_stranded and (now or time.monotonic() > self._rates_are_due):

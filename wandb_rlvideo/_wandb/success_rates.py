@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -15,11 +14,11 @@ from . import worker_channel
 
 
 class SuccessRates:
-    def __init__(self, run: RunRef | None, *, is_in_worker: bool) -> None:
+    def __init__(self, run: RunRef | None, run_path: str, *, is_in_worker: bool) -> None:
         self.counts = SuccessCounts()
         self._run, self._is_in_worker = run, is_in_worker
-        self._runless_name = successes.FILE_PREFIX + secrets.token_hex(4)  # they share one folder
-        self._topic = f"successes of {run and run.path}"
+        self._run_path = run_path
+        self._topic = f"successes of {run_path}"
         self._saved: dict[Store, Table] = {}
 
     def resume(self, home: Store) -> None:
@@ -49,8 +48,7 @@ class SuccessRates:
                     self._saved[store] = table
 
     def _file(self, store: Store) -> Path:
-        run = self._run
-        return store.successes_file(run) if run else store.run_folder(None) / self._runless_name
+        return successes.file_in(store.run_folder(self._run), self._run_path)
 
     def _tell_parent(self) -> None:
         """At once, since a pool may kill this worker as soon as it has answered."""

@@ -117,13 +117,14 @@ class WorkerChannel:
             name.decode() or None,
         )
 
-    def post_run(self, run: RunRef | None, store: Store) -> None:
-        message = {"run": run and dataclasses.asdict(run), "store": str(store.root)}
+    def post_run(self, run: RunRef | None, store: Store, path: str) -> None:
+        message = {"run": run and dataclasses.asdict(run), "store": str(store.root), "path": path}
         shared_files.write_atomically(self.folder / "run.json", json.dumps(message))
 
-    def run(self) -> tuple[RunRef | None, Store]:
+    def run(self) -> tuple[RunRef | None, Store, str]:
         message = json.loads(shared_files.read(self.folder / "run.json"))
-        return message["run"] and RunRef(**message["run"]), Store(Path(message["store"]))
+        run = message["run"] and RunRef(**message["run"])
+        return run, Store(Path(message["store"])), message["path"]
 
     def post_labels(self, given: Mapping[str, Any]) -> None:
         """A script may give the same ones at every step."""

@@ -40,7 +40,7 @@ class Chart {
     const oneEach = (name) => [...new Map(this.#clips.map((clip) => [clip[name], clip])).values()];
     const sample = (shape, text) => html("li", {}, svg("svg", { viewBox: "0 0 26 10" }, shape), text);
     const items = oneEach("run")
-      .sort((a, b) => runs.indexOf(a.run) - runs.indexOf(b.run))
+      .sort((a, b) => a.place - b.place)
       .map((clip) => html("li", { class: "swatch", style: `--colour: ${clip.colour}`, title: clip.run }, clip.shortRun));
     for (const clip of keys.length > 1 ? oneEach("key") : []) {
       items.push(sample(svg("path", { d: "M0 5H26", "stroke-dasharray": clip.dashes }), clip.key));

@@ -1,57 +1,80 @@
 // The page's clips, oldest first, and the ways to look among them.
-const clips = JSON.parse($("clips").textContent);
+let clips = [], runs = [], keys = [], clipsById = new Map(), hasOutcomes = false;
+let groupNames = []; // of labels and config entries
+const CONFIG = "config.";
 const distinct = (list, name) => [...new Set(list.map((clip) => clip[name]))];
-const [runs, keys] = [distinct(clips, "run"), distinct(clips, "key")];
-const clipsById = new Map(clips.map((clip) => [clip.id, clip]));
 const colourOf = (place) => `var(--run${place}, oklch(0.66 0.14 ${place * 137.5}))`;
 const folded = (text) => text.normalize("NFKC").toLowerCase();
-// For each run, the config entries in which runs differ.
-const configs = new Map(JSON.parse($("configs").textContent));
-const CONFIG = "config.";
-const hasOutcomes = clips.some((clip) => clip.outcome !== "unknown");
+const spaced = (text) => folded(text).replace(/[\s=_:·]+/g, " ");
+const places = new Map(); // a run keeps its colour while the page is open
 
-for (const clip of clips) {
-  const [run, key] = [runs.indexOf(clip.run), keys.indexOf(clip.key)];
-  for (const name of ["score", "length"]) if (clip[name] !== null) clip[name] = Number(clip[name]);
-  const ofKey = keys.length > 1 ? ` · ${clip.key}` : "";
-  clip.series = `${run} ${key}`;
-  clip.name = clip.run + ofKey;
-  clip.shortName = clip.shortRun + ofKey;
-  clip.colour = colourOf(run);
-  clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
-  clip.labels = new Map(clip.labels);
-  const config = configs.get(clip.run);
-  clip.groups = new Map([...config.map(([name, value]) => [CONFIG + name, value.trim() || '""']), ...clip.labels]);
-  const entries = config.map((entry) => entry.join("="));
-  clip.words = folded([clip.run, clip.shortRun, clip.runId ?? "", clip.key, ...entries, ...clip.labels.values()].join(" "));
+// A clip that the page has already stays the same object.
+function setClips(data) {
+  runs = data.runs;
+  keys = distinct(data.clips, "key");
+  clips = data.clips.map((given) => {
+    const [clip, run, key] = [Object.assign(clipsById.get(given.id) ?? {}, given), runs[given.place], keys.indexOf(given.key)];
+    const identity = run.id ? `${run.id} ${run.name}` : run.name;
+    if (!places.has(identity)) places.set(identity, places.size);
+    for (const name of ["score", "length"]) if (clip[name] !== null) clip[name] = Number(clip[name]);
+    const ofKey = keys.length > 1 ? ` · ${clip.key}` : "";
+    [clip.run, clip.shortRun, clip.series] = [run.name, run.shortName, `${given.place} ${key}`];
+    [clip.name, clip.shortName] = [run.name + ofKey, run.shortName + ofKey];
+    clip.colour = colourOf(places.get(identity));
+    clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
+    clip.labels = new Map(given.labels);
+    clip.groups = new Map([...run.config.map(([name, value]) => [CONFIG + name, value.trim() || '""']), ...clip.labels]);
+    const texts = [run.name, run.shortName, run.id ?? "", clip.key, ...run.config.map((entry) => entry.join("=")), ...clip.labels.values()];
+    clip.words = texts.map(spaced).join("\n");
+    return clip;
+  });
+  clipsById = new Map(clips.map((clip) => [clip.id, clip]));
+  hasOutcomes = clips.some((clip) => clip.outcome !== "unknown");
+
+  // Tasks are first, and then whatever makes the fewest groups, but more than one. A group is averaged over seeds.
+  const groupsBy = (name) => new Set(clips.map((clip) => clip.groups.get(name))).size;
+  groupNames = [...new Set(clips.flatMap((clip) => [...clip.groups.keys()]))]
+    .map((name) => [name, groupsBy(name)])
+    .map(([name, groups]) => [name, groups < 2 ? clips.length + 1 : name === "task" ? 0 : /seed/i.test(name) ? clips.length : groups])
+    .sort((a, b) => a[1] - b[1])
+    .map(([name]) => name);
 }
 
-// The labels and config entries. The one that makes the fewest groups, but more than one, is first, unless there are
-// tasks. Seeds are what a group is averaged over, so they come late.
-const groupsBy = (name) => new Set(clips.map((clip) => clip.groups.get(name))).size;
-const groupNames = [...new Set(clips.flatMap((clip) => [...clip.groups.keys()]))]
-  .map((name) => [name, groupsBy(name)])
-  .map(([name, groups]) => [name, groups < 2 ? clips.length + 1 : name === "task" ? 0 : /seed/i.test(name) ? clips.length : groups])
-  .sort((a, b) => a[1] - b[1])
-  .map(([name]) => name);
 // A label is never blank, so a blank stands for a clip that lacks it.
 const NO_LABEL = " ";
-const groupOf = (clip, by) => clip.groups.get(by || groupNames[0]) ?? NO_LABEL;
+const groupOf = (clip, by) => clip.groups.get(by) ?? NO_LABEL;
 
-// A value that is copied from W&B may come with quotes.
-const bare = (text) => folded(text).replace(/^[\s"']+|[\s"']+$/g, "");
-const clipWithId = (text) => clipsById.get(text) ?? clipsById.get(bare(text)) ?? null;
+// An id may come in quotes, or within a file's name or a link.
+const idIn = (text) => folded(text).match(/[0-9a-f]{16,}/)?.[0] ?? null;
+const clipWithId = (text) => clipsById.get(text) ?? clipsById.get(idIn(text)) ?? null;
 const noSuchClip = (id) => `This page has no clip with the id ${id}. It may be newer than the page, or deleted.`;
 
+// Every word must be found. A number is found only whole, and after the word before it if that names numbers, as "seed" does.
+function searchFor(text) {
+  if (clipWithId(text)) return (clip) => clip === clipWithId(text);
+  const texts = distinct(clips, "words");
+  const isFound = (pattern) => texts.some((each) => pattern.test(each));
+  const terms = [];
+  for (const word of spaced(text).replace(/^[ "']+|[ "']+$/g, "").split(" ")) {
+    const escaped = word.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
+    const whole = new RegExp(`${escaped}(?!\\.?\\d)`);
+    const before = terms.at(-1);
+    if (!/^-?\d[\d.]*$/.test(word)) {
+      terms.push({ word, escaped, pattern: /\d$/.test(word) && isFound(whole) ? whole : new RegExp(escaped) });
+    } else if (before?.escaped && isFound(new RegExp(`${before.escaped}[ -]+\\d`))) {
+      terms[terms.length - 1] = { word: "", pattern: new RegExp(`${before.escaped}[ -]${whole.source}`) };
+    } else {
+      terms.push({ word, pattern: new RegExp(`(?<![a-z\\d.])${whole.source}`) });
+    }
+  }
+  // A short word would be found in most ids.
+  return (clip) => terms.every(({ word, pattern }) => pattern.test(clip.words) || (word.length >= 8 && clip.id.includes(word)));
+}
+
 function matching({ search, by, group, ...menus }) {
-  const words = bare(search).split(/\s+/);
-  // A short word, such as a seed, would be found in most ids.
-  const has = (clip, word) => clip.words.includes(word) || (word.length >= 8 && clip.id.includes(word));
-  const chosen = Object.entries(menus).filter(([, value]) => value);
+  const [isFound, chosen] = [searchFor(search), Object.entries(menus).filter(([, value]) => value)];
   return clips.filter((clip) =>
-    (!group || groupOf(clip, by) === group)
-    && chosen.every(([name, value]) => clip[name] === value)
-    && words.every((word) => has(clip, word)));
+    (!group || groupOf(clip, by) === group) && chosen.every(([name, value]) => clip[name] === value) && isFound(clip));
 }
 
 // Clips that lack the value go last, in either direction.

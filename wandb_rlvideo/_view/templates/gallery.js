@@ -2,6 +2,7 @@
 const FILTERS = ["search", "run", "key", "outcome", "group"];
 const CONTROLS = [...FILTERS, "by", "sort", "speed"];
 let [visible, current, pinned] = [[], null, null];
+let beforeSearch = null; // the clip that typing has put aside
 
 const address = new Address(openAddress);
 const chart = new Chart(pick);
@@ -10,6 +11,7 @@ const groups = new Groups(pickGroup);
 const stage = new Stage(saveAddress);
 
 const valuesOf = (names) => Object.fromEntries(names.map((name) => [name, $(name).value]));
+const usual = (name) => (name === "by" && groupNames[0]) || "";
 const filters = () => valuesOf([...FILTERS, "by"]);
 
 function notify(...problems) {
@@ -20,17 +22,17 @@ function notify(...problems) {
 function saveAddress() {
   if (!current && !$("notice").hidden) return; // the link may work once the page is written again
   const controls = valuesOf(CONTROLS);
-  if (controls.group) controls.by ||= groupNames[0]; // a later page may have another first
+  if (!controls.group && controls.by === groupNames[0]) delete controls.by;
   address.write({ clip: current?.id, frame: current && stage.pausedFrame, compare: pinned?.id, ...controls });
 }
 
 function openAddress() {
   const [asked, problems] = [address.read(), []];
   for (const name of CONTROLS) {
-    $(name).value = name === "by" && asked.by === groupNames[0] ? "" : asked[name] ?? "";
+    $(name).value = asked[name] ?? usual(name);
     if ($(name).selectedIndex !== -1) continue;
     problems.push(`This page has no ${name} "${asked[name]}".`);
-    $(name).value = "";
+    $(name).value = usual(name);
   }
   const [clip, other] = [asked.clip, asked.compare].map((id) => {
     if (id && !clipWithId(id)) problems.push(noSuchClip(id));
@@ -39,7 +41,9 @@ function openAddress() {
   const frame = /^\d+$/.test(asked.frame) ? Number(asked.frame) : null;
   if (asked.frame && frame === null) problems.push(`"${asked.frame}" is not the number of a frame.`);
   notify(...problems);
-  if (clip && !matching(filters()).includes(clip)) clearFilters();
+  // A search that finds nothing leaves the clip that was playing.
+  const isMistyped = asked.search && !clips.some(searchFor(asked.search));
+  if (clip && !isMistyped && !matching(filters()).includes(clip)) clearFilters();
   showMatches();
   choose(asked.clip ? clip : firstChoice(), other, frame);
   if (current) list.reveal(current);
@@ -55,10 +59,11 @@ function showMatches() {
   const successes = judged.filter((clip) => clip.outcome === "success").length;
   $("count").textContent = (visible.length < clips.length ? `${spell(visible.length)} of ` : "") + count(clips.length, "clip")
     + (judged.length ? ` · ${spell(successes)} of ${spell(judged.length)} succeeded` : "");
-  const id = bare($("search").value);
+  const id = idIn($("search").value);
   $("no-match").hidden = visible.length > 0;
   $("no-match").firstChild.textContent =
-    /^[0-9a-f]{16,}$/.test(id) && !clipWithId(id) ? noSuchClip(id) : "No clip matches the filters.";
+    !clips.length ? "There are no clips yet." : id && !clipWithId(id) ? noSuchClip(id) : "No clip matches the filters.";
+  $("clear").hidden = !clips.length;
   list.show(visible);
   chart.show(visible);
   if (groupNames.length) groups.show(matching({ ...filters(), group: "", outcome: "" }), filters());
@@ -85,8 +90,10 @@ function choose(clip, pin = pinned, frame = null) {
 }
 
 // The user's own choice.
-function pick(clip, pin = pinned) {
+function pick(clip, pin = pinned, kind = null) {
   notify();
+  address.beginStep(kind);
+  beforeSearch = null;
   if (clip === current && pin === pinned) stage.replayIfEnded();
   choose(clip, pin);
   list.reveal(clip);
@@ -105,39 +112,71 @@ function pickGroup(value, key) {
 function applyControls() {
   notify();
   showMatches();
+  address.beginStep();
   if (visible.includes(current) || !visible.length) choose(visible.length ? current : null);
   else pick(firstChoice());
 }
 
-const shortRuns = new Map(clips.map((clip) => [clip.run, clip.shortRun]));
-$("run").append(...runs.map((run) => html("option", { value: run, title: run }, shortRuns.get(run))));
-$("key").append(...keys.map((key) => new Option(key, key)));
-if (hasOutcomes) {
-  const outcomes = new Set(["success", "failure", ...distinct(clips, "outcome")]);
-  $("outcome").append(...[...outcomes].map((name) => new Option(name[0].toUpperCase() + name.slice(1), name)));
+// A slip of the finger doesn't cost the clip: it stays while nothing is found, and comes back once it is.
+function applySearch() {
+  notify();
+  if (clipWithId($("search").value)) clearFilters("search");
+  showMatches();
+  address.beginStep("search");
+  beforeSearch = clipWithId($("search").value) ?? beforeSearch ?? current;
+  choose([beforeSearch, current].find((clip) => visible.includes(clip)) ?? firstChoice() ?? current);
+  if (current) list.reveal(current);
 }
-$("outcome").parentNode.hidden = !hasOutcomes;
-$("by").append(...(groupNames.length ? groupNames : [""]).map((name, place) => new Option(name, place ? name : "")));
-$("by").parentNode.hidden = groupNames.length < 2;
-$("groups-card").hidden = !groupNames.length;
+
+// `options` are a value and a text each. The chosen one stays, even if no clip has it any more.
+function fillMenu(name, options) {
+  const [menu, { value }] = [$(name), $(name)];
+  if (value && !options.some(([each]) => each === value)) options.push([value, value]);
+  if (String(options) === menu.dataset.options) return; // or an open menu would close
+  menu.dataset.options = options;
+  menu.replaceChildren(...options.map(([each, text]) => html("option", { value: each, title: each }, text)));
+  if (value) menu.value = value;
+}
+
+// At first, and whenever the server has news.
+function showData(data) {
+  const chosenRun = clips.find((clip) => clip.run === $("run").value);
+  list.keepingPlace(visible, () => {
+    setClips(data);
+    if (chosenRun) $("run").selectedOptions[0].value = chosenRun.run; // a namesake gives it a suffix
+    const outcomes = new Set(hasOutcomes ? ["success", "failure", ...distinct(clips, "outcome")] : []);
+    const all = ["", "All"];
+    fillMenu("run", [all, ...runs.map((run) => [run.name, run.shortName])]);
+    fillMenu("key", [all, ...keys.map((key) => [key, key])]);
+    fillMenu("outcome", [all, ...[...outcomes].map((name) => [name, name[0].toUpperCase() + name.slice(1)])]);
+    fillMenu("by", (groupNames.length ? groupNames : [""]).map((name) => [name, name]));
+    $("outcome").parentNode.hidden = !hasOutcomes;
+    $("by").parentNode.hidden = groupNames.length < 2;
+    $("groups-card").hidden = !groupNames.length;
+    list.build();
+    showMatches();
+  });
+  stage.describe();
+  if (current) choose(current);
+  else openAddress();
+}
+
 $("by").addEventListener("change", () => pickGroup(""));
 
 for (const name of ["run", "key", "outcome", "sort"]) $(name).addEventListener("change", applyControls);
 $("speed").addEventListener("change", saveAddress);
-$("search").addEventListener("input", () => {
-  if (clipWithId($("search").value)) clearFilters("search");
-  applyControls();
-});
+$("search").addEventListener("input", applySearch);
 $("clear").addEventListener("click", () => {
   clearFilters();
   applyControls();
 });
 $("pin").addEventListener("click", () => {
   notify();
+  address.beginStep();
   choose(current, pinned ? null : current);
 });
 $("first-last").addEventListener("click", () => {
   const own = progression(ownSeries());
   pick(own.at(-1), own[0]);
 });
-openAddress();
+showData(JSON.parse($("data").textContent));

@@ -1,7 +1,5 @@
 // The clips by one label or config entry, with how often each group succeeds, or else its return.
 // The least successful is first.
-const allEpisodes = JSON.parse($("episodes").textContent);
-
 class Groups {
   constructor(onPick) {
     this.onPick = onPick;
@@ -9,7 +7,6 @@ class Groups {
 
   // `among` are the clips that pass every filter but those for the group and the outcome.
   show(among, { by, group: chosen, run, key }) {
-    by ||= groupNames[0];
     const groups = this.#groups(among, by, { run, key });
     const isJudged = groups.some((group) => group.judged);
     const isOfEpisodes = groups.some((group) => group.isOfEpisodes);
@@ -33,7 +30,8 @@ class Groups {
       for (const [name, number] of Object.entries(counts)) groups.get(id)[name] += number;
     };
     // The store counts every episode by its task. For another label, there are only the clips to go by.
-    const counted = by !== "task" ? [] : allEpisodes.filter((row) => row.task && (!run || row.run === run) && (!key || row.key === key));
+    const counted = by !== "task" ? [] : runs.filter(({ name }) => !run || name === run)
+      .flatMap(({ episodes }) => episodes).filter((row) => row.task && (!key || row.key === key));
     for (const clip of among) {
       const isJudged = !counted.length && clip.outcome !== "unknown";
       add(groupOf(clip, by), clip.key, { clips: 1, successes: isJudged && clip.outcome === "success", judged: isJudged });

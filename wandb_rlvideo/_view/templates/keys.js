@@ -4,9 +4,16 @@ const SERIES_MOVES = { ArrowLeft: -1, ArrowRight: 1 };
 const FRAME_MOVES = { ",": -1, ".": 1, "<": -10, ">": 10 };
 const BUTTONS = { " ": "play", k: "play", c: "pin", f: "full-screen" };
 
-function move(among, by) {
-  const clip = among[clamp(among.indexOf(current) + by, 0, among.length - 1)];
-  if (clip) pick(clip);
+function move(among, from, by, kind) {
+  const clip = among[clamp(from + by, 0, among.length - 1)];
+  if (clip) pick(clip, pinned, kind);
+}
+
+// If the chosen row is out of sight, as after sorting, a move starts from the rows that are in view.
+function moveInList(by, kind) {
+  const rows = list.inView(visible);
+  if (rows.includes(current) || !rows.length || !Number.isFinite(by)) move(visible, visible.indexOf(current), by, kind);
+  else move(visible, visible.indexOf(rows.at(by > 0 ? 0 : -1)), 0, kind);
 }
 
 function isForBrowser({ key, target }) {
@@ -24,10 +31,21 @@ function isForBrowser({ key, target }) {
 document.addEventListener("keydown", (event) => {
   const { key } = event;
   if (event.ctrlKey || event.metaKey || event.altKey || isForBrowser(event)) return;
-  if (key in LIST_MOVES) move(visible, LIST_MOVES[key]);
-  else if (key in SERIES_MOVES) move(sorted(ownSeries(), "step"), SERIES_MOVES[key]);
+  const [line, kind] = [sorted(ownSeries(), "step"), event.repeat ? key : null];
+  if (key in LIST_MOVES) moveInList(LIST_MOVES[key], kind);
+  else if (key in SERIES_MOVES) move(line, line.indexOf(current), SERIES_MOVES[key], kind);
   else if (key in FRAME_MOVES) stage.step(FRAME_MOVES[key]);
   else if (key.toLowerCase() in BUTTONS) $(BUTTONS[key.toLowerCase()]).click();
   else return;
   event.preventDefault();
 });
+
+// A control that was worked with the pointer gives the keys back, or Space would press it again.
+let isByPointer = false;
+addEventListener("pointerdown", () => (isByPointer = true), true);
+addEventListener("keydown", () => (isByPointer = false), true);
+for (const [type, controls] of [["click", "button"], ["change", "select"]]) {
+  document.addEventListener(type, ({ target }) => {
+    if (isByPointer && target.closest(controls)) $("stage").focus({ preventScroll: true });
+  });
+}

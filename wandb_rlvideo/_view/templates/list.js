@@ -4,6 +4,15 @@ class List {
   #marked = [];
 
   constructor(onPick) {
+    $("list").addEventListener("click", ({ target }) => {
+      const clip = clipsById.get(target.closest(".row")?.id.replace("clip-", ""));
+      if (clip) onPick(clip);
+    });
+  }
+
+  // For the clips that the page has now.
+  build() {
+    this.#rows.clear();
     const widths = ["Step", "Return", "Length"].map((heading) => heading.length);
     for (const clip of clips) {
       const score = clip.partial && clip.score === null ? "partial" : spell(clip.score);
@@ -17,11 +26,10 @@ class List {
         name,
         ...numbers.map((text) => html("span", {}, text)),
         html("span", sign ? { class: clip.outcome, title: clip.outcome, "aria-label": clip.outcome } : {}, sign));
-      row.addEventListener("click", () => onPick(clip));
       this.#rows.set(clip, row);
     }
     // No number is ever cut short. Rows have one height, so that those out of sight need no layout.
-    const nameLines = runs.length > 1 && clips.some((clip) => clip.shortRun.length > 16) ? 2 : 1;
+    const nameLines = runs.length > 1 ? clamp(Math.ceil(Math.max(...runs.map((run) => run.shortName.length)) / 20), 1, 4) : 1;
     $("browser").style.cssText = `
       --columns: ${widths.map((width) => `${width}ch`).join(" ")} ${hasOutcomes ? 14 : 0}px;
       --name-lines: ${nameLines}; --row-height: ${14 + 16 * nameLines + 13 * (keys.length > 1 || clips.some((clip) => clip.labels.size))}px`;
@@ -32,6 +40,22 @@ class List {
     for (const clip of visible) rows.append(this.#rows.get(clip));
     $("list").replaceChildren(rows);
     $("list").scrollTop = 0;
+  }
+
+  // Of the listed clips, those whose rows are scrolled into view.
+  inView(visible) {
+    const { scrollTop, clientHeight, firstChild } = $("list");
+    const height = firstChild?.offsetHeight || 1;
+    return visible.slice(Math.round(scrollTop / height), Math.ceil((scrollTop + clientHeight) / height));
+  }
+
+  // `change` may add or remove rows. The one on top stays where it is, unless the list is at its start.
+  keepingPlace(visible, change) {
+    const [anchor] = $("list").scrollTop ? this.inView(visible) : [];
+    const offset = () => this.#rows.get(anchor)?.getBoundingClientRect().top - $("list").getBoundingClientRect().top;
+    const [before, scrolled] = [offset(), $("list").scrollTop];
+    change();
+    $("list").scrollTop = this.#rows.get(anchor)?.isConnected ? offset() - before : scrolled;
   }
 
   mark(pinned, current) {
@@ -45,6 +69,7 @@ class List {
 
   // A small window's page moves too, but only while the user works in the list.
   reveal(clip) {
+    if (!this.#rows.get(clip)?.isConnected) return;
     if (document.activeElement === $("list")) return this.#rows.get(clip).scrollIntoView({ block: "nearest" });
     const [list, row] = [$("list"), this.#rows.get(clip)].map((node) => node.getBoundingClientRect());
     $("list").scrollTop += Math.min(0, row.top - list.top) + Math.max(0, row.bottom - list.bottom);

@@ -17,11 +17,15 @@ function spell(number) {
 
 const spellBriefly = (number) => spell(Math.abs(number) < 1000 ? Number(number.toPrecision(3)) : number);
 
-// With as many digits as it takes to tell the two ends apart.
-function spellRange([low, high]) {
-  const spelling = [spellBriefly, spell, String].find((each) => each(low) !== each(high));
-  return spelling ? `${spelling(low)} to ${spelling(high)}` : `always ${spell(low)}`;
+// With as many digits as it takes for numbers that differ to look it.
+function spellApart(numbers) {
+  const exactly = (digits) => (number) => numberFormat({ maximumSignificantDigits: digits })(number);
+  const isEnough = (spelling) => new Set(numbers.map(spelling)).size === new Set(numbers).size;
+  const spelling = [spellBriefly, spell].find(isEnough) ?? [6, 7, 8, 10, 13].map(exactly).find(isEnough) ?? String;
+  return numbers.map(spelling);
 }
+
+const spellRange = ([low, high]) => (low === high ? `always ${spell(low)}` : spellApart([low, high]).join(" to "));
 
 // [lowest, highest] of the finite values, or null if there are none.
 function extent(values) {

@@ -1,6 +1,10 @@
 // One video and its caption. It is moved by frames, whose times come from the video's own index.
 class Player {
   clip = null;
+  #waitingSince = null;
+  #heldAt = null; // the time that it is to be paused at
+  #isCutShort = false;
+  #isPlaced = true; // whether it is known at which of the browser's times the video begins
   #starts = []; // in seconds: of each frame, and then the end of the last
 
   // `onReset` is called when the video has failed, or has lost its place.
@@ -9,6 +13,22 @@ class Player {
     this.video = figure.querySelector("video");
     this.still = figure.querySelector("canvas");
     this.#paintStills();
+    // Chromium takes the place where a file was cut short for its end, and says nothing.
+    for (const type of ["seeked", "ended"]) {
+      this.video.addEventListener(type, () => {
+        if (!(this.video.ended && this.video.currentTime < this.#starts.at(-2) - 0.001)) return;
+        this.#isCutShort = true;
+        this.#showProblem();
+        onReset();
+      });
+    }
+    // Where the first frame is not at 0, Firefox moves it there.
+    this.video.addEventListener("loadeddata", () => {
+      if (this.#isPlaced) return;
+      if (!this.video.currentTime) this.#starts = this.#starts.map((time) => time - this.#starts[0]);
+      this.#isPlaced = true;
+      onReset();
+    });
     this.video.addEventListener("error", () => {
       this.#showProblem();
       onReset();
@@ -19,11 +39,11 @@ class Player {
   }
 
   get isUsable() {
-    return Boolean(this.clip?.frameTimes) && !this.video.error;
+    return Boolean(this.clip?.frameTimes) && !this.video.error && !this.#isCutShort;
   }
 
   get isReady() {
-    return this.video.readyState >= HTMLMediaElement.HAVE_CURRENT_DATA && !this.video.seeking;
+    return this.#isPlaced && this.video.readyState >= HTMLMediaElement.HAVE_CURRENT_DATA && !this.video.seeking;
   }
 
   get lastFrame() {
@@ -47,18 +67,20 @@ class Player {
     this.clip = clip;
     this.figure.hidden = !clip;
     this.still.hidden = true;
+    [this.#isCutShort, this.#heldAt] = [false, null];
     URL.revokeObjectURL(this.video.src);
     if (clip?.frameTimes) {
       const [perSecond, start, durations] = clip.frameTimes;
       const times = [start];
       for (const [frames, duration] of durations) for (let n = 0; n < frames; n++) times.push(times.at(-1) + duration);
       this.#starts = times.map((time) => time / perSecond);
+      this.#isPlaced = !start;
       this.video.src = clip.source;
     } else {
       this.video.removeAttribute("src");
       this.video.load();
     }
-    if (clip) this.#describe(clip);
+    if (clip) this.describe();
   }
 
   // Pauses on exactly this frame. Its very start could round to the frame before.
@@ -66,13 +88,25 @@ class Player {
     const [start, end] = this.#starts.slice(frame, frame + 2);
     const time = start + Math.min(0.004, (end - start) / 2);
     this.video.pause();
-    if (Math.abs(this.video.currentTime - time) > 1e-5) this.video.currentTime = time;
+    this.#heldAt = time;
+    if (this.#isPlaced && Math.abs(this.video.currentTime - time) > 1e-5) this.video.currentTime = time;
   }
 
   play(rate) {
+    this.#heldAt = null;
     rate = clamp(rate, 1 / 16, 16); // what browsers allow
     if (this.video.playbackRate !== rate) this.video.playbackRate = rate;
     if (this.video.paused && !this.video.ended) this.video.play().catch(() => {}); // a newer choice cut in
+  }
+
+  // Covers a picture that is not yet the one asked for, unless that comes at once. Returns whether it does.
+  showWait(isBusy) {
+    const isElsewhere = this.#heldAt !== null && Math.abs(this.video.currentTime - this.#heldAt) > 0.05;
+    const isWaiting = this.isUsable && (isBusy || !this.isReady || isElsewhere);
+    this.#waitingSince = isWaiting ? this.#waitingSince ?? performance.now() : null;
+    const isShown = isWaiting && performance.now() - this.#waitingSince > 300;
+    this.figure.querySelector(".wait").hidden = !isShown;
+    return isShown;
   }
 
   showFrameNumber(frame) {
@@ -95,13 +129,14 @@ class Player {
   async #makeSeekable() {
     const { video, video: { src, seekable } } = this;
     if (!src.startsWith("http") || (seekable.length && seekable.end(0) > 0)) return false;
-    const blob = await (await fetch(src)).blob();
+    const blob = await fetch(src).then((response) => response.blob()).catch(() => new Blob()); // which fails to play
     if (video.src !== src) return false;
     video.src = URL.createObjectURL(blob);
     return true;
   }
 
-  #describe(clip) {
+  describe() {
+    const { clip } = this;
     const [heading, , download, caption] = this.figure.querySelector("figcaption").children;
     const [name, fullName] = heading.children;
     this.figure.style.setProperty("--colour", clip.colour);
@@ -109,8 +144,8 @@ class Player {
     fullName.textContent = clip.run === clip.shortRun ? "" : clip.run;
     heading.title = `${clip.name}\nclip id ${clip.id}`;
     caption.textContent = caption.title = clip.caption;
-    download.href = (location.protocol === "file:" && clip.download) || clip.source;
-    download.download = clip.fileName;
+    download.href = clip.source;
+    download.download = decodeURIComponent(clip.source.split("/").at(-1));
     this.#showProblem();
   }
 

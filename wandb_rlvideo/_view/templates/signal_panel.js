@@ -73,7 +73,7 @@ class SignalPanel {
     const showEntries = (entries) => {
       setText(readout, entries ? summarise(entries) : "–");
       if (!isVector) return;
-      readout.title = entries?.map((value, n) => `[${n}] ${spell(value)}`).join("   ") ?? "";
+      readout.title = entries?.map((value, n) => `[${n}] ${Number(value.toPrecision(7))}`).join("   ") ?? "";
       currentBars.setAttribute("d", entries ? bars(entries, range) : "");
     };
     column.plots.push({ signal, showEntries });
@@ -100,15 +100,24 @@ class SignalPanel {
       seek((event.clientX - box.left) / box.width);
     };
     area.addEventListener("click", seekTo);
-    area.addEventListener("pointerdown", (event) => area.setPointerCapture(event.pointerId));
-    area.addEventListener("pointermove", (event) => area.hasPointerCapture(event.pointerId) && seekTo(event));
+    let [start, isDragged] = [null, false];
+    area.addEventListener("pointerdown", (event) => {
+      [start, isDragged] = [event, event.pointerType === "mouse"];
+      area.setPointerCapture(event.pointerId);
+    });
+    area.addEventListener("pointermove", (event) => {
+      if (!area.hasPointerCapture(event.pointerId)) return;
+      // A finger that goes up or down is about to scroll.
+      isDragged ||= Math.abs(event.clientX - start.clientX) > 6 + Math.abs(event.clientY - start.clientY);
+      if (isDragged) seekTo(event);
+    });
   }
 }
 
 // A long vector has room only for its highest entry.
 function summarise(entries) {
   if (entries.length === 1) return spell(entries[0]);
-  if (entries.length <= 4) return entries.map(spellBriefly).join("  ");
-  const highest = Math.max(...entries.filter((value) => !Number.isNaN(value)));
-  return `highest [${entries.indexOf(highest)}] ${spellBriefly(highest)}`;
+  if (entries.length <= 4) return spellApart(entries).join("  ");
+  const [highest, next = highest] = entries.filter((value) => !Number.isNaN(value)).sort((a, b) => b - a);
+  return `highest [${entries.indexOf(highest)}] ${spellApart([highest, next])[0]}`;
 }

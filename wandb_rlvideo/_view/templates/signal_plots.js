@@ -13,7 +13,7 @@ function linePlot(signal, steps, [low, high]) {
   const point = (step, y = height(values[step])) =>
     `${((PLOT_COLUMNS * (step + signal.isReward)) / steps).toFixed(2)} ${y.toFixed(2)}`;
   const isJoined = (step) => Number.isFinite(values[step - 1]) && Number.isFinite(values[step]);
-  const paths = { zero: low < 0 && high > 0 ? `M0 ${height(0)}H${PLOT_COLUMNS}` : "", line: "", lone: "", infinite: "" };
+  const paths = { zero: low < 0 && high > 0 ? `M0 ${height(0)}H${PLOT_COLUMNS}` : "", line: "", lone: "", infinite: "", nan: "" };
   for (const [from, to] of columnEdges(signal)) {
     let [lowest, highest, isLone] = [null, null, false];
     for (let step = from; step < to; step++) {
@@ -25,6 +25,7 @@ function linePlot(signal, steps, [low, high]) {
     const column = values.subarray(from, to);
     if (column.includes(Infinity)) paths.infinite += `M${point(from, 0)}h0`;
     if (column.includes(-Infinity)) paths.infinite += `M${point(from, 100)}h0`;
+    if (signal.isMainReward && column.includes(NaN)) paths.nan += `M${point(from, 0)}v100`;
     if (lowest === null) continue;
     const [first, last] = [Math.min(lowest, highest), Math.max(lowest, highest)].map((step) => point(step));
     paths.line += `${isJoined(from) ? "L" : "M"}${first}L${last}`;

@@ -9,6 +9,7 @@ class Signals {
       values: unpack(packed), // step by step
       steps: packed.shape[0],
       width: packed.shape[1] ?? 1,
+      isMainReward: name === "reward", // whose NaN is the env's own, and no gap
       isReward: name === "reward" || terms.includes(name),
     }]));
     this.steps = Math.max(this.positions.at(-1) ?? 0, ...[...this.byName.values()].map((signal) => signal.steps));
@@ -31,7 +32,7 @@ class Signals {
   }
 
   // The entries of `signal` that go with `frame`, or null if it has none.
-  readout({ values, steps, width, isReward }, frame) {
+  readout({ values, steps, width, isReward, isMainReward }, frame) {
     let [from, to] = [this.frameSteps[frame], this.frameSteps[frame] + 1];
     if (isReward) {
       if (this.firstFrames.has(frame)) return null;
@@ -40,7 +41,7 @@ class Signals {
     if (!(0 <= from && from < to && to <= steps)) return null;
     const sums = Array(width).fill(0);
     for (let n = from * width; n < to * width; n++) sums[n % width] += values[n];
-    return sums.every(Number.isNaN) ? null : sums;
+    return sums.every(Number.isNaN) && !isMainReward ? null : sums;
   }
 }
 
