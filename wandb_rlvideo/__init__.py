@@ -13,7 +13,8 @@ from ._monitor.start import monitor
 from ._recorder.recorder import Recorder
 from ._store.clip import Clip
 from ._store.listing import clips
-from ._view.figures import filmstrip, grid
+from ._view.filmstrip import filmstrip
+from ._view.grid import grid
 from ._view.players import show
 from ._view.table import table
 from ._wandb import listening as _listening

@@ -17,6 +17,7 @@ from wandb_rlvideo._cli import cli
 from wandb_rlvideo._video.repair import inspect
 from wandb_rlvideo._video.text import BACKGROUND
 from wandb_rlvideo._view import figures
+from wandb_rlvideo._view.grid import plan_grid
 
 
 def run(*arguments, code=0):
@@ -42,7 +43,7 @@ def stamps_in(frame, rows, columns):
 
 
 def plan(rows=None, columns=None, step=None, among=None):
-    film, _ = figures.plan_grid(among or clips(), Path("a.mp4"), rows, columns, step, 1, None)
+    film, _ = plan_grid(among or clips(), Path("a.mp4"), rows, columns, step, 1, None)
     ((cells, _),) = film._scenes
     return [(cell.title, " ".join(map(" ".join, cell.label)).strip()) for cell in cells]
 
@@ -157,7 +158,7 @@ def test_several_runs_in_a_filmstrip_and_in_a_reel(sweep):
 def test_clear_errors_and_no_file():
     train(0, lr=1), train(1, lr=2)
     found = clips()
-    many = [dataclasses.replace(found[0], id=f"{n:x}", run_path=f"p/{n}") for n in range(65)]
+    many = [dataclasses.replace(found[0], id=f"{n:x}", run_id=f"{n}") for n in range(65)]
     for call, words in [
         (
             lambda: grid(found, "a.mp4", rows="lr_"),

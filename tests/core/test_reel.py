@@ -17,7 +17,7 @@ from wandb_rlvideo import Clip
 from wandb_rlvideo._cli import cli
 from wandb_rlvideo._video.repair import inspect
 from wandb_rlvideo._video.text import BACKGROUND
-from wandb_rlvideo._view.figures import _label
+from wandb_rlvideo._view.figures import label_of
 from wandb_rlvideo._view.reel import Cell, Footage, Layout
 from wandb_rlvideo._view.selection import spread
 
@@ -148,7 +148,7 @@ def test_spread(steps, wanted, chosen):
     ],
 )
 def test_a_label_has_only_what_is_known(facts, words):
-    label = _label(Clip(path=Path(), key="videos", **facts), 2)
+    label = label_of(Clip(path=Path(), key="videos", **facts), 2)
     assert " ".join(itertools.chain(*label)).strip() == words
 
 

@@ -26,7 +26,7 @@ from support.runs import command, stored
 from wandb_rlvideo import record
 from wandb_rlvideo._view.gallery import file_name
 
-# In Firefox, Playwright can neither set the colour scheme nor see requests for files.
+# In Firefox, Playwright can't set the colour scheme, see requests for files or go back to one.
 only_in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
 
 
@@ -143,6 +143,7 @@ def test_a_new_address_wins_over_what_the_player_does_meanwhile(page, forty):
     expect_chosen(page, forty[3])
 
 
+@only_in_chromium
 def test_after_back_the_menus_and_the_list_agree(page, forty):
     open_gallery(page, forty)
     page.select_option("#run", "b")

@@ -16,7 +16,7 @@ from wandb_rlvideo._view.gallery import write_gallery
 from .painted import read_stamp
 
 HOSTILE = "</script><img src=x onerror=alert(1)>"
-PATIENCE = int(os.getenv("PP", 20))  # seconds
+PATIENCE = 20  # seconds
 expect.set_options(timeout=1000 * PATIENCE)
 
 
@@ -35,7 +35,6 @@ def launched(name):
 def watched_page(browser, server=None, **options):
     """A page that may have no error and no dialog, and may ask only the disk or `server`."""
     page, problems = browser.new_page(**options), []
-    page.set_default_timeout(1500 * PATIENCE)
     allowed = (server, "blob:", "data:") if server else ("file:", "data:")
     page.on("pageerror", lambda error: problems.append(error))
     page.on("dialog", lambda dialog: problems.append(dialog))

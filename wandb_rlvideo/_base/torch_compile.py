@@ -34,7 +34,7 @@ def stay_out() -> None:
 
 
 def has_traced() -> bool:
-    return _tracer is not None
+    return bool(_tracer)
 
 
 def uncompiled(function: F) -> F:

@@ -14,6 +14,8 @@ from .._base.messages import count, one_line
 from .._store import listing
 from .._store.clip import Clip, run_of
 from .._view import figures, selection
+from .._view.filmstrip import STILL_FORMATS, check_strip, write_strip
+from .._view.grid import plan_grid
 from .._view.pages import full_and_short
 from .._view.reel import FORMATS, Reel
 from .errors import no_clips, plain_errors
@@ -156,13 +158,13 @@ def grid(
     with plain_errors():
         target = figures.writable(output, FORMATS)
         clips = selection.matching(_clips(directory), run, key)
-        film, shown = figures.plan_grid(clips, target, **options)
+        film, shown = plan_grid(clips, target, **options)
         figures.write_film(film, target)
     _report(shown, output, target, film)
 
 
 @click.command()
-@_selecting("filmstrip.png", figures.STILL_FORMATS, _LATEST)
+@_selecting("filmstrip.png", STILL_FORMATS, _LATEST)
 @_count
 @click.option("--frames", default=6, show_default=True, help="How many frames each row has.")
 def filmstrip(
@@ -175,11 +177,11 @@ def filmstrip(
 ) -> None:
     """Make a figure of a few clips, spread over a run in DIR, with a row of frames for each."""
     with plain_errors():
-        target = figures.writable(output, figures.STILL_FORMATS)
+        target = figures.writable(output, STILL_FORMATS)
         runs = selection.of_runs(_clips(directory), run, key)
-        figures.check_strip(sum(min(wanted, len(clips)) for clips in runs), frames)
+        check_strip(sum(min(wanted, len(clips)) for clips in runs), frames)
         chosen = figures.choose(runs, wanted, math.inf)
-        figures.write_strip(figures.cells_of(chosen), target, frames)
+        write_strip(figures.cells_of(chosen), target, frames)
     _report(list(chosen), output, target, None)
 
 

@@ -102,7 +102,7 @@ class Curves:
             while self._unsettled and (row := self._row(*self._unsettled[0], at_end)) is not None:
                 self._unsettled.popleft()
                 rows += [row] * bool(row.keys() - {DEFAULT_NAME})
-            return rows
+            return sorted(rows, key=lambda row: row.get(DEFAULT_NAME, 0))
 
     def _name_of(self, tag: str, folder: str) -> str:
         """TensorBoard tells series apart by their folder too. `add_scalars` makes one for each."""

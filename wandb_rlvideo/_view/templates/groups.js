@@ -44,7 +44,7 @@ class Groups {
     }
     const rate = ({ successes, judged }) => (judged ? successes / judged : 2);
     const byName = new Intl.Collator("en", { numeric: true }).compare;
-    return [...groups.values()].sort((a, b) => rate(a) - rate(b) || byName(a.value, b.value));
+    return [...groups.values()].sort((a, b) => rate(a) - rate(b) || a.value - b.value || byName(a.value, b.value));
   }
 
   #row({ value, key, clips, successes, judged, last }, by, isChosen, showsRate) {
