@@ -48,7 +48,7 @@ STACKS = {
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/global_step core/keep core/monitor core/outcomes
         core/project core/publishing core/pull core/record core/recorder core/server_faults
-        core/shared_keys core/studies core/sync core/tutorial_encoders""",
+        core/shared_keys core/sync core/tutorial_encoders""",
         workers=3,  # the old wandb leaves a worker waiting half of the time
     ),
     "frameworks": Stack(

@@ -26,7 +26,7 @@ def train():
         time.sleep(0.05)
     play(env, 3)
 if "init" in sys.argv:
-    wandb.init(name=sys.argv[1])
+    wandb.init(id=sys.argv[1], name=sys.argv[1])
 if "worker" in sys.argv:
     import multiprocessing
     (worker := multiprocessing.get_context("fork").Process(target=train)).start()
@@ -66,6 +66,7 @@ def test_a_job_films_its_next_episode_and_no_other(launcher, arguments, name):
     assert line.endswith(" will film its next episode.")
     assert [clip.episode for clip in wandb_rlvideo.clips()] == [0, 2]
     assert list(Path("wandb/rlvideo").glob("*/alive-*")) == []
+    assert not Path("wandb/rlvideo/film").exists()
     assert "No job is running on this store." in command("film", code=1).stderr
 
 
@@ -84,7 +85,7 @@ def test_it_says_which_jobs_have_heard(capsys):
         wait(process, -signal.SIGKILL * (name == "dead"))
     assert sorted(capsys.readouterr().err.removeprefix("wandb_rlvideo: ").splitlines()) == [
         "idle has no recorder.",
-        "stopped has not answered, and may be suspended.",
+        "run stopped has not answered, and may be suspended.",
     ]
 
 

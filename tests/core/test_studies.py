@@ -9,7 +9,7 @@ import wandb
 
 import wandb_rlvideo
 from support.galleries import copies, filmed
-from support.painted import PaintedEnv, play, read_stamp, stamps
+from support.painted import PaintedEnv, play, read_stamp, whole_episode
 from support.runs import TESTS, finish, processes_here, stored
 from wandb_rlvideo import clips, record, table
 from wandb_rlvideo._view.pages import full_and_short
@@ -47,7 +47,7 @@ def test_the_rate_and_the_frames(fps):
     (clip,) = filmed(4, fps=fps)
     frames = list(clip.read())
     assert clip.fps == fps
-    assert [read_stamp(frame) for frame in frames] == stamps(clip.path)
+    assert [read_stamp(frame) for frame in frames] == whole_episode(0, 4)
     assert (len(frames), frames[0].dtype, frames[0].flags.writeable) == (5, np.uint8, True)
 
 

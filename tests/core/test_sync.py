@@ -197,7 +197,7 @@ def test_format_1_opens_whole():
     first, second = stored("store")
     assert dataclasses.asdict(first) == {
         "config": {},
-        "run_path": "p/abc",
+        "run_path": "project/abc",
         "path": Path("store/run-abc/videos-step-12800-06636dae612ff697e1eb00.mp4").absolute(),
         "id": "06636dae612ff697e1eb00",
         "key": "videos",

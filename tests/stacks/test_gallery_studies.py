@@ -138,7 +138,7 @@ def test_a_served_page_gets_new_clips_and_keeps_its_place(browser):
 
 def test_another_sites_page_can_neither_read_nor_order(browser):
     with serving() as address, serving(Path.cwd()) as other, wandb.init():
-        play(record(PaintedEnv()))
+        play(env := record(PaintedEnv()))
         (clip,) = stored()
         page = browser.new_page()
         page.goto(other.replace("127.0.0.1", "localhost"))
@@ -154,4 +154,5 @@ def test_another_sites_page_can_neither_read_nor_order(browser):
         )
         page.close()
         assert outcomes == ["rejected"] * 4
-        assert "film" not in next(Path("wandb/rlvideo").glob("*/*.film")).read_text().split()
+        play(env)  # an order would have been heard before its reply came
+        assert stored() == [clip]

@@ -187,6 +187,7 @@ def filmstrip(
 
 def _clips(directory: Path | None) -> list[Clip]:
     messages.flags.update(["key", "step", "frames"])
+    click.get_current_context().call_on_close(messages.flags.clear)
     if not (clips := listing.clips(directory)):
         raise no_clips(directory)
     return clips

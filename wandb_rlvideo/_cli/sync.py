@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import click
 
 from .._base import shared_files, signal_file
 from .._base.messages import count, describe, quoted
-from .._store import liveness, successes
+from .._store import successes
 from .._store.draft import Draft
 from .._store.format import RunRef
 from .._store.listing import find_stores
@@ -215,6 +215,7 @@ def _tidy_up(ended: list[Upload], stores: list[Store]) -> None:
             if not (entry.record.delivered or is_pruned(entry)):
                 entry.mark_delivered()
         for mark in upload.marks:
-            liveness.remove(mark)
+            with suppress(OSError):
+                mark.unlink()
     for store in stores:
         store.drop_stale_unfinished()

@@ -18,7 +18,7 @@ from .._recorder import labels
 from .._recorder.annotations import shared
 from .._recorder.feed import Feed
 from .._recorder.schedule import request_everywhere
-from .._store import listing, liveness
+from .._store import listing, requests
 from .._wandb import lifecycle, worker_channel
 
 
@@ -119,7 +119,7 @@ def request_clip() -> None:
 def film(directory: str | os.PathLike[str] | None = None) -> list[str]:
     """Ask the jobs that are running on a store to film their next episode.
 
-    They may be on other machines that share the disk. It takes about a second.
+    They may be on other machines that share the disk. It takes about two seconds.
 
     Args:
         directory: As for `clips()`.
@@ -134,10 +134,10 @@ def film(directory: str | os.PathLike[str] | None = None) -> list[str]:
         ...     wandb_rlvideo.film()
         ['first']
     """
-    answers = liveness.ask_for_clips(listing.stores(directory))
-    heard = list(dict.fromkeys(run for run, will_film in answers if will_film))
-    if not heard or any(run not in heard for run, _ in answers):
-        say(liveness.describe([each for each in answers if each.run not in heard]))
+    answers = requests.ask(listing.stores(directory))
+    heard = list(dict.fromkeys(run for run, _, will_film in answers if will_film))
+    if not heard or any(run not in heard for run, _, _ in answers):
+        say(requests.describe([each for each in answers if each.run not in heard]))
     return heard
 
 
@@ -147,7 +147,7 @@ def _hear_request() -> bool:
     return has_recorder or worker_channel.own is not None
 
 
-liveness.on_request = _hear_request
+requests.on_request = _hear_request
 
 
 def _calling_envs() -> list[Env]:

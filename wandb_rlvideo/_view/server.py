@@ -19,7 +19,7 @@ from werkzeug.utils import send_file
 from werkzeug.wrappers import Request, Response
 
 from .._base import signal_file
-from .._store import listing, liveness
+from .._store import listing, requests
 from .._store.clip import Clip
 from .._video import frame_times
 from .gallery import Files, file_name, page_data, signals_script
@@ -111,7 +111,7 @@ class _Site:
 
     def _send_film(self, request: Request) -> Response:
         try:
-            text = liveness.describe(liveness.ask_for_clips(listing.stores(self._directory)))
+            text = requests.describe(requests.ask(listing.stores(self._directory)))
         except OSError as error:
             text = f"The jobs can't be asked: {error}"
         return Response(text, mimetype="text/plain")

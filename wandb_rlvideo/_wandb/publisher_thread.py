@@ -11,7 +11,7 @@ from .._base import background
 from .._base.messages import guard
 from .._store import successes
 from .._store.format import RunRef
-from .._store.liveness import AliveMarks
+from .._store.liveness import Presence
 from .._store.store import HELD, LOGGED, WAITING, Entry, Store
 from .._store.successes import Table
 from . import runs, worker_channel
@@ -32,7 +32,7 @@ class PublisherThread:
         reference: RunRef,
         settler: Settler,
         scripts_videos: ScriptsVideos,
-        marks: AliveMarks,
+        presence: Presence,
         on_change: Callable[[Entry], None],
         on_round: Callable[[], None],
     ) -> None:
@@ -43,7 +43,7 @@ class PublisherThread:
         self._run = reference
         self._on_change, self._on_round = on_change, on_round
         self._stores: set[Store] = set()
-        self._marks = marks
+        self._presence = presence
         self._in_use: set[Store] = set()  # those that have a folder for the run
         self._marked: set[Store] = set()
         self._seen: set[str] = set()  # the names of waiting records
@@ -113,7 +113,7 @@ class PublisherThread:
         for store in self._stores - self._in_use:
             with suppress(OSError):  # whoever stores a clip there says what is wrong
                 if store.run_folder(self._run).is_dir():
-                    self._marks.add(store)
+                    self._presence.add(store)
                     self._in_use.add(store)
                     self._publisher.count_files(len(store.names(self._run, LOGGED)))
         for store in self._in_use:

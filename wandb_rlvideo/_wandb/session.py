@@ -22,8 +22,9 @@ from .._store import listing
 from .._store.clip import Clip
 from .._store.draft import Draft
 from .._store.format import RunRef, new_runless_path
-from .._store.liveness import AliveMarks
+from .._store.liveness import Presence
 from .._store.pruning import Budget
+from .._store.requests import Listener
 from .._store.store import HELD, UNDRAWN, WAITING, Entry, Store
 from .._video import helper
 from . import listening, runs, worker_channel
@@ -59,7 +60,7 @@ class Session:
         self.reference = reference
         self.run_path = reference.path if reference else runless_path or new_runless_path()
         self.logged_elsewhere = logged_elsewhere
-        self._marks = AliveMarks(reference, self.run_path)
+        self._presence = Presence(reference, Listener(reference, self.run_path).look)
         self.account = Account(Cost(0.0 if run is None else runs.age(run)))
         self._stores: set[Store] = set()
         self._home = home
@@ -91,13 +92,13 @@ class Session:
             self._read_count(self.reference)
             self.success_rates.resume(self.home)
         self._settler.has_publisher = True
-        self._marks.add(self.home)
+        self._presence.add(self.home)
         self._publisher = publisher = PublisherThread(
             run,
             self.reference,
             self._settler,
             self.scripts_videos,
-            self._marks,
+            self._presence,
             self._note,
             self._save_counts,
         )
@@ -161,7 +162,7 @@ class Session:
         if self._publisher or not (
             self.has_run or (self.logged_elsewhere and not worker_channel.parents)
         ):
-            self._marks.add(store)
+            self._presence.add(store)
 
     def has_room(
         self, store: Store, megabytes: float, draft: str | None = None, size: int = 0
@@ -293,7 +294,7 @@ class Session:
         """Log no more clips, and print the account."""
         publisher, self._publisher = self._publisher, None
         unlogged = publisher.close() if publisher else 0
-        self._marks.close()
+        self._presence.close()
         if publisher:
             logged = publisher.logged
         elif self.has_run or self.logged_elsewhere:
