@@ -148,7 +148,7 @@ def test_a_second_machine_needs_only_the_runs_path(server):
 
 
 def test_an_offline_run_that_is_uploaded_later(server):
-    script(TRAIN, "job", 2)
+    script(TRAIN.partition("run.config.update")[0], "job", 2)  # an old `wandb sync` drops that
     python("-m", "wandb", "sync", history().folder, env=server.env)
     pull("p/job", env=server.env)
     assert everything("pulled") == everything()

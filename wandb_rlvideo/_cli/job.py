@@ -85,7 +85,6 @@ class Job(lifecycle.ClipSource):
     def __init__(self, session: Session, reference: RunRef, curves: Curves) -> None:
         self._session, self._reference, self._curves = session, reference, curves
         self._run: runs.Run | None = None
-        self._where = ""  # the message that says where the run is
         self._is_over = False
         self._exit_code, self._pid = 0, os.getpid()
         self._lock = threading.RLock()
@@ -129,6 +128,7 @@ class Job(lifecycle.ClipSource):
         while not self._is_over:
             time.sleep(_ROUND_SECONDS)
             with guard("logging the job's curves"):
+                self._curves.hear_workers()
                 if due is None and self._has_begun():
                     due = time.monotonic() + _PATIENCES * background.patience()
                 if due and time.monotonic() > due and threading.main_thread().is_alive():
@@ -159,8 +159,7 @@ class Job(lifecycle.ClipSource):
                 self._stop()
                 say(where_it_went(run))
                 return
-            # Not at exit, where its import would make Python forget a Ctrl-C.
-            self._run, self._where = run, where_it_went(run)
+            self._run = run
             run.define_metric(DEFAULT_NAME)
             run.define_metric("*", step_metric=DEFAULT_NAME)
             atexit.register(self._finish)  # after wandb's own, so that it comes before
@@ -203,5 +202,6 @@ class Job(lifecycle.ClipSource):
 
     def _finish(self) -> None:
         if (run := self._run) and os.getpid() == self._pid and not runs.is_finished(run):
+            where = where_it_went(run)
             run.finish(exit_code=self._exit_code)
-            say(self._where)
+            say(where)

@@ -62,9 +62,10 @@ def where_it_went(run: runs.Run, *, appends: bool = False) -> str:
 
 
 def upload_command(folder: Path, *, appends: bool) -> str:
-    from wandb.cli.cli import sync
+    if needs_flag := appends:
+        from wandb.cli.cli import sync  # which sets up logging, so a user's job must not come here
 
-    # Later versions have dropped the flag, and go by the run's own `resume=`.
-    needs_flag = appends and any(option.name == "append" for option in sync.params)
+        # Later versions have dropped the flag, and go by the run's own `resume=`.
+        needs_flag = any(option.name == "append" for option in sync.params)
     path = folder.relative_to(Path.cwd()) if folder.is_relative_to(Path.cwd()) else folder
     return f"wandb sync{' --append' if needs_flag else ''} {quoted(path)}"

@@ -71,7 +71,7 @@ class Curves:
         """Several sources may follow one env. The first to tell of an episode speaks for it."""
         with self._lock:
             if counter.has_workers and counter.episode_source is None:
-                self._hear_workers()
+                self.hear_workers()
             if self._is_closed or not counter.takes_episodes_from(source):
                 return
             if not self._is_in_worker:
@@ -92,7 +92,7 @@ class Curves:
 
     def take_rows(self, *, at_end: bool = False) -> list[Row]:
         with self._lock:
-            self._hear_workers()
+            self.hear_workers()
             if self._sums and (at_end or self._allowance.take()):
                 self._release_sums()
             for tag in [tag for tag in self._latest if at_end or self._tags[tag].take()]:
@@ -115,12 +115,13 @@ class Curves:
             self._prefixes[folder] = prefix if self._prefixes else ""
         return self._prefixes[folder] + tag
 
-    def _hear_workers(self) -> None:
+    def hear_workers(self) -> None:
         if (channel := worker_channel.own) and not self._is_in_worker:
-            for pid, *ended in channel.take_lines(_TOPIC):
-                vector = channel.vectors.get(pid)
-                if vector is None or (vector.is_training and vector.takes_episodes_from(_TOPIC)):
-                    self._add(Ended(*ended))
+            with self._lock:
+                for pid, *ended in channel.take_lines(_TOPIC):
+                    env = channel.vectors.get(pid)
+                    if env is None or (env.is_training and env.takes_episodes_from(_TOPIC)):
+                        self._add(Ended(*ended))
 
     def _add(self, ended: Ended) -> None:
         if sums := self._sums:
