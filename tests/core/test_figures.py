@@ -106,6 +106,17 @@ def test_labels_name_cells_too_and_a_damaged_clip_gives_way(capsys):
     assert "skipped a clip" in capsys.readouterr().err
 
 
+def test_other_labels_and_runs_without_the_key_are_named():
+    for lr, task, key in [(1, "push", "videos"), (2, "open", "videos"), (3, "open", "eval")]:
+        with wandb.init(id=f"r{lr}", config={"lr": lr}):
+            (env := record(PaintedEnv(), key=key)).label(task=task)
+            play(env)
+    cells = plan(columns="lr", among=clips(key="videos"))
+    assert [title for title, _ in cells] == ["lr=1 · push", "lr=2 · open"]
+    for options in ([], ["--key", "videos"]):
+        assert "left out uncategorized/r3, with no clip under videos" in run("grid", *options)
+
+
 def test_cells_keep_to_one_env_time_and_hold_their_last_frame():
     for lane, (length, stride) in enumerate([(40, 1), (40, 4), (10, 1)], 1):
         with wandb.init(config={"lane": lane}):

@@ -12,7 +12,8 @@ import pytest
 
 import wandb_rlvideo
 from support.galleries import add_signals, filmed, serving
-from support.runs import command, start, wait, wait_until, write_script
+from support.painted import PaintedEnv, play
+from support.runs import command, start, stored, wait, wait_until, write_script
 
 JOB = """
 def train():
@@ -97,6 +98,12 @@ def test_sync_leaves_a_job_that_has_no_run_yet_alone():
     finally:
         Path("go on").touch()
     assert "1 logged" in wait(process).stderr
+
+
+def test_a_live_runs_mark_hides_no_store_and_is_found_before_its_first_clip(run):
+    play(wandb_rlvideo.record(PaintedEnv(), "elsewhere"))
+    assert len(stored(".")) == 1
+    assert wandb_rlvideo.film("wandb") == [f"uncategorized/{run.id}"]
 
 
 def ask(address, path, method="GET", **headers):

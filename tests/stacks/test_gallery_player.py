@@ -196,6 +196,25 @@ def test_clips_of_several_episodes_and_strides_keep_to_one_step(page):
         expect(page.locator(".axis output")).to_have_text([f"step {21 * episode + step}"] * 2)
 
 
+def test_a_comparison_shows_every_frame_where_episodes_end_at_other_steps(page):
+    for length in (2, 3):
+        play(record(PaintedEnv([length]), episodes=2), 2)
+    left, right = stored()
+    open_gallery(page, [left, right], f"clip={right.id}&compare={left.id}&frame=2")
+    for stamps in [((0, 2), (0, 2)), ((1, 0), (0, 2)), ((1, 1), (0, 3)), ((1, 1), (1, 0))]:
+        expect_stamps(page, *stamps)
+        page.keyboard.press(".")
+
+
+def test_signals_that_are_tied_to_no_frame_are_plotted_without_a_cursor(page):
+    (clip,) = filmed(4)
+    add_signals(clip, {"reward": range(4)}, [], [])
+    open_gallery(page, [clip], "frame=2")
+    click_plot(page, 0.9)
+    expect(page.locator(".cursor")).to_be_hidden()
+    assert frame_number(page) == 2
+
+
 def test_the_last_frame_is_held_and_the_next_clip_plays(page):
     long, short = filmed(300, 12)
     open_gallery(page, [long, short])

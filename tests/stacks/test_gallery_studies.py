@@ -1,6 +1,5 @@
 """The gallery on stores like real ones, and over a store that is growing."""
 
-import re
 from pathlib import Path
 
 import pytest
@@ -50,6 +49,14 @@ def test_searching_for_what_the_page_calls_a_run(page):
         assert runs_listed(page) == {f"seed {seed}" for seed in seeds}
     page.fill("#search", "cartp")
     assert len(runs_listed(page)) == 10
+
+
+def test_searching_for_config_entries(page):
+    configs = [{"a": a, "b": b} for a in ("relu", "leaky_relu") for b in (1, 1e-5)]
+    open_gallery(page, study(CLEANRL[:4], 1, config=configs))
+    for words, number in [("a=relu", 2), ("a=relu · b=1", 1), ("b 1", 2), ("a=lea", 2), ("b=3", 0)]:
+        page.fill("#search", words)
+        expect(page.locator("#list .row")).to_have_count(number)
 
 
 @pytest.mark.parametrize(
@@ -132,8 +139,9 @@ def test_a_served_page_gets_new_clips_and_keeps_its_place(browser):
             play(env, 2)
             expect(page.locator("#list .row")).to_have_count(32)
         assert [clip.episode for clip in stored()[30:]] == [0, 1]
-        link = page.locator("#current a")
-        assert re.fullmatch(rf"first-videos-step-400-{clip.id}.mp4", link.get_attribute("download"))
+        with page.expect_download() as download:
+            page.click("#current a")
+        assert download.value.suggested_filename == f"first-videos-step-400-{clip.id}.mp4"
 
 
 def test_another_sites_page_can_neither_read_nor_order(browser):

@@ -157,7 +157,7 @@ def grid(
     """Make one film of the runs in DIR side by side, with a clip of each."""
     with plain_errors():
         target = figures.writable(output, FORMATS)
-        clips = selection.matching(_clips(directory), run, key)
+        clips = selection.under_key(selection.named(_clips(directory), run), key)
         film, shown = plan_grid(clips, target, **options)
         figures.write_film(film, target)
     _report(shown, output, target, film)

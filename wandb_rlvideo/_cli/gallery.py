@@ -14,7 +14,7 @@ from click.core import ParameterSource
 
 from .._base.messages import count, quoted
 from .._store import requests
-from .._store.listing import clips, stores
+from .._store.listing import clips, stores_in_use
 from .._view.gallery import write_gallery
 from .errors import no_clips, plain_errors
 
@@ -97,7 +97,7 @@ def _serve(directory: Path | None, port: int | None) -> None:
 def film(directory: Path | None) -> None:
     """Ask the jobs that are running on the store in DIR to film their next episode."""
     with plain_errors():
-        answers = requests.ask(stores(directory))
+        answers = requests.ask(stores_in_use(directory))
     if not any(answer.will_film for answer in answers):
         raise click.ClickException(requests.describe(answers))
     click.echo(requests.describe(answers))

@@ -134,7 +134,7 @@ def film(directory: str | os.PathLike[str] | None = None) -> list[str]:
         ...     wandb_rlvideo.film()
         ['first']
     """
-    answers = requests.ask(listing.stores(directory))
+    answers = requests.ask(listing.stores_in_use(directory))
     heard = list(dict.fromkeys(run for run, _, will_film in answers if will_film))
     if not heard or any(run not in heard for run, _, _ in answers):
         say(requests.describe([each for each in answers if each.run not in heard]))

@@ -52,7 +52,7 @@ class DamagedRecord(ValueError):
 
 def digest_of(run_path: str) -> str:
     """For file names, in a folder that namesakes from other projects share."""
-    return hashlib.sha256(run_path.encode()).hexdigest()[:8]
+    return hashlib.sha256(run_path.encode(errors="replace")).hexdigest()[:8]
 
 
 def new_runless_path() -> str:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from . import liveness
 from .clip import Clip, run_of
 from .format import NO_RUN
 from .store import FOLDER_NAME, HELD, LOGGED, PRUNED, UNDRAWN, WAITING, Store
@@ -23,10 +24,18 @@ def find_stores(directory: str | os.PathLike[str]) -> list[Store]:
     path = Path(os.path.abspath(Path(directory).expanduser()))
     if _is_run_folder(path):
         return [Store(path.parent, only=path.name)]
-    for root in (path, *(path / folder / FOLDER_NAME for folder in ("", ".wandb", "wandb"))):
-        if _is_store(root):
-            return [Store(root)]
-    return list(_stores_beneath(path))
+    usual = next((store for store in _usual_stores(path) if _is_store(store.root)), None)
+    return [usual] if usual else list(_stores_beneath(path))
+
+
+def _usual_stores(path: Path) -> list[Store]:
+    return [Store(path), *(Store(path / each / FOLDER_NAME) for each in ("", ".wandb", "wandb"))]
+
+
+def stores_in_use(directory: str | os.PathLike[str] | None) -> list[Store]:
+    """Also those whose jobs have yet to finish a clip."""
+    usual = _usual_stores(Path(os.path.abspath(Path(directory).expanduser()))) if directory else []
+    return list(dict.fromkeys([*stores(directory), *filter(liveness.locked_folders, usual)]))
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str], list[str]]]:
@@ -53,9 +62,7 @@ def _is_store(root: Path) -> bool:
 def _is_run_folder(folder: Path) -> bool:
     is_named_so = folder.name == NO_RUN or folder.name.startswith("run-")
     states = (UNDRAWN, HELD, WAITING, LOGGED, PRUNED)
-    return is_named_so and (
-        any((folder / name).is_dir() for name in states) or any(folder.glob("alive-*.lock"))
-    )
+    return is_named_so and any((folder / name).is_dir() for name in states)
 
 
 def stores(directory: str | os.PathLike[str] | None) -> list[Store]:

@@ -18,12 +18,13 @@ from pathlib import Path
 from typing import IO
 
 from .._base import forks
+from .._base.messages import guard
 from .format import RunRef
 from .store import Store
 
 BEAT_SECONDS = 1
 _WATCH_SECONDS = 4
-_CLOCKS_DIFFER_SECONDS = 600  # at most, between the machines that share a disk
+CLOCKS_DIFFER_SECONDS = 600  # at most, between the machines that share a disk
 
 
 class Presence:
@@ -70,7 +71,7 @@ class Presence:
             with suppress(OSError):
                 if file:
                     os.utime(file.name)
-            with suppress(OSError):
+            with guard("listening for `film`"), suppress(OSError):
                 self._on_beat(store)
         return bool(marks)
 
@@ -116,7 +117,7 @@ def alive(candidates: Iterable[Path]) -> set[Path]:
             is_locked, when = _look_at(mark)
             if is_locked:
                 living.add(mark)
-            elif time.time() - when < _CLOCKS_DIFFER_SECONDS:
+            elif time.time() - when < CLOCKS_DIFFER_SECONDS:
                 touched[mark] = when
     give_up = time.monotonic() + _WATCH_SECONDS
     while touched.keys() - living and time.monotonic() < give_up:

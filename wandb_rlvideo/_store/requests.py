@@ -41,7 +41,9 @@ class Listener:
         seen, self._seen[store] = self._seen.get(store, set()), set(_files(store, "*.request"))
         folder = store.run_folder(self._run).name
         for request in self._seen[store] - seen:
-            if request.read_text() in ("", folder):
+            # A `film` that was killed leaves its request behind.
+            is_fresh = time.time() - request.stat().st_mtime < liveness.CLOCKS_DIFFER_SECONDS
+            if is_fresh and request.read_bytes() in (b"", folder.encode()):
                 answer = request.with_suffix(f".{secrets.token_hex(4)}.answer")
                 shared_files.write_atomically(
                     answer, json.dumps([self._name, folder, on_request()])

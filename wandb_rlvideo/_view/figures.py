@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
@@ -34,17 +33,24 @@ def choose(runs: Sequence[list[Clip]], wanted: int, seconds: float) -> dict[Clip
 
 def cells_of(chosen: dict[Clip, Footage]) -> list[Cell]:
     """Each is titled with its run, its key and its labels, where those differ."""
-    names = full_and_short(list(chosen))
-    labels = dict.fromkeys(name for clip in chosen for name in clip.labels if name != "file")
-    facts = [
-        [names[run_of(c)][1], c.key, *(c.labels.get(name, "") for name in labels)] for c in chosen
-    ]
-    differs = [len(set(column)) > 1 for column in zip(*facts, strict=True)]
-    titles = (" · ".join(filter(None, itertools.compress(own, differs))) for own in facts)
-    return [
-        Cell(chosen[clip], label_of(clip, number), brief(title))
-        for number, (clip, title) in enumerate(zip(chosen, titles, strict=True), 1)
-    ]
+    names, labels = full_and_short(list(chosen)), differing_labels(chosen)
+    has_keys, cells = len({clip.key for clip in chosen}) > 1, []
+    for number, clip in enumerate(chosen, 1):
+        run = names[run_of(clip)][1] * (len(names) > 1)
+        title = title_of(run, clip.key * has_keys, *labels[clip])
+        cells.append(Cell(chosen[clip], label_of(clip, number), title))
+    return cells
+
+
+def differing_labels(
+    clips: Collection[Clip], but: Collection[object] = ()
+) -> dict[Clip, list[str]]:
+    """Each clip's texts. Those of a file's name always differ, and say little."""
+    names = dict.fromkeys(
+        name for clip in clips for name in clip.labels if name not in (*but, "file")
+    )
+    differing = [name for name in names if len({clip.labels.get(name) for clip in clips}) > 1]
+    return {clip: [clip.labels.get(name, "") for name in differing] for clip in clips}
 
 
 def read_footage(
@@ -70,7 +76,8 @@ def label_of(clip: Clip, number: int) -> Label:
     return [place, ("partial", "")] if clip.partial else [place]
 
 
-def brief(title: str) -> str:
+def title_of(*parts: str) -> str:
+    title = " · ".join(filter(None, parts))
     return one_line(title if len(title) <= _LONGEST_TITLE else f"{title[:_LONGEST_TITLE]}…")
 
 

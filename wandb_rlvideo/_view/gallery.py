@@ -18,6 +18,7 @@ from .._base.lazy_numpy import Array, np
 from .._base.messages import say
 from .._store import successes
 from .._store.clip import Clip, has_succeeded, run_of
+from .._store.format import digest_of
 from .._video import frame_times
 from . import configs
 from .pages import full_and_short, render, run_label
@@ -93,8 +94,7 @@ def _link(source: Path, target: Path) -> bool:
 
 def signals_script(clip: Clip) -> str | None:
     """A script is the one kind of data that a page on the disk may load."""
-    signals = signal_file.read(clip.path)
-    if signals is None or not len(signals.frame_steps):  # none is tied to a frame
+    if (signals := signal_file.read(clip.path)) is None:
         return None
     data = {
         "byName": [(name, _pack(values)) for name, values in signals.by_name.items()],
@@ -143,6 +143,7 @@ def page_data(clips: Sequence[Clip], files_of: Callable[[Clip], Files]) -> dict[
                 "name": names[run][0],
                 "shortName": names[run][1],
                 "id": clip.run_id,
+                "digest": digest_of(run),
                 "config": [(name, configs.spell(value)) for name, value in differing[run].items()],
                 "episodes": _episodes(clip),
             }

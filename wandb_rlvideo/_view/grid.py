@@ -13,7 +13,15 @@ from .._base.messages import say
 from .._store import listing
 from .._store.clip import Clip, run_of
 from . import configs, selection
-from .figures import FilePath, brief, label_of, read_footage, writable, write_film
+from .figures import (
+    FilePath,
+    differing_labels,
+    label_of,
+    read_footage,
+    title_of,
+    writable,
+    write_film,
+)
 from .pages import full_and_short
 from .reel import FORMATS, Cell, Reel
 
@@ -50,7 +58,11 @@ def grid(
         'grid.mp4'
     """
     target = writable(path, FORMATS)
-    film, _ = plan_grid(listing.given_clips(clips), target, rows, columns, step, math.inf, None)
+    if not (given := listing.given_clips(clips)):
+        raise ValueError("there are no clips to show.")
+    film, _ = plan_grid(
+        selection.under_key(given, None), target, rows, columns, step, math.inf, None
+    )
     write_film(film, target)
     return target
 
@@ -66,29 +78,26 @@ def plan_grid(
 ) -> tuple[Reel, list[Clip]]:
     if step is not None and (isinstance(step, bool | str) or not 0 <= step < math.inf):
         raise ValueError(f"step must be a global step, got {step!r}")
-    if not clips:
-        raise ValueError("there are no clips to show.")
-    places, across = _arrange(selection.main_key(clips), rows, columns)
+    places, across = _arrange(clips, rows, columns)
     if len(places) > _MOST_CELLS:
         raise ValueError(f"a grid has at most {_MOST_CELLS} cells, and this has {len(places):,}.")
     if step is not None and any(
         own and all(c.global_step is None for c in own) for _, own in places
     ):
         say("some cells have no clip with a step, and show their last.")
-    cells, shown = list[Cell](), list[Clip]()
-    for number, (title, own) in enumerate(places, 1):
-        found = read_footage(own, lambda some: [selection.nearest(some, step)], length)
-        cells += [Cell(f, label_of(c, number), brief(title)) for c, f in found.items()]
-        cells += [Cell(None, [("no clip", "")], brief(title))] * (not found)
-        shown += found
-    if not shown:
+    found = [read_footage(own, lambda c: [selection.nearest(c, step)], length) for _, own in places]
+    if not (shown := [clip for each in found for clip in each]):
         raise ValueError("none of the clips can be read.")
+    labels, cells = differing_labels(shown, but=(rows, columns)), list[Cell]()
+    for number, ((title, _), own) in enumerate(zip(places, found, strict=True), 1):
+        cells += [Cell(own[c], label_of(c, number), title_of(title, *labels[c])) for c in own]
+        cells += [Cell(None, [("no clip", "")], title_of(title))] * (not own)
     suffix = target.suffix.lower()
     return Reel(cells, suffix, side_by_side=True, length=length, width=width, columns=across), shown
 
 
 def _arrange(
-    clips: list[Clip], rows: str | None, columns: str | None
+    clips: Sequence[Clip], rows: str | None, columns: str | None
 ) -> tuple[list[tuple[str, list[Clip]]], int | None]:
     """Each cell's title and clips, row by row, and the number of columns."""
     names = {run: short for run, (_, short) in full_and_short(clips).items()}

@@ -17,7 +17,7 @@ def of_runs(clips: Sequence[Clip], names: Sequence[str], key: str | None) -> lis
     """The clips of one run for each name, under one key. With no name, it is the latest run."""
     chosen: dict[str, list[Clip]] = {}
     for name in names or [""]:
-        runs = listing.by_run(matching(clips, [name] if names else [], key))
+        runs = listing.by_run(_with_key(named(clips, [name] if names else []), key))
         *others, latest = runs
         if others:
             which = " that match" if names or key is not None else ""
@@ -26,13 +26,11 @@ def of_runs(clips: Sequence[Clip], names: Sequence[str], key: str | None) -> lis
                 f"--run chooses another: {_names(runs, others)}."
             )
         chosen[latest] = runs[latest]
-    runs = listing.by_run(main_key([clip for run in chosen.values() for clip in run]))
-    if lacking := [run for run in chosen if run not in runs]:
-        say(f"left out {_names(chosen, lacking)}, with no clip under that key.")
+    runs = listing.by_run(under_key([clip for run in chosen.values() for clip in run], key))
     return [runs[run] for run in chosen if run in runs]
 
 
-def matching(clips: Sequence[Clip], names: Sequence[str], key: str | None) -> list[Clip]:
+def named(clips: Sequence[Clip], names: Sequence[str]) -> list[Clip]:
     """Those of all the runs that have one of `names`, if any are given."""
     found = [] if names else list(clips)
     for name in names:
@@ -40,10 +38,23 @@ def matching(clips: Sequence[Clip], names: Sequence[str], key: str | None) -> li
             runs = listing.by_run(clips)
             raise ValueError(f"no run {name!r} has clips here. These do: {_names(runs, [*runs])}.")
         found += own
-    if key is not None and key not in (keys := {clip.key for clip in found}):
+    return found
+
+
+def under_key(clips: Sequence[Clip], key: str | None) -> list[Clip]:
+    """By default, the main key. Runs that have no clip under it are named."""
+    found = _main_key(clips) if key is None else _with_key(clips, key)
+    runs, kept = listing.by_run(clips), listing.by_run(found)
+    if lacking := [run for run in runs if run not in kept]:
+        say(f"left out {_names(runs, lacking)}, with no clip under {quoted(found[0].key)}.")
+    return found
+
+
+def _with_key(clips: Sequence[Clip], key: str | None) -> list[Clip]:
+    if key is not None and key not in (keys := {clip.key for clip in clips}):
         listed = shortlist(sorted(map(quoted, keys)))
         raise ValueError(f"no clip has the key {key!r}. The keys are: {listed}.")
-    return [clip for clip in found if key in (None, clip.key)]
+    return [clip for clip in clips if key in (None, clip.key)]
 
 
 def nearest(clips: Sequence[Clip], step: float | None) -> Clip:
@@ -89,7 +100,7 @@ def spread(clips: Sequence[Clip], wanted: int) -> list[Clip]:
     return [clip for index, clip in enumerate(ordered) if index not in free]
 
 
-def main_key(clips: Sequence[Clip]) -> list[Clip]:
+def _main_key(clips: Sequence[Clip]) -> list[Clip]:
     """Those under the default key if they can show progress, or else under the fullest key."""
     keys: dict[str, list[Clip]] = {}
     for clip in clips:

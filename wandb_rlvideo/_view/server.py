@@ -94,7 +94,9 @@ class _Site:
             with suppress(OSError, KeyError):
                 if is_urgent:
                     self._refresh(now=clip_id in self._clips)
-                return send_file(_inside_store(self._clips[clip_id].path), request.environ)
+                clip = self._clips[clip_id]
+                file = _inside_store(clip.path)
+                return send_file(file, request.environ, download_name=file_name(clip))
         raise NotFound
 
     def _send_signals(self, request: Request, clip_id: str) -> Response:
@@ -111,7 +113,7 @@ class _Site:
 
     def _send_film(self, request: Request) -> Response:
         try:
-            text = requests.describe(requests.ask(listing.stores(self._directory)))
+            text = requests.describe(requests.ask(listing.stores_in_use(self._directory)))
         except OSError as error:
             text = f"The jobs can't be asked: {error}"
         return Response(text, mimetype="text/plain")
@@ -120,7 +122,7 @@ class _Site:
         with self._lock:
             if now or time.monotonic() > self._due:
                 began, clips = time.monotonic(), listing.clips(self._directory)
-                self._files = {c.path: self._files.get(c.path) or _files_of(c) for c in clips}
+                self._files = {c.path: _files_of(c, self._files.get(c.path)) for c in clips}
                 self._clips = {clip.id: clip for clip in clips}
                 is_first, self._data = (
                     not self._data,
@@ -130,14 +132,16 @@ class _Site:
                 self._due = began + (0 if is_first else _REST_FACTOR * (time.monotonic() - began))
 
 
-def _files_of(clip: Clip) -> Files:
+def _files_of(clip: Clip, earlier: Files | None) -> Files:
+    """A later `pull` may bring its signals."""
+    times = (earlier and earlier.frame_times) or frame_times.read(clip.path)
     signals = f"signals/{clip.id}.js" if signal_file.path_beside(clip.path).exists() else None
-    return Files(f"clips/{clip.id}/{quote(file_name(clip))}", signals, frame_times.read(clip.path))
+    return Files(f"clips/{clip.id}/{quote(file_name(clip))}", signals, times)
 
 
 def _inside_store(file: Path) -> Path:
     """A link in a store from elsewhere could lead to any of the user's files."""
-    if not file.resolve().is_relative_to(file.parent.parent.resolve()):
+    if file.resolve().parent != file.parent.resolve():
         raise Forbidden("That file is a link out of the store.")
     return file
 

@@ -14,17 +14,17 @@ function setClips(data) {
   keys = distinct(data.clips, "key");
   clips = data.clips.map((given) => {
     const [clip, run, key] = [Object.assign(clipsById.get(given.id) ?? {}, given), runs[given.place], keys.indexOf(given.key)];
-    const identity = run.id ? `${run.id} ${run.name}` : run.name;
-    if (!places.has(identity)) places.set(identity, places.size);
+    if (!places.has(run.digest)) places.set(run.digest, places.size);
     for (const name of ["score", "length"]) if (clip[name] !== null) clip[name] = Number(clip[name]);
     const ofKey = keys.length > 1 ? ` · ${clip.key}` : "";
-    [clip.run, clip.shortRun, clip.series] = [run.name, run.shortName, `${given.place} ${key}`];
+    [clip.run, clip.shortRun, clip.series] = [run.name, run.shortName, `${run.digest} ${clip.key}`];
     [clip.name, clip.shortName] = [run.name + ofKey, run.shortName + ofKey];
-    clip.colour = colourOf(places.get(identity));
+    clip.colour = colourOf(places.get(run.digest));
     clip.dashes = ["none", "6 4", "1.5 3"][key] ?? `8 3${" 1.5 3".repeat(key - 2)}`;
     clip.labels = new Map(given.labels);
     clip.groups = new Map([...run.config.map(([name, value]) => [CONFIG + name, value.trim() || '""']), ...clip.labels]);
     const texts = [run.name, run.shortName, run.id ?? "", clip.key, ...run.config.map((entry) => entry.join("=")), ...clip.labels.values()];
+    clip.entries = [...run.config, ...clip.labels].map((entry) => folded(entry.join("=")));
     clip.words = texts.map(spaced).join("\n");
     return clip;
   });
@@ -54,10 +54,16 @@ function searchFor(text) {
   if (clipWithId(text)) return (clip) => clip === clipWithId(text);
   const texts = distinct(clips, "words");
   const isFound = (pattern) => texts.some((each) => pattern.test(each));
-  const terms = [];
-  for (const word of spaced(text).replace(/^[ "']+|[ "']+$/g, "").split(" ")) {
+  // `name=value` is one entry of the config or the labels, or the start of one that is being typed.
+  const [terms, entries, known] = [[], [], new Set(clips.flatMap((clip) => clip.entries))];
+  const rest = folded(text).replace(/[^\s=]+=\S*/g, (entry) => {
+    if (![...known].some((each) => each.startsWith(entry.replace(/=.*/, "=")))) return entry;
+    entries.push((each) => each === entry || (!known.has(entry) && each.startsWith(entry)));
+    return "";
+  });
+  for (const word of spaced(rest).replace(/^[ "']+|[ "']+$/g, "").split(" ")) {
     const escaped = word.replace(/[.*+?^${}()|[\]\\]/g, "\\$&");
-    const whole = new RegExp(`${escaped}(?!\\.?\\d)`);
+    const whole = new RegExp(`${escaped}(?!\\.?\\d|e-\\d)`);
     const before = terms.at(-1);
     if (!/^-?\d[\d.]*$/.test(word)) {
       terms.push({ word, escaped, pattern: /\d$/.test(word) && isFound(whole) ? whole : new RegExp(escaped) });
@@ -68,7 +74,8 @@ function searchFor(text) {
     }
   }
   // A short word would be found in most ids.
-  return (clip) => terms.every(({ word, pattern }) => pattern.test(clip.words) || (word.length >= 8 && clip.id.includes(word)));
+  return (clip) => entries.every((isIt) => clip.entries.some(isIt))
+    && terms.every(({ word, pattern }) => pattern.test(clip.words) || (word.length >= 8 && clip.id.includes(word)));
 }
 
 function matching({ search, by, group, ...menus }) {

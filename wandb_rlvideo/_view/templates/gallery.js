@@ -28,6 +28,7 @@ function saveAddress() {
 
 function openAddress() {
   const [asked, problems] = [address.read(), []];
+  beforeSearch = null;
   for (const name of CONTROLS) {
     $(name).value = asked[name] ?? usual(name);
     if ($(name).selectedIndex !== -1) continue;
@@ -113,6 +114,7 @@ function applyControls() {
   notify();
   showMatches();
   address.beginStep();
+  beforeSearch = null;
   if (visible.includes(current) || !visible.length) choose(visible.length ? current : null);
   else pick(firstChoice());
 }

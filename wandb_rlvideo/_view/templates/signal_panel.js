@@ -86,7 +86,7 @@ class SignalPanel {
     const area = html("div", { class: "area" },
       svg("svg", { viewBox: `0 0 ${signals.steps} 1`, preserveAspectRatio: "none" }, svg("path", { class: "ends", d: ends })),
       html("div", { class: "cursor" }));
-    this.#seekOnDrag(area, (share) => this.onSeek(place, signals.frameNearest(share * signals.steps)));
+    if (signals.positions.length) this.#seekOnDrag(area, (share) => this.onSeek(place, signals.frameNearest(share * signals.steps)));
     return area;
   }
 
