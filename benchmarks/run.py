@@ -255,10 +255,12 @@ def main():
     options = parser.parse_args()
     model = subprocess.getoutput("grep -m1 'model name' /proc/cpuinfo").partition(": ")[2]
     print(f"{os.cpu_count()} cores of {model}, Python {sys.version.split()[0]}")
-    for name in options.only:
-        suites[name](options)
-    print("\n### Targets\n\n| Measure | Target | Result | Range | |\n|---|---|--:|--:|---|")
-    print(*targets, sep="\n")
+    try:
+        for name in options.only:
+            suites[name](options)
+    finally:  # a late failure must not cost the results so far
+        print("\n### Targets\n\n| Measure | Target | Result | Range | |\n|---|---|--:|--:|---|")
+        print(*targets, sep="\n")
 
 
 if __name__ == "__main__":
