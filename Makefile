@@ -23,7 +23,7 @@ test: .venv-test/installed
 test-stacks: .venv-nox/installed
 	$(NOX) $(ARGS) $(if $(STACKS),--sessions $(STACKS))
 
-# The simulators that are too slow for CI.
+# The simulators that are too slow for CI, and all the gallery's tests in Firefox.
 test-heavy: .venv-nox/installed
 	$(NOX) $(ARGS) --tags heavy
 

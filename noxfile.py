@@ -1,5 +1,6 @@
 """The real stacks, each in an environment of its own. Run them with `make test-stacks`."""
 
+import glob
 import os
 import shlex
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ nox.options.reuse_venv = "yes"
 nox.options.error_on_missing_interpreters = True
 
 TORCH = "torch==2.13.0"
+PLAYWRIGHT = "playwright==1.63.0"  # later ones ask for commands that Debian's Firefox lacks
 OLD_SETUPTOOLS = "setuptools<80"  # for packages that still import pkg_resources
 
 
@@ -24,10 +26,9 @@ class Stack:
     extra: str = "test"
 
 
-# Later versions of Playwright ask for commands that Debian's Firefox lacks.
 LATEST = f"""{TORCH} gymnasium[classic-control] ale-py mujoco stable-baselines3 pettingzoo mpe2
     envpool jax av opencv-python-headless mediapy tensorboard nbclient ipykernel
-    playwright==1.63.0
+    {PLAYWRIGHT}
     highway-env matplotlib pandas minigrid joblib sb3-contrib crafter sbx-rl supersuit"""
 PROCGEN = f"procgen {OLD_SETUPTOOLS} imageio==2.9.0"
 ISAAC = f"{TORCH} stable-baselines3 lazy_loader prettytable tensorboard toml"
@@ -47,7 +48,7 @@ STACKS = {
         f"gym==0.22.0 moviepy==1.0.3 pygame {OLD_SETUPTOOLS}",
         """gym gym_image_encoder gym_monitor core/drop_in core/env_apis core/envs_stay_plain
         core/frames core/global_step core/keep core/monitor core/outcomes
-        core/project core/publishing core/pull core/record core/recorder core/server_faults
+        core/publishing core/pull core/record core/recorder core/server_faults
         core/shared_keys core/sync core/tutorial_encoders""",
         workers=3,  # the old wandb leaves a worker waiting half of the time
     ),
@@ -118,6 +119,14 @@ def define(name, stack):
 
 for name, stack in (STACKS | HEAVY).items():
     define(name, stack)
+
+
+@nox.session(default=False, python="3.11", tags=["heavy"])
+def firefox(session):
+    session.install("--editable", ".[test]", PLAYWRIGHT)
+    session.env["ALL_IN_FIREFOX"] = "1"
+    files = sorted(glob.glob(test_file("gallery*")))
+    run_sandboxed(session, f"{session.bin}/pytest", "-n", "2", "-q", *files)
 
 
 @nox.session(default=False, python="3.10")

@@ -77,13 +77,14 @@ def test_it_says_which_jobs_have_heard(capsys):
     jobs["idle"] = waiting_job(RUN, "idle", "init")
     try:
         jobs["dead"].kill()
+        wait(jobs.pop("dead"), -signal.SIGKILL)
         jobs["stopped"].send_signal(signal.SIGSTOP)
         assert wandb_rlvideo.film(".") == ["alive"]
     finally:
         jobs["stopped"].send_signal(signal.SIGCONT)
         Path("go on").touch()
-    for name, process in jobs.items():
-        wait(process, -signal.SIGKILL * (name == "dead"))
+    for process in jobs.values():
+        wait(process)
     assert sorted(capsys.readouterr().err.removeprefix("wandb_rlvideo: ").splitlines()) == [
         "idle has no recorder.",
         "run stopped has not answered, and may be suspended.",

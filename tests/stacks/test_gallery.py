@@ -26,9 +26,6 @@ from support.runs import command, stored
 from wandb_rlvideo import record
 from wandb_rlvideo._view.gallery import file_name
 
-# In Firefox, Playwright can't set the colour scheme, see requests for files or go back to one.
-only_in_chromium = pytest.mark.parametrize("browser", ["chromium"], indirect=True)
-
 
 @pytest.fixture
 def clips(page):
@@ -106,6 +103,7 @@ def test_comparing_by_keyboard(page, clips):
     expect_playing(page, clips[2])
 
 
+@pytest.mark.also_in_firefox
 def test_a_link_opens_the_same_clips_frame_and_filters(page, browser, forty):
     open_gallery(page, forty)
     controls = {"run": "a", "outcome": "failure", "sort": "-score", "speed": "0.25"}
@@ -143,7 +141,7 @@ def test_a_new_address_wins_over_what_the_player_does_meanwhile(page, forty):
     expect_chosen(page, forty[3])
 
 
-@only_in_chromium
+@pytest.mark.only_in_chromium
 def test_after_back_the_menus_and_the_list_agree(page, forty):
     open_gallery(page, forty)
     page.select_option("#run", "b")
@@ -283,7 +281,7 @@ def test_a_clip_with_no_step_is_neither_first_nor_last(page):
     expect_playing(page, clips[2])
 
 
-@only_in_chromium
+@pytest.mark.only_in_chromium
 def test_light_and_dark(page):
     open_gallery(page, filmed(5))
     backgrounds = []
@@ -294,7 +292,7 @@ def test_light_and_dark(page):
     assert backgrounds[0] > 200 > 50 > backgrounds[1]
 
 
-@only_in_chromium
+@pytest.mark.only_in_chromium
 def test_two_thousand_clips_load_one_video_and_its_signals(page):
     (clip,) = filmed(64)
     add_signals(clip, {"reward": range(64)})

@@ -81,6 +81,7 @@ def test_stepping_shows_each_frame_with_its_number(page, fps):
     ],
     ids=["reordered", "no edit list", "fragments", "uneven rate", "longer sound", "late start"],
 )
+@pytest.mark.also_in_firefox
 def test_frames_are_exact_in_other_encoders_videos(page, options):
     (ours,) = filmed(9)
     ffmpeg = [imageio_ffmpeg.get_ffmpeg_exe(), "-v", "error", "-r", "7", "-i", ours.path]
@@ -123,6 +124,7 @@ def test_a_link_waits_for_its_frame_on_a_slow_server_that_sends_only_whole_files
 
 
 @pytest.mark.parametrize("is_cut_first", [True, False])
+@pytest.mark.also_in_firefox
 def test_a_link_into_a_file_that_was_cut_short_shows_an_error(page, is_cut_first):
     (clip,) = filmed(300)
     for step in (True, False):

@@ -110,6 +110,7 @@ def test_keys_typing_and_back_keep_the_viewers_place(page):
     expect(chosen(page)).to_have_id(f"clip-{clips[-1].id}")
 
 
+@pytest.mark.also_in_firefox
 def test_a_served_page_gets_new_clips_and_keeps_its_place(browser):
     with serving() as address, watched_page(browser, address) as page:
         page.goto(address)
