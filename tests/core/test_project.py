@@ -195,7 +195,7 @@ def test_a_long_job_gets_its_run_while_it_goes_and_never_sees_it(calls_init):
     assert (curve(ours.history), ours.exit_code) == (CURVE, 0)
     assert [[row["a"] for row in run.history] for run in own] == [[1]] * calls_init
     assert ("only now, so that of --project ends here" in result.stderr) == calls_init
-    assert result.stdout.splitlines()[0] == python(name).stdout.splitlines()[0]
+    assert result.stdout == python(name).stdout
 
 
 @pytest.mark.parametrize(("ending", "code"), [("1 / 0", 1), ("sys.exit(7)", 7), ("sys.exit()", 0)])

@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import wandb
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -148,7 +149,8 @@ def test_a_second_machine_needs_only_the_runs_path(server):
 
 
 def test_an_offline_run_that_is_uploaded_later(server):
-    script(TRAIN.partition("run.config.update")[0], "job", 2)  # an old `wandb sync` drops that
+    drops_late_config = wandb.__version__.startswith("0.18.")  # in its own `wandb sync`
+    script(TRAIN.partition("run.config.update")[0] if drops_late_config else TRAIN, "job", 2)
     python("-m", "wandb", "sync", history().folder, env=server.env)
     pull("p/job", env=server.env)
     assert everything("pulled") == everything()
