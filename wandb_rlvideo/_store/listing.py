@@ -21,11 +21,15 @@ last_store: Store | None = None  # where a clip was last put
 
 def find_stores(directory: str | os.PathLike[str]) -> list[Store]:
     """Accept a store, one of its run folders, or any folder that has stores beneath it."""
-    path = Path(os.path.abspath(Path(directory).expanduser()))
+    path = _absolute(directory)
     if _is_run_folder(path):
         return [Store(path.parent, only=path.name)]
     usual = next((store for store in _usual_stores(path) if _is_store(store.root)), None)
     return [usual] if usual else list(_stores_beneath(path))
+
+
+def _absolute(directory: str | os.PathLike[str]) -> Path:
+    return Path(os.path.abspath(Path(directory).expanduser()))
 
 
 def _usual_stores(path: Path) -> list[Store]:
@@ -34,7 +38,7 @@ def _usual_stores(path: Path) -> list[Store]:
 
 def stores_in_use(directory: str | os.PathLike[str] | None) -> list[Store]:
     """Also those whose jobs have yet to finish a clip."""
-    usual = _usual_stores(Path(os.path.abspath(Path(directory).expanduser()))) if directory else []
+    usual = _usual_stores(_absolute(directory)) if directory else []
     return list(dict.fromkeys([*stores(directory), *filter(liveness.locked_folders, usual)]))
 
 

@@ -44,10 +44,10 @@ class Presence:
         with suppress(OSError), forks.files_lock:  # whoever stores a clip there says what is wrong
             if store not in self._marks:
                 self._marks[store] = _mark(store, self._run) if self._run else None
-            was_beating, self._is_beating = self._is_beating, True
-            beat = partial(Presence._beat, weakref.ref(self))
-            with suppress(RuntimeError):  # Python 3.12 starts no threads at exit
-                if not was_beating:
+            if not self._is_beating:
+                self._is_beating = True
+                beat = partial(Presence._beat, weakref.ref(self))
+                with suppress(RuntimeError):  # Python 3.12 starts no threads at exit
                     threading.Thread(target=beat, name="wandb_rlvideo", daemon=True).start()
 
     def close(self) -> None:
